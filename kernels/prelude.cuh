@@ -1,0 +1,54 @@
+// Included ahead of every source, on every device. It must stay cheap to compile.
+#pragma once
+
+namespace lugra {
+
+// Any view of an array, with its shape and strides in elements. Indices start at 0.
+template <class T, int Rank>
+struct view {
+  T *data;
+  long long shape[Rank], strides[Rank];
+
+  template <class... Index>
+  __device__ T &operator()(Index... index) const {
+    static_assert(sizeof...(index) == Rank, "a view takes one index for each axis");
+    long long offset = 0;
+    int axis = 0;
+    ((offset += (long long)index * strides[axis++]), ...);
+    return data[offset];
+  }
+
+  // The element at position `i` in row-major order.
+  __device__ T &operator[](long long i) const {
+    long long offset = 0;
+    for (int axis = Rank - 1; axis > 0; axis--) {
+      offset += i % shape[axis] * strides[axis];
+      i /= shape[axis];
+    }
+    return data[offset + i * strides[0]];
+  }
+
+  __device__ long long size() const {
+    long long count = 1;
+    for (int axis = 0; axis < Rank; axis++) count *= shape[axis];
+    return count;
+  }
+};
+
+// A `const T *` parameter that the kernel may read before it waits, as weights are.
+template <class T>
+struct early {
+  const T *data;
+  __device__ operator const T *() const { return data; }
+};
+
+// Waits for the work before this kernel. A kernel that calls it before it touches global memory or
+// returns may, in a graph on sm_90 and later, start while that work is still running.
+__device__ inline void wait() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+}  // namespace lugra

@@ -1,0 +1,155 @@
+/* What a device must do for the core. The core has checked and ordered everything by now. */
+#ifndef LG_BACKEND_H
+#define LG_BACKEND_H
+
+#include "core/program.h"
+
+/* Each back end defines its own. Streams, events, images, functions and graphs are `void *`. */
+typedef struct lg_device lg_device;
+
+typedef struct lg_geometry {
+  unsigned grid[3], block[3];
+  unsigned cluster[3]; /* zeros for none */
+  unsigned shared;
+  bool cooperative;
+} lg_geometry;
+
+/* A loaded kernel. */
+typedef struct lg_function {
+  void *handle; /* lives as long as its image */
+  int registers, local, shared, max_threads;
+} lg_function;
+
+typedef struct lg_launch_op {
+  void *function;
+  lg_geometry geometry;
+  /* All the arguments, each at its offset. A back end that needs them later copies them. */
+  const void *arguments;
+  size_t size;
+} lg_launch_op;
+
+/* `rows` runs of `width` bytes, which do not overlap. Pitches count only with several rows. */
+typedef struct lg_copy_op {
+  void *to;
+  const void *from;
+  size_t width, rows, to_pitch, from_pitch;
+} lg_copy_op;
+
+/* `count` repeats of a pattern of 1, 2 or 4 bytes, aligned to that size. */
+typedef struct lg_fill_op {
+  void *to;
+  size_t count;
+  unsigned pattern, size;
+} lg_fill_op;
+
+typedef struct lg_prefetch_op {
+  void *address;
+  size_t size;
+  bool to_host;
+} lg_prefetch_op;
+
+typedef struct lg_host_op {
+  void (*run)(void *data);
+  void *data;
+} lg_host_op;
+
+typedef struct lg_control_op {
+  lugra_control control;
+  const int32_t *flag;
+  int bodies;
+  void *helper; /* the function of lg_backend.control_source */
+} lg_control_op;
+
+typedef enum lg_op_kind {
+  LG_NOTHING, /* in graphs only */
+  LG_LAUNCH,
+  LG_COPY,
+  LG_FILL,
+  LG_PREFETCH, /* on streams only */
+  LG_HOST,     /* in graphs only, and never in a body */
+  LG_CONTROL   /* in graphs only */
+} lg_op_kind;
+
+typedef struct lg_op {
+  lg_op_kind kind;
+  union {
+    lg_launch_op launch;
+    lg_copy_op copy;
+    lg_fill_op fill;
+    lg_prefetch_op prefetch;
+    lg_host_op host;
+    lg_control_op control;
+  };
+} lg_op;
+
+/* A graph is a list of nodes in a legal order. A control node's bodies follow it directly. */
+typedef struct lg_node {
+  lg_op op;
+  int owner, body;  /* the control node that it is in, or -1; and which of its bodies, from 0 */
+  const int *after; /* earlier nodes of the same body */
+  int after_count;
+  bool programmatic; /* its one edge may let it start early */
+} lg_node;
+
+typedef struct lg_backend {
+  const char *name;
+  const lg_compiler *compiler;
+  const char *control_source; /* a kernel that control nodes need, or NULL */
+
+  /* No driver or no device is a count of 0. One that is present but unusable is a failure. */
+  lugra_status (*count)(int *count);
+  lugra_status (*describe)(int ordinal, lugra_device_info *info);
+  lugra_status (*open)(int ordinal, const lugra_context_desc *desc, lg_device **device);
+  /* The core first waits for all work and destroys all that it made. */
+  void (*close)(lg_device *device);
+
+  /* Memory is aligned to 256 bytes. LUGRA_PLACE_DEVICE is allocated and freed in the order of
+   * `stream`; other places at once, and only when idle. */
+  lugra_status (*allocate)(lg_device *device, void *stream, lugra_place place, size_t size,
+                           void **address);
+  void (*free)(lg_device *device, void *stream, lugra_place place, void *address);
+  /* Gives back what has been freed. */
+  void (*trim)(lg_device *device);
+  lugra_status (*available)(lg_device *device, size_t *bytes);
+
+  lugra_status (*stream_create)(lg_device *device, int priority, void **stream);
+  void (*stream_destroy)(lg_device *device, void *stream);
+  lugra_status (*stream_sync)(lg_device *device, void *stream);
+  /* Waits for the event's latest record so far. The event may be recorded again, or destroyed. */
+  lugra_status (*stream_wait)(lg_device *device, void *stream, void *event);
+  lugra_status (*run)(lg_device *device, void *stream, const lg_op *op);
+
+  lugra_status (*event_create)(lg_device *device, bool timed, void **event);
+  /* The event may still be pending. */
+  void (*event_destroy)(lg_device *device, void *event);
+  lugra_status (*event_record)(lg_device *device, void *event, void *stream);
+  lugra_status (*event_sync)(lg_device *device, void *event);
+  lugra_status (*event_done)(lg_device *device, void *event, bool *done);
+  lugra_status (*event_elapsed)(lg_device *device, void *event, void *later, double *seconds);
+
+  /* Each load has globals of its own. A NUL follows the binary. An image is unloaded when idle. */
+  lugra_status (*image_load)(lg_device *device, lg_bytes binary, void **image);
+  void (*image_unload)(lg_device *device, void *image);
+  /* Writes each parameter's offset among the arguments, and fails if the image's own count or sizes
+   * differ from the signature's. The function may use all the shared memory that there is. */
+  lugra_status (*image_function)(lg_device *device, void *image, const lg_signature *signature,
+                                 lg_function *function, size_t *offsets);
+  /* LUGRA_INVALID if the image has no such symbol. */
+  lugra_status (*image_global)(lg_device *device, void *image, const char *symbol, void **address,
+                               size_t *size);
+  lugra_status (*occupancy)(lg_device *device, void *function, int threads, int shared,
+                            int *blocks);
+
+  lugra_status (*graph_build)(lg_device *device, const lg_node *nodes, int count, void **graph);
+  /* Gives a node another op of the same kind, for later launches only. If it cannot, the core
+   * builds the graph again. */
+  bool (*graph_update)(lg_device *device, void *graph, int node, const lg_op *op);
+  /* The core never lets a graph overlap itself, and destroys it only when idle. */
+  lugra_status (*graph_launch)(lg_device *device, void *graph, void *stream);
+  void (*graph_destroy)(lg_device *device, void *graph);
+} lg_backend;
+
+extern const lg_backend lg_cuda_backend; /* only with LUGRA_CUDA */
+extern const lg_backend lg_cpu_backend;
+
+#endif

@@ -1,0 +1,63 @@
+/* What every part of the library uses: failing with a message, and growing a list. */
+#ifndef LG_BASE_H
+#define LG_BASE_H
+
+#include "lugra.h"
+
+#define LG_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+#define LG_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define LG_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define LG_PRINTF(string, first) __attribute__((format(printf, string, first)))
+
+/* Leaves a message for lugra_error(), and is `status`. An argument may be the last message. */
+#define lg_fail(status, ...) (lg_set_error(__VA_ARGS__), (status))
+#define lg_invalid(...) lg_fail(LUGRA_INVALID, __VA_ARGS__)
+#define lg_no_memory() lg_fail(LUGRA_OUT_OF_MEMORY, "out of host memory")
+__attribute__((cold)) void lg_set_error(const char *format, ...) LG_PRINTF(1, 2);
+
+/* Returns from the caller if `call` fails. */
+#define LG_TRY(call)              \
+  do {                            \
+    lugra_status tried_ = (call); \
+    if (tried_) return tried_;    \
+  } while (0)
+
+/* A growing list. All zeros is an empty one, and free(list.at) ends it. */
+#define LG_LIST(type)    \
+  struct {               \
+    type *at;            \
+    int count, capacity; \
+  }
+
+/* Makes room for `extra` more items. */
+#define LG_RESERVE(list, extra)                                                        \
+  ((list).capacity - (list).count >= (extra)                                           \
+       ? LUGRA_OK                                                                      \
+       : lg_grow(&(list).at, &(list).capacity, (size_t)(list).count + (size_t)(extra), \
+                 sizeof(__typeof__(*(list).at))))
+
+/* Appends an item, and is a status. */
+#define LG_PUSH(list, ...)                   \
+  (LG_RESERVE(list, 1) ? LUGRA_OUT_OF_MEMORY \
+                       : ((list).at[(list).count++] = (__VA_ARGS__), LUGRA_OK))
+
+lugra_status lg_grow(void *items, int *capacity, size_t needed, size_t item_size);
+
+typedef LG_LIST(int) lg_ints;
+
+typedef struct lg_bytes {
+  const void *data;
+  size_t size;
+} lg_bytes;
+
+/* Reads a whole file into memory that the caller frees. A NUL follows the `size` bytes. */
+lugra_status lg_read_file(const char *path, char **data, size_t *size);
+
+/* The files built into the library, by their paths in the source tree; a NULL path ends them. */
+typedef struct lg_file {
+  const char *path, *text;
+} lg_file;
+
+extern const lg_file lg_files[];
+
+#endif

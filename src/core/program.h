@@ -1,0 +1,101 @@
+/* A compiled program: a binary, and what the compiler said of its kernels and globals. */
+#ifndef LG_PROGRAM_H
+#define LG_PROGRAM_H
+
+#include "core/base.h"
+
+typedef enum lg_form {
+  LG_SCALAR,  /* a number, bool or enum; also __half and __nv_bfloat16 */
+  LG_POINTER, /* also lugra::early<T> */
+  LG_VIEW,    /* lugra::view<T, Rank>: T *data, then Rank long long extents, then Rank strides */
+  LG_STRUCT,  /* also float4 and the like; the fields of its bases come first */
+  LG_ITEMS,   /* a C array */
+  LG_OPAQUE   /* what no value can be converted to: a union, a bit-field, a function pointer */
+} lg_form;
+
+typedef struct lg_type lg_type;
+
+typedef struct lg_member {
+  const char *name; /* "" for an unnamed parameter */
+  size_t offset;    /* in its struct; not set for a parameter */
+  const lg_type *type;
+} lg_member;
+
+/* A struct that is only pointed at, or is a global's type, has no members here. */
+struct lg_type {
+  lg_form form;
+  const char *spelling; /* "const float *" */
+  size_t size;
+  /* The type of all its numbers, or LUGRA_DTYPES if they differ or there are none, as in void. A
+   * pointer counts as u64. */
+  lugra_dtype dtype;
+  bool has_pointers; /* it is a pointer or a view, or holds one at any depth */
+  bool readonly;     /* a pointer or view: to const */
+  bool early;        /* a pointer: lugra::early<T> */
+  int count;         /* members of a struct, items of a C array, or the rank of a view */
+  const lg_member *members;
+  const lg_type *item; /* of a C array, pointer or view; void is opaque, with size 0 */
+};
+
+typedef struct lg_signature {
+  const char *name;   /* "ns::saxpy"; or, for one of the `kernels` asked for, that very text */
+  const char *symbol; /* what the back end loads it by */
+  int count;
+  const lg_member *params;
+  /* Its code runs griddepcontrol.wait before any exit or global access, and has no non-coherent
+   * loads, apart from loads through its early pointers. */
+  bool waits;
+} lg_signature;
+
+/* A variable in device memory, at namespace scope or static in a function. */
+typedef struct lg_global {
+  const char *name, *symbol;
+  const lg_type *type;
+  bool constant; /* no kernel can write it */
+} lg_global;
+
+typedef struct lg_program {
+  lg_bytes binary;
+  LG_LIST(lg_signature) kernels;
+  LG_LIST(lg_global) globals;
+  LG_LIST(void *) owned; /* the allocations that everything above points into */
+} lg_program;
+
+/* What a back end's compiler is handed. */
+typedef struct lg_job {
+  /* No list in it is NULL. Its source includes the prelude, has no BOM and says its own #line. */
+  lugra_compile_desc desc;
+  const char *arch;
+  /* Built-in headers to offer beside the user's, under the names that #include uses: kernels/X as
+   * lugra/X, and kernels/std/X as X. A NULL path ends them. */
+  const lg_file *builtins;
+} lg_job;
+
+typedef struct lg_compiler {
+  /* Writes text that changes whenever the compiler or its own headers do, without loading it. */
+  lugra_status (*identify)(char *text, size_t size);
+  /* Fills a zeroed program, which the caller frees even after a failure. */
+  lugra_status (*compile)(const lg_job *job, lg_program *program);
+} lg_compiler;
+
+/* Compiles, or finds the program in the disk cache. */
+lugra_status lg_compile(const lg_compiler *compiler, const char *arch,
+                        const lugra_compile_desc *desc, lg_program *program);
+void lg_program_free(lg_program *program);
+
+/* Zeroed memory, or a copy with a NUL after it, that lives as long as the program. NULL, with the
+ * message left, if there is none. */
+void *lg_program_alloc(lg_program *program, size_t size);
+char *lg_program_copy(lg_program *program, const void *data, size_t size);
+
+/* The DWARF sections (versions 2 to 4) of one compilation unit, with relocations applied. */
+typedef struct lg_dwarf {
+  lg_bytes info, abbrev, str;
+} lg_dwarf;
+
+/* Adds the unit's kernels and globals to `program`, with their linkage names as symbols. Kernels
+ * are the functions named in the NULL-terminated `entries` or, if that is NULL, those defined as
+ * noreturn. Variables in shared or thread-local memory are not globals. */
+lugra_status lg_reflect(lg_program *program, const lg_dwarf *dwarf, const char *const *entries);
+
+#endif

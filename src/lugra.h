@@ -1,0 +1,424 @@
+/* lugra: a GPU runtime. This header is all of it, and needs neither CUDA's headers nor Lua's.
+ *
+ * Order.     Work is asynchronous, yet its result is that of running each command to its end in the
+ *            order issued, on any mix of streams and graphs.
+ * Errors.    A call that can fail returns a status and leaves a message for lugra_error(). Nothing
+ *            has run then, and the next call works.
+ * Ownership. Objects are reference counted. A call that hands one out through a `**` gives the
+ *            caller a reference; lugra_release() drops it, and is safe at any moment.
+ * Threads.   A context and its objects serve one thread at a time. Contexts are independent.
+ * Defaults.  In a `_desc` struct, zero means the default.
+ * Counting.  Indices and axes start at 0 here. Sizes are bytes; shapes and strides are elements.
+ */
+#ifndef LUGRA_H
+#define LUGRA_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+#define LUGRA_VERSION "0.1.0"
+
+enum {
+  LUGRA_MAX_RANK = 8,       /* axes of an array */
+  LUGRA_MAX_NESTING = 32,   /* structs in an argument; loops, branches and nodes in a graph */
+  LUGRA_MAX_NODES = 1 << 22 /* commands in a graph */
+};
+
+typedef struct lugra_context lugra_context;
+typedef struct lugra_array lugra_array;
+typedef struct lugra_module lugra_module;
+typedef struct lugra_kernel lugra_kernel;
+typedef struct lugra_launcher lugra_launcher;
+typedef struct lugra_stream lugra_stream;
+typedef struct lugra_event lugra_event;
+typedef struct lugra_graph lugra_graph;
+typedef struct lugra_param lugra_param;
+
+/* Where a command goes: a stream, which runs it now, or a graph, which keeps it for later. */
+typedef struct lugra_queue lugra_queue;
+
+/* ---- Errors and ownership ------------------------------------------------------------------- */
+
+typedef enum lugra_status {
+  LUGRA_OK,
+  LUGRA_INVALID,       /* a wrong argument, or a call out of place */
+  LUGRA_OUT_OF_MEMORY, /* of the device or the host; releasing objects may help */
+  LUGRA_UNAVAILABLE,   /* a device, library or feature is missing */
+  LUGRA_COMPILE_ERROR,
+  LUGRA_DEVICE_ERROR,
+  LUGRA_HOST_ERROR /* a host node failed */
+} lugra_status;
+
+/* The message of this thread's last failed call. */
+const char *lugra_error(void);
+
+/* The entry of the NULL-terminated `names` that is spelt most like `name`. */
+const char *lugra_nearest(const char *name, const char *const *names);
+
+/* These take any object. Retaining returns its argument; releasing NULL does nothing. */
+void *lugra_retain(void *object);
+void lugra_release(void *object);
+lugra_context *lugra_context_of(const void *object);
+
+/* The text of a file built into the library, such as "kernels/prelude.cuh", or NULL. */
+const char *lugra_file(const char *path);
+
+/* ---- Values --------------------------------------------------------------------------------- */
+
+typedef enum lugra_dtype {
+  LUGRA_I8,
+  LUGRA_U8,
+  LUGRA_I16,
+  LUGRA_U16,
+  LUGRA_I32,
+  LUGRA_U32,
+  LUGRA_I64,
+  LUGRA_U64,
+  LUGRA_BOOL,
+  LUGRA_F16,
+  LUGRA_BF16,
+  LUGRA_F32,
+  LUGRA_F64,
+  LUGRA_C64,
+  LUGRA_DTYPES
+} lugra_dtype;
+
+/* "i8", "u8" and so on, indexed by type and ended by NULL. */
+const char *const *lugra_dtype_names(void);
+size_t lugra_dtype_size(lugra_dtype dtype);
+
+typedef enum lugra_kind {
+  LUGRA_NIL, /* no value */
+  LUGRA_INTEGER,
+  LUGRA_NUMBER,
+  LUGRA_BOOLEAN,
+  LUGRA_ARRAY,
+  LUGRA_NULL,  /* a null pointer, on purpose */
+  LUGRA_PARAM, /* a graph's placeholder for a number */
+  LUGRA_LIST,  /* a struct's fields, a C array's items, {x, y, z} or {real, imaginary} */
+  LUGRA_OTHER  /* fits nothing; `text` describes it in the error */
+} lugra_kind;
+
+/* An operand. It is converted to the type that its use needs, or refused. */
+typedef struct lugra_value {
+  lugra_kind kind;
+  int count;        /* of `items` */
+  const char *name; /* of a struct's field or a graph's parameter; NULL goes by position */
+  union {
+    int64_t integer; /* also a boolean */
+    double number;
+    lugra_array *array;
+    lugra_param *param;
+    const struct lugra_value *items;
+    const char *text;
+  } as;
+} lugra_value;
+
+static inline lugra_value lugra_integer(int64_t integer) {
+  lugra_value value = {LUGRA_INTEGER, 0, NULL, {integer}};
+  return value;
+}
+
+static inline lugra_value lugra_number(double number) {
+  lugra_value value = {LUGRA_NUMBER, 0, NULL, {0}};
+  value.as.number = number;
+  return value;
+}
+
+static inline lugra_value lugra_operand(lugra_array *array) {
+  lugra_value value = {LUGRA_ARRAY, 0, NULL, {0}};
+  value.as.array = array;
+  return value;
+}
+
+static inline lugra_value lugra_list(const lugra_value *items, int count) {
+  lugra_value value = {LUGRA_LIST, count, NULL, {0}};
+  value.as.items = items;
+  return value;
+}
+
+/* Stores `value` as one element. Fractions and overflow are refused for integer types. */
+lugra_status lugra_encode(lugra_dtype dtype, const lugra_value *value, void *element);
+
+/* Reads one element. Of a complex one it gives the real part; the other is the next f32. */
+lugra_value lugra_decode(lugra_dtype dtype, const void *element);
+
+/* ---- Devices and contexts ------------------------------------------------------------------- */
+
+typedef enum lugra_feature {
+  LUGRA_PTX = 1 << 0,          /* inline PTX; PTX, cubin and fatbin modules; toolkit headers */
+  LUGRA_COOPERATIVE = 1 << 1,  /* cooperative launches */
+  LUGRA_CLUSTERS = 1 << 2,     /* thread-block clusters */
+  LUGRA_MANAGED = 1 << 3,      /* managed memory */
+  LUGRA_PROGRAMMATIC = 1 << 4, /* programmatic dependent launch in graphs */
+  LUGRA_CONDITIONALS = 1 << 5, /* loops and one-armed branches decided on the device */
+  LUGRA_SWITCHES = 1 << 6,     /* branches of several arms decided on the device */
+  LUGRA_HOST_MEMORY = 1 << 7   /* the device's memory is the host's */
+} lugra_feature;
+
+typedef struct lugra_device_info {
+  char id[16]; /* "cuda:0" or "cpu" */
+  char name[128];
+  char arch[16]; /* "sm_90" or "x86_64" */
+  size_t memory;
+  unsigned features; /* lugra_feature bits */
+  int driver;        /* 13000 for CUDA 13.0; 0 where there is none */
+  int multiprocessors;
+  int max_threads; /* in a block */
+  int max_threads_per_multiprocessor;
+  int max_block[3], max_grid[3];
+  int max_shared; /* in a block, static and dynamic together */
+  int max_shared_per_multiprocessor;
+  int l2_cache;
+} lugra_device_info;
+
+/* Describes up to `capacity` devices, GPUs first, and counts all of them. */
+lugra_status lugra_devices(lugra_device_info *devices, int capacity, int *count);
+
+typedef struct lugra_context_desc {
+  const char *device;  /* default: $LUGRA_DEVICE, else the first GPU, else "cpu" */
+  size_t memory_limit; /* on lugra_memory.used */
+  uint64_t shuffle;    /* on "cpu": run graphs in a random legal order, from this seed */
+  unsigned without;    /* lugra_feature bits to do without, as an older device would */
+} lugra_context_desc;
+
+typedef struct lugra_memory {
+  size_t used, peak; /* by live objects */
+  size_t free, total;
+} lugra_memory;
+
+lugra_status lugra_context_open(const lugra_context_desc *desc, lugra_context **context);
+const lugra_device_info *lugra_context_device(const lugra_context *context);
+/* The context's own stream, borrowed. */
+lugra_stream *lugra_context_stream(lugra_context *context);
+lugra_status lugra_context_sync(lugra_context *context);
+lugra_status lugra_context_memory(lugra_context *context, lugra_memory *memory);
+/* lugra_memory.used alone, which costs nothing. */
+size_t lugra_context_used(const lugra_context *context);
+/* Gives cached memory back to the device, without waiting for work in flight. */
+void lugra_context_trim(lugra_context *context);
+
+/* ---- Streams and events --------------------------------------------------------------------- */
+
+/* A higher `priority` runs first. It is clamped to the device's range, in which 0 is the least. */
+lugra_status lugra_stream_create(lugra_context *context, int priority, lugra_stream **stream);
+lugra_queue *lugra_stream_queue(lugra_stream *stream);
+lugra_status lugra_stream_sync(lugra_stream *stream);
+lugra_status lugra_stream_record(lugra_stream *stream, lugra_event **event);
+lugra_status lugra_stream_wait(lugra_stream *stream, lugra_event *event);
+
+lugra_status lugra_event_sync(lugra_event *event);
+lugra_status lugra_event_done(lugra_event *event, bool *done);
+/* Waits for both events. */
+lugra_status lugra_event_elapsed(lugra_event *event, lugra_event *later, double *seconds);
+
+/* ---- Arrays --------------------------------------------------------------------------------- */
+
+typedef enum lugra_place {
+  LUGRA_PLACE_DEVICE,
+  LUGRA_PLACE_PINNED,
+  LUGRA_PLACE_MANAGED,
+  LUGRA_PLACES
+} lugra_place;
+
+typedef struct lugra_array_desc {
+  lugra_dtype dtype;
+  int rank;
+  int64_t shape[LUGRA_MAX_RANK];
+  lugra_place place;
+  bool keep; /* in a graph: an ordinary array, not a temporary */
+} lugra_array_desc;
+
+typedef struct lugra_layout {
+  lugra_dtype dtype;
+  int rank;
+  bool contiguous;
+  int64_t count;
+  int64_t shape[LUGRA_MAX_RANK], strides[LUGRA_MAX_RANK];
+} lugra_layout;
+
+/* A contiguous array whose elements are not set. */
+lugra_status lugra_array_create(lugra_queue *queue, const lugra_array_desc *desc,
+                                lugra_array **array);
+
+const lugra_layout *lugra_array_layout(const lugra_array *array);
+lugra_place lugra_array_place(const lugra_array *array);
+/* The largest power of two, up to 256, that is sure to divide the first element's address. */
+size_t lugra_array_alignment(const lugra_array *array);
+/* A graph's temporaries and parameters have no fixed address. */
+lugra_status lugra_array_address(const lugra_array *array, void **address);
+
+typedef enum lugra_overlap {
+  LUGRA_DISJOINT,
+  LUGRA_IDENTICAL, /* element for element */
+  LUGRA_PARTIAL    /* or too intricate to rule out */
+} lugra_overlap;
+
+lugra_overlap lugra_array_overlap(const lugra_array *a, const lugra_array *b);
+
+/* Views share their array's memory. In `shape`, one extent may be -1, for whatever fits. */
+lugra_status lugra_array_slice(lugra_array *array, int axis, int64_t first, int64_t count,
+                               lugra_array **view);
+lugra_status lugra_array_select(lugra_array *array, int axis, int64_t index, lugra_array **view);
+lugra_status lugra_array_reshape(lugra_array *array, int rank, const int64_t *shape,
+                                 lugra_array **view);
+lugra_status lugra_array_transpose(lugra_array *array, int a, int b, lugra_array **view);
+lugra_status lugra_array_view(lugra_array *array, lugra_dtype dtype, lugra_array **view);
+
+lugra_status lugra_fill(lugra_queue *queue, lugra_array *array, const lugra_value *value);
+/* The arrays agree in shape and type. If they overlap, the source is read first. */
+lugra_status lugra_copy(lugra_queue *queue, lugra_array *to, lugra_array *from);
+/* Moves a managed array's pages ahead of their use. A hint, which graphs leave out. */
+lugra_status lugra_prefetch(lugra_queue *queue, lugra_array *array, bool to_host);
+/* `bytes` holds all the elements in row-major order. The call is done with it when it returns. */
+lugra_status lugra_write(lugra_queue *queue, lugra_array *array, const void *bytes, size_t size);
+/* Waits for the work that the array depends on. */
+lugra_status lugra_read(lugra_array *array, void *bytes, size_t size);
+
+/* ---- Kernels -------------------------------------------------------------------------------- */
+
+/* Every list ends with NULL, and may be NULL itself. */
+typedef struct lugra_compile_desc {
+  const char *source;
+  const char *name;           /* the source's name in messages */
+  int line;                   /* and the number of its first line there */
+  const char *const *defines; /* "NAME" or "NAME=value" */
+  const char *const *include; /* folders */
+  const char *const *headers; /* name, text, name, text, ... */
+  const char *const *options; /* as NVRTC spells them */
+  const char *const *kernels; /* template instances to compile now, such as "scale<float, 4>" */
+} lugra_compile_desc;
+
+lugra_status lugra_module_compile(lugra_context *context, const lugra_compile_desc *desc,
+                                  lugra_module **module);
+/* A .cu, .ptx, .cubin or .fatbin file. `desc` may be NULL; its source is not used. */
+lugra_status lugra_module_load(lugra_context *context, const char *path,
+                               const lugra_compile_desc *desc, lugra_module **module);
+const char *lugra_module_name(const lugra_module *module);
+/* A NULL `name` means the module's only kernel. Binary modules have no types, so they need a
+ * `signature`, a C parameter list such as "float a, const float *x"; others take NULL. */
+lugra_status lugra_module_kernel(lugra_module *module, const char *name, const char *signature,
+                                 lugra_kernel **kernel);
+lugra_status lugra_module_global(lugra_module *module, const char *name, lugra_array **array);
+
+/* Compiles for a GPU that need not be present, such as "sm_90". The caller frees the cubin. */
+lugra_status lugra_cubin(const lugra_compile_desc *desc, const char *arch, void **cubin,
+                         size_t *size);
+
+typedef struct lugra_kernel_info {
+  const char *name;
+  const char *signature; /* "float a, const float *x" */
+  int registers;         /* for each thread */
+  int local;             /* bytes for each thread */
+  int shared;            /* static bytes for each block */
+  int max_threads;       /* in a block */
+  bool waits;            /* it may start under a programmatic edge */
+} lugra_kernel_info;
+
+const lugra_kernel_info *lugra_kernel_describe(const lugra_kernel *kernel);
+/* How many blocks of `threads` threads and `shared` dynamic bytes fit on one multiprocessor. */
+lugra_status lugra_kernel_occupancy(lugra_kernel *kernel, int threads, int shared, int *blocks);
+
+/* Give `threads` or `grid`. A size is a number, a placeholder, or a list of up to three. */
+typedef struct lugra_launch_desc {
+  lugra_value threads; /* exact while it fits one block, rounded up to whole blocks beyond */
+  lugra_value grid, block, cluster;
+  lugra_value shared;        /* dynamic bytes */
+  lugra_value reads, writes; /* an array or a list: what the kernel reaches by address */
+  bool cooperative;
+} lugra_launch_desc;
+
+lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc *desc,
+                                   lugra_launcher **launcher);
+/* Writes text such as "saxpy<<<128, 256>>>". */
+void lugra_launcher_text(const lugra_launcher *launcher, char *text, size_t size);
+lugra_status lugra_launch(lugra_queue *queue, lugra_launcher *launcher,
+                          const lugra_value *arguments, int count);
+
+/* ---- Graphs --------------------------------------------------------------------------------- */
+
+typedef struct lugra_graph_desc {
+  bool explicit_edges; /* infer edges only inside a node, and through temporaries */
+} lugra_graph_desc;
+
+/* A new graph records what is issued to its queue until it is finished. */
+lugra_status lugra_graph_create(lugra_context *context, const lugra_graph_desc *desc,
+                                lugra_graph **graph);
+lugra_queue *lugra_graph_queue(lugra_graph *graph);
+/* Names the source line of the commands that follow, for lugra_graph_dot(). */
+lugra_status lugra_graph_locate(lugra_graph *graph, const char *file, int line);
+
+/* Declares a parameter. `placeholder` gets a LUGRA_PARAM or a LUGRA_ARRAY, with a reference. */
+lugra_status lugra_graph_param(lugra_graph *graph, const char *name, const lugra_value *initial,
+                               lugra_value *placeholder);
+const char *lugra_param_name(const lugra_param *param);
+lugra_value lugra_param_value(const lugra_param *param);
+
+/* Opens a node: a group of commands that runs after other nodes. `name` may be NULL. */
+lugra_status lugra_graph_node(lugra_graph *graph, const char *name, const int *after, int count,
+                              int *node);
+lugra_status lugra_graph_find(lugra_graph *graph, const char *name, int *node);
+
+typedef enum lugra_control {
+  LUGRA_LOOP,  /* its one body runs while the flag is not 0 */
+  LUGRA_WHEN,  /* the first body runs if the flag is not 0, else the second, if there is one */
+  LUGRA_SWITCH /* the flag picks a body, counting from 1 */
+} lugra_control;
+
+/* Opens the first body of a loop or branch. `flag` is one i32. */
+lugra_status lugra_graph_control(lugra_graph *graph, lugra_control control, lugra_array *flag);
+/* Ends a branch's body and opens its next. */
+lugra_status lugra_graph_next_body(lugra_graph *graph);
+/* Ends the innermost open node, loop or branch. */
+lugra_status lugra_graph_end(lugra_graph *graph);
+
+typedef struct lugra_host_desc {
+  /* Returns 0, or a code of its own to fail. It runs on a thread of the driver, must not call lugra
+   * or CUDA, and its failure is reported by the next wait. */
+  int (*run)(void *data, void *caller);
+  void *data;
+  void (*release)(void *data); /* called once no graph can run the node; may be NULL */
+  lugra_value reads, writes;   /* an array or a list */
+  /* Run inside lugra_graph_launch() instead, which passes on its `caller` and returns the failure.
+   * The node may then read, write, fill and copy the arrays listed. */
+  bool on_caller;
+} lugra_host_desc;
+
+lugra_status lugra_graph_host(lugra_graph *graph, const lugra_host_desc *desc);
+
+typedef struct lugra_finish_desc {
+  lugra_value outputs; /* a list: arrays made in the graph that outlive a launch */
+  bool keep_parallel;  /* where memory is short, fail rather than make branches take turns */
+} lugra_finish_desc;
+
+/* Plans and instantiates. After LUGRA_OUT_OF_MEMORY it may be called again. */
+lugra_status lugra_graph_finish(lugra_graph *graph, const lugra_finish_desc *desc);
+
+/* `params` are named values, which hold from this launch on. Launching into another graph copies
+ * the commands in, with those values. `caller` may be NULL unless a host node is `on_caller`. */
+lugra_status lugra_graph_launch(lugra_queue *queue, lugra_graph *graph, const lugra_value *params,
+                                int count, void *caller);
+
+typedef struct lugra_graph_info {
+  int nodes, edges;
+  int programmatic; /* edges that let a kernel start before the last has ended */
+  int depth;        /* nodes on the longest path */
+  int builds;       /* times instantiated: 1, until a parameter cannot be updated in place */
+  size_t bytes;     /* of temporaries */
+} lugra_graph_info;
+
+lugra_status lugra_graph_describe(const lugra_graph *graph, lugra_graph_info *info);
+/* Graphviz text, which the graph keeps until it is asked again. */
+lugra_status lugra_graph_dot(lugra_graph *graph, const char **text);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif
