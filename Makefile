@@ -1,0 +1,75 @@
+# The build is described in premake5.lua. This file fills in what depends on the machine, and runs
+# the makefiles generated from that description. docs/building.md explains targets and variables.
+
+BUILD       ?= build
+CONFIG      ?= release
+CUDA        ?= auto
+LUA_INCLUDE ?= /usr/include/lua5.4
+LUA_LIBRARY ?= -l:liblua5.4.a
+
+ifneq ($(words $(BUILD)),1)
+  $(error BUILD must be one path with no spaces; a relative one starts at the checkout)
+endif
+ifeq ($(filter $(CONFIG),release debug sanitize),)
+  $(error CONFIG must be release, debug or sanitize, not '$(CONFIG)')
+endif
+
+OUT := $(BUILD)$(if $(filter-out release,$(CONFIG)),/$(CONFIG))
+
+# $(shell) does not see variables given on make's command line, so those are handed over.
+CUDA_FLAGS := $(shell CUDA_HOME='$(CUDA_HOME)' CUDA_PATH='$(CUDA_PATH)' tools/find-cuda '$(CUDA)')
+ifneq ($(.SHELLSTATUS),0)
+  $(error Cannot build with CUDA=$(CUDA))
+endif
+
+export OUT CUDA_FLAGS LUA_INCLUDE LUA_LIBRARY
+MAKEFLAGS += --no-print-directory
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+GENERATED = -f tools/make/all.make config=$(CONFIG)
+
+# Goals share the generated makefiles, which do the work in parallel; so goals take turns.
+.NOTPARALLEL:
+.PHONY: all settings spec-programs bench-programs demo test bench lint format regenerate clean
+
+all: settings
+	@$(MAKE) $(JOBS) $(GENERATED) static shared module lugra
+
+spec-programs bench-programs: all
+	@$(MAKE) $(JOBS) $(GENERATED) $@
+
+# Every object depends on the file of settings, which is rewritten only when they change.
+settings: export SETTINGS = $(CC) $(CPPFLAGS) $(CFLAGS) $(CUDA_FLAGS) $(LUA_INCLUDE) $(LDFLAGS) $(LUA_LIBRARY)
+settings:
+	@mkdir -p $(OUT)
+	@if [ "$$SETTINGS" != "$$(cat $(OUT)/settings 2>/dev/null)" ]; then \
+	  echo "Building $(CONFIG) in $(OUT), $(if $(CUDA_FLAGS),with,without) CUDA support"; \
+	  printf '%s\n' "$$SETTINGS" >$(OUT)/settings; \
+	fi
+	@$(MAKE) -s $(GENERATED) commands | sed '1s/^/[\n/; $$!s/$$/,/; $$s/$$/\n]/' >$(OUT)/compile_commands.json
+
+setup-%:
+	@tools/setup $*
+
+demo: setup-build all
+	$(OUT)/lugra examples/rmsnorm.lua
+
+test: export LUGRA_CACHE = $(abspath $(OUT))/cache
+test: setup-test spec-programs
+	@tools/test $(OUT)/lugra $(ARGS)
+
+bench: setup-build bench-programs
+	$(OUT)/lugra bench/main.lua $(ARGS)
+
+# The compiler finds some faults only while it optimises, so its part is a whole build.
+lint: setup-lint
+	@$(MAKE) BUILD=$(BUILD)/lint CONFIG=release CFLAGS='$(CFLAGS) -Werror' spec-programs bench-programs
+	@tools/lint check $(BUILD)/lint
+
+format: setup-lint
+	@tools/lint format
+
+regenerate:
+	premake5 gmake
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,94 @@
+-- The description of the build. `make regenerate` turns it into the makefiles in tools/make.
+--
+-- Those are committed, so what differs between machines stays a make variable, set by the Makefile:
+--   $(OUT)          the folder of the configuration being built
+--   $(CUDA_FLAGS)   defines and include path, or nothing where CUDA support is off
+--   $(LUA_INCLUDE)  the folder of lua.h
+--   $(LUA_LIBRARY)  the linker argument for a static Lua
+
+dofile "tools/gmake.lua"
+
+workspace "all"
+configurations { "release", "debug", "sanitize" }
+system "linux"
+language "C"
+cdialect "C11"
+targetdir "$(OUT)"
+objdir "!$(OUT)/obj/%{prj.name}"
+
+includedirs "src"
+defines "_GNU_SOURCE"
+pic "On"
+visibility "Hidden"
+symbols "On"
+warnings "Extra"
+buildoptions { "-pthread", "-isystem '$(LUA_INCLUDE)'", "$(CUDA_FLAGS)" }
+linkoptions { "-pthread", "-Wl,--as-needed" }
+
+filter "configurations:release"
+optimize "On"
+-- A launch makes dozens of calls into Lua and the library: none should pass through a PLT stub.
+buildoptions { "-fno-plt", "-fno-semantic-interposition" }
+linkoptions "-Wl,-Bsymbolic-functions"
+
+filter "configurations:sanitize"
+buildoptions { "-O1", "-fno-omit-frame-pointer", "-fno-sanitize-recover=all" }
+buildoptions "-fsanitize=address,undefined,float-cast-overflow"
+linkoptions "-fsanitize=address,undefined"
+
+filter {}
+
+-- liblugra.a, from which all else is linked. A host with no Lua never pulls in the binding.
+project "static"
+kind "StaticLib"
+targetname "lugra"
+files { "src/core/**.c", "src/cpu/*.c", "src/cuda/*.c", "src/lua/*.c", "tools/embed" }
+prelinkcommands "@rm -f $(TARGET)" -- or ar would keep the objects of deleted sources
+
+filter "files:tools/embed"
+buildinputs "prebuild" -- is never up to date, so added and removed files are noticed too
+buildcommands "tools/embed $@ lua kernels src/cpu/include"
+buildoutputs "$(OBJDIR)/embedded.c"
+
+---Starts a project that makes a shared object of a whole archive. It is never unloaded, because
+---the cpu device's threads and the driver's callbacks run its code.
+---@param name string
+---@param archive string
+local function shared_object(name, archive)
+  project(name)
+  kind "SharedLib"
+  targetname "lugra"
+  links { "static", "m", "dl" }
+  linkoptions { "-Wl,-z,nodelete", "-Wl,--whole-archive," .. archive .. ",--no-whole-archive" }
+end
+
+-- liblugra.so. Its references to Lua are weak, so that it serves hosts with and without one.
+shared_object("shared", "$(OBJDIR)/weak.a")
+prelinkcommands {
+  "@mkdir -p $(OBJDIR)",
+  "@objcopy -w -W 'lua_*' -W 'luaL_*' $(OUT)/liblugra.a $(OBJDIR)/weak.a",
+}
+
+-- lugra.so, for `require "lugra"`. It takes Lua from the program that loads it.
+shared_object("module", "$(OUT)/liblugra.a")
+targetprefix ""
+
+---Starts a project that makes a program. Lua is linked in, and exported for C modules to use.
+---@param name string
+---@param sources string
+local function program(name, sources)
+  project(name)
+  kind "ConsoleApp"
+  files(sources)
+  links "static"
+  linkoptions "-Wl,-E"
+  makesettings "LIBS += $(LUA_LIBRARY) -lm -ldl"
+end
+
+program("lugra", "src/cli/*.c")
+
+for _, folder in ipairs { "spec", "bench" } do
+  for _, source in ipairs(os.matchfiles(folder .. "/*.c")) do
+    program(folder .. "-" .. path.getbasename(source), source)
+  end
+end

@@ -1,0 +1,9 @@
+-- Runs busted in this interpreter: LUGRA_DEVICE=cpu build/lugra spec/run.lua [busted's arguments]
+
+-- For specs that start child processes. arg[-1] could be relative, or a name found through PATH.
+LUGRA_INTERPRETER = require("lfs").symlinkattributes("/proc/self/exe", "target")
+
+-- After each file busted forgets the modules that it loaded. This one is opened once, as in a script.
+require "lugra"
+
+require "busted.runner" { standalone = false }

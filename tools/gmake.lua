@@ -1,0 +1,85 @@
+-- Fits premake's gmake action to makefiles that are committed in tools/make and run from the root
+-- of the tree, where the paths in compiler messages are the ones that an editor can open.
+
+require "gmake"
+local gmake = premake.modules.gmake
+
+local FOLDER = "tools/make"
+
+---@param lines string[]
+local function emit(lines) premake.outln(table.concat(lines, "\n")) end
+
+---@param target table a workspace or a project
+---@return string
+local function makefile(target) return FOLDER .. "/" .. target.name .. ".make" end
+
+premake.override(premake, "filename", function(_, target)
+  return path.join(_MAIN_SCRIPT_DIR, makefile(target))
+end)
+
+premake.override(gmake, "header", function(base, target)
+  emit { "# Generated from premake5.lua by `make regenerate`. Do not edit." }
+  base(target)
+end)
+
+-- premake would number the objects of sources that share a name. Adding a source could then give
+-- it the object of another one, up to date by its time.
+premake.override(premake.fileconfig.fcfg_mt, "objname", function(_, file)
+  return (file.relpath:gsub("^%$%b()/", ""):gsub("%.c$", ""):gsub("/", "-"))
+end)
+
+---Ends a project's makefile with the dependencies that premake leaves out, and with a rule that
+---prints the project's part of compile_commands.json.
+---@param project table
+local function extra_rules(project)
+  local sources = {}
+  for _, file in ipairs(project.files) do
+    if path.iscfile(file) then sources[#sources + 1] = premake.project.getrelative(project, file) end
+  end
+  table.sort(sources)
+  emit {
+    "",
+    "$(OBJECTS): premake5.lua $(OUT)/settings",
+    "$(TARGET): $(OUT)/settings " .. makefile(project),
+    "",
+    ".PHONY: commands",
+    "commands:",
+    ("\t@tools/compile-commands '%s' $(CC) $(ALL_CFLAGS)"):format(table.concat(sources, " ")),
+  }
+end
+
+premake.override(gmake.cpp.elements, "makefile", function(base, project)
+  return table.join(base(project), { extra_rules })
+end)
+
+-- The workspace's makefile has a target for each project, and one for all their compile commands.
+premake.override(gmake, "generate_workspace", function(_, workspace)
+  premake.eol "\n"
+  gmake.header(workspace)
+  local names = table.concat(table.extract(workspace.projects, "name"), " ")
+  emit {
+    "PROJECTS := " .. names,
+    "",
+    ".PHONY: $(PROJECTS) spec-programs bench-programs commands",
+    "$(PROJECTS):",
+    "\t@$(MAKE) -f " .. FOLDER .. "/$@.make all",
+    "",
+    "spec-programs: $(filter spec-%,$(PROJECTS))",
+    "bench-programs: $(filter bench-%,$(PROJECTS))",
+  }
+  for project in premake.workspace.eachproject(workspace) do
+    for _, needed in ipairs(premake.project.getdependencies(project)) do
+      emit { project.name .. ": " .. needed.name }
+    end
+  end
+  emit {
+    "",
+    "commands:",
+    "\t@for project in $(PROJECTS); do $(MAKE) -f " .. FOLDER .. "/$$project.make $@ || exit; done",
+  }
+
+  for _, file in ipairs(os.matchfiles(path.join(_MAIN_SCRIPT_DIR, FOLDER, "*.make"))) do
+    local name = path.getbasename(file)
+    if name ~= workspace.name and not workspace.projects[name] then os.remove(file) end
+  end
+end)
