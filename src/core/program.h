@@ -3,6 +3,7 @@
 #define LG_PROGRAM_H
 
 #include "core/base.h"
+#include "core/compile/arena.h"
 
 typedef enum lg_form {
   LG_SCALAR,  /* a number, bool or enum; also __half and __nv_bfloat16 */
@@ -21,7 +22,9 @@ typedef struct lg_member {
   const lg_type *type;
 } lg_member;
 
-/* A struct that is only pointed at, or is a global's type, has no members here. */
+/* A struct that is only pointed at, or is a global's type, has no members here. An incomplete one
+ * is opaque, has size 0 and may hold pointers; NVRTC counts as incomplete any struct that the code
+ * never looks into. */
 struct lg_type {
   lg_form form;
   const char *spelling; /* "const float *" */
@@ -40,6 +43,7 @@ struct lg_type {
 typedef struct lg_signature {
   const char *name;   /* "ns::saxpy"; or, for one of the `kernels` asked for, that very text */
   const char *symbol; /* what the back end loads it by */
+  const char *text;   /* "float a, const float *x" */
   int count;
   const lg_member *params;
   /* Its code runs griddepcontrol.wait before any exit or global access, and has no non-coherent
@@ -58,7 +62,7 @@ typedef struct lg_program {
   lg_bytes binary;
   LG_LIST(lg_signature) kernels;
   LG_LIST(lg_global) globals;
-  LG_LIST(void *) owned; /* the allocations that everything above points into */
+  lg_arena arena; /* what everything above points into */
 } lg_program;
 
 /* What a back end's compiler is handed. */
@@ -93,9 +97,10 @@ typedef struct lg_dwarf {
   lg_bytes info, abbrev, str;
 } lg_dwarf;
 
-/* Adds the unit's kernels and globals to `program`, with their linkage names as symbols. Kernels
- * are the functions named in the NULL-terminated `entries` or, if that is NULL, those defined as
- * noreturn. Variables in shared or thread-local memory are not globals. */
+/* Adds the unit's kernels and globals to `program`, with their linkage names as symbols or,
+ * where there is none (as for extern "C", and for what is static under g++), their plain names.
+ * Kernels are the functions named in the NULL-terminated `entries` or, if that is NULL, those
+ * defined as noreturn. Variables in shared or thread-local memory are not globals. */
 lugra_status lg_reflect(lg_program *program, const lg_dwarf *dwarf, const char *const *entries);
 
 #endif

@@ -1,0 +1,1 @@
+// threadIdx and its kin are built in.

@@ -1,0 +1,174 @@
+#include "core/compile/spelling.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool starts_with(const char *text, const char *start) {
+  return text && !strncmp(text, start, strlen(start));
+}
+
+static const char *join(lg_arena *arena, const char *scope, const char *name) {
+  return lg_format(arena, "%s%s%s", scope, *scope && *name ? "::" : "", name);
+}
+
+/* ---- Mangled names, in which alone NVRTC tells of scopes ------------------------------------- */
+
+/* Reads one counted name, such as "5scale". NULL if there is none. */
+static const char *read_counted(lg_arena *arena, const char **at) {
+  const char *digits = *at + (**at == 'L'); /* which marks a static name */
+  if (!isdigit((unsigned char)*digits)) return NULL;
+  char *name;
+  size_t length = strtoul(digits, &name, 10);
+  if (strnlen(name, length) < length) return NULL;
+  *at = name + length;
+  bool anonymous = starts_with(name, "_GLOBAL__N") || starts_with(name, "_INTERNAL_");
+  return anonymous ? "" : lg_format(arena, "%.*s", (int)length, name);
+}
+
+/* Reads "1k" or "N2ns1k", up to the first part that is no plain name. Returns the last name. */
+static const char *read_path(lg_arena *arena, const char **at, const char **scope) {
+  bool nested = **at == 'N';
+  *at += nested;
+  const char *last = "";
+  *scope = "";
+  for (const char *name; (name = read_counted(arena, at));) {
+    *scope = join(arena, *scope, last);
+    last = name;
+    if (!nested) break;
+  }
+  return last;
+}
+
+const char *lg_spell_symbol(lg_arena *arena, const char *symbol) {
+  if (!starts_with(symbol, "_Z")) return lg_format(arena, "%s", symbol);
+  bool in_function = symbol[2] == 'Z';
+  const char *at = symbol + 2 + in_function, *scope;
+  const char *last = read_path(arena, &at, &scope);
+  const char *path = join(arena, scope, last);
+  if (!in_function && (!*at || !strcmp(at, "E"))) return path;
+  /* The function's parameters end with an E, which the variable's name follows. */
+  for (; in_function && (at = strchr(at, 'E')); at++) {
+    const char *end = at + 1, *name = read_counted(arena, &end);
+    if (name && !*end) return join(arena, path, name);
+  }
+  return lg_format(arena, "%s", symbol);
+}
+
+/* ---- Plain names ---------------------------------------------------------------------------- */
+
+/* Evens out the compilers' habits: "Box<ns::A,long int>" becomes "Box<A, long>". */
+static const char *tidy(lg_arena *arena, const char *name) {
+  static const char *const habits[][2] = {{"long long unsigned int", "unsigned long long"},
+                                          {"long unsigned int", "unsigned long"},
+                                          {"short unsigned int", "unsigned short"},
+                                          {"long int", "long"},
+                                          {"short int", "short"},
+                                          {"**128-BIT SIGNED INTEGER**", "__int128"},
+                                          {"**128-BIT UNSIGNED INTEGER**", "unsigned __int128"},
+                                          {"__int128 unsigned", "unsigned __int128"},
+                                          {"(anonymous namespace)::", ""},
+                                          {", ", ", "},
+                                          {",", ", "},
+                                          {" >", ">"}};
+  char *text = lg_arena_alloc(arena, 2 * strlen(name) + 1), *end = text;
+  if (!text) return "";
+  while (*name) {
+    int i = 0;
+    while (i < LG_COUNT(habits) && !starts_with(name, habits[i][0])) i++;
+    if (i < LG_COUNT(habits)) {
+      end = stpcpy(end, habits[i][1]);
+      name += strlen(habits[i][0]);
+    } else if (starts_with(name, "::")) {
+      while (end > text && (isalnum((unsigned char)end[-1]) || end[-1] == '_')) end--;
+      name += 2;
+    } else {
+      *end++ = *name++;
+    }
+  }
+  *end = '\0';
+  return text;
+}
+
+const char *lg_spell_name(lg_arena *arena, const lg_die *die) {
+  if (starts_with(die->name, "_Z")) return lg_spell_symbol(arena, die->name);
+  const char *name = tidy(arena, die->name ? die->name : "");
+  const lg_die *scope = die->scope;
+  if (scope && scope->tag == DW_TAG_compile_unit && starts_with(die->linkage, "_ZN")) {
+    const char *at = die->linkage + 2, *path;
+    read_path(arena, &at, &path);
+    return join(arena, path, name);
+  }
+  for (int depth = 0; scope && scope->tag != DW_TAG_compile_unit; scope = scope->scope) {
+    if (++depth > LG_DWARF_MAX_DEPTH) break;
+    if (scope->name) name = join(arena, tidy(arena, scope->name), name);
+  }
+  return name;
+}
+
+/* ---- Types ---------------------------------------------------------------------------------- */
+
+const lg_die *lg_next_field(const lg_die *die) {
+  while (die && (die->declaration || (die->tag != DW_TAG_member && die->tag != DW_TAG_inheritance)))
+    die = die->sibling;
+  return die;
+}
+
+static bool has_fields(const lg_die *type, const char *const *names) {
+  const lg_die *field = lg_next_field(type->child);
+  for (; field && *names; field = lg_next_field(field->sibling), names++)
+    if (!field->name || strcmp(field->name, *names) != 0) return false;
+  return !field && !*names;
+}
+
+bool lg_is_view(const lg_die *type) {
+  return starts_with(type->name, "view<") &&
+         has_fields(type, (const char *[]){"data", "shape", "strides", NULL});
+}
+
+bool lg_is_early(const lg_die *type) {
+  return starts_with(type->name, "early<") && has_fields(type, (const char *[]){"data", NULL});
+}
+
+static const char *type_name(lg_arena *arena, const lg_die *type) {
+  if (!type) return "void";
+  const char *name = type->name;
+  if (starts_with(name, "_Z")) {
+    const char *at = name + 2, *scope;
+    name = read_path(arena, &at, &scope);
+    if (strlen(at) > 1) name = NULL; /* what follows is the number of an unnamed type */
+  }
+  if (!name) return "(unnamed)";
+  if (type->size == 16 && !strcmp(name, "double")) return "long double";
+  bool ours = lg_is_view(type) || lg_is_early(type);
+  return join(arena, ours ? "lugra" : "", tidy(arena, name));
+}
+
+/* C declarations read from the name outwards, so `inner` grows at both ends. */
+const char *lg_spell_type(lg_arena *arena, const lg_die *type, const char *name) {
+  const char *inner = name, *qualifiers = "";
+  bool is_const = false, is_volatile = false;
+  for (int depth = 0; type && depth < LG_DWARF_MAX_DEPTH; type = type->type, depth++) {
+    unsigned tag = type->tag;
+    if (tag == DW_TAG_const_type || tag == DW_TAG_volatile_type) {
+      *(tag == DW_TAG_const_type ? &is_const : &is_volatile) = true;
+      qualifiers = !is_volatile ? "const " : is_const ? "const volatile " : "volatile ";
+    } else if (tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type) {
+      int length = (int)strlen(qualifiers) - (*qualifiers && !*inner);
+      char sign = tag == DW_TAG_pointer_type ? '*' : '&';
+      inner = lg_format(arena, "%c%.*s%s", sign, length, qualifiers, inner);
+      qualifiers = "";
+      is_const = is_volatile = false;
+    } else if (tag == DW_TAG_array_type || tag == DW_TAG_subroutine_type) {
+      if (*inner == '*' || *inner == '&') inner = lg_format(arena, "(%s)", inner);
+      if (tag == DW_TAG_subroutine_type) inner = lg_format(arena, "%s(...)", inner);
+      for (const lg_die *axis = type->child; axis; axis = axis->sibling)
+        if (axis->tag == DW_TAG_subrange_type)
+          inner = lg_format(arena, "%s[%llu]", inner, (unsigned long long)axis->value);
+    } else if (tag != DW_TAG_restrict_type) {
+      break;
+    }
+  }
+  const char *gap = *inner && *inner != '[' ? " " : "";
+  return lg_format(arena, "%s%s%s%s", qualifiers, type_name(arena, type), gap, inner);
+}
