@@ -3,7 +3,7 @@
 -- For specs that start child processes. arg[-1] could be relative, or a name found through PATH.
 LUGRA_INTERPRETER = require("lfs").symlinkattributes("/proc/self/exe", "target")
 
--- After each file busted forgets the modules that it loaded. This one is opened once, as in a script.
+-- busted forgets the modules that a file loaded. This one should open once, as it does in a script.
 require "lugra"
 
 require "busted.runner" { standalone = false }

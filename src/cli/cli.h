@@ -1,0 +1,59 @@
+/* The interpreter: `lua` with lugra built in. */
+#ifndef LG_CLI_H
+#define LG_CLI_H
+
+#include <lauxlib.h>
+#include <lua.h>
+
+#include "lugra_lua.h"
+
+#define CLI_VERSION "lugra " LUGRA_VERSION " (" LUA_RELEASE ")"
+
+/* ---- options.c ------------------------------------------------------------------------------ */
+
+/* What the command line asks for as a whole. */
+typedef enum cli_mode { CLI_RUN, CLI_HELP, CLI_SHOW_VERSION, CLI_INFO } cli_mode;
+
+/* An option that takes effect in the order written: -e, -l or -W. */
+typedef struct cli_step {
+  char option;
+  const char *value;
+} cli_step;
+
+typedef struct cli_options {
+  int argc;
+  char **argv;
+  cli_mode mode;
+  const char *device;
+  int script; /* its index in argv, or 0 for none */
+  bool script_is_stdin;
+  bool has_code, interactive, version, ignore_environment;
+  cli_step *steps;
+  int step_count;
+} cli_options;
+
+extern const char cli_help[];
+
+/* Fills in `options` from its argc and argv, or says what is wrong with them and is false.
+ * `options->steps` must have room for argc steps. */
+bool cli_parse(cli_options *options);
+
+/* ---- call.c --------------------------------------------------------------------------------- */
+
+/* lua_pcall(), but an error gets a traceback, and Ctrl-C raises one. */
+int cli_call(lua_State *L, int arguments, int results);
+
+/* Is true for LUA_OK. For any other status it pops the error and prints it after `prefix`. */
+bool cli_report(lua_State *L, int status, const char *prefix);
+
+/* ---- repl.c --------------------------------------------------------------------------------- */
+
+/* Prompts for code and runs it, until the input ends. */
+void cli_repl(lua_State *L);
+
+/* ---- info.c --------------------------------------------------------------------------------- */
+
+/* Describes the build, the devices and the compilers. Is false if any of them is unusable. */
+bool cli_info(void);
+
+#endif

@@ -1,0 +1,70 @@
+/* --info: what a bug report, or a puzzled user, needs to know about this machine. */
+#include <stdio.h>
+
+#include "cli.h"
+
+enum { MAX_DEVICES = 64, KIB = 1 << 10 };
+
+static const struct {
+  lugra_feature bit;
+  const char *name;
+} features[] = {
+    {LUGRA_PTX, "ptx"},
+    {LUGRA_COOPERATIVE, "cooperative"},
+    {LUGRA_CLUSTERS, "clusters"},
+    {LUGRA_MANAGED, "managed"},
+    {LUGRA_PROGRAMMATIC, "programmatic"},
+    {LUGRA_CONDITIONALS, "conditionals"},
+    {LUGRA_SWITCHES, "switches"},
+    {LUGRA_HOST_MEMORY, "host_memory"},
+};
+
+static void print_device(const lugra_device_info *device) {
+  const int *block = device->max_block, *grid = device->max_grid;
+  printf("\n%s: %s (%s)\n", device->id, device->name, device->arch);
+  if (device->driver)
+    printf("  driver           CUDA %d.%d\n", device->driver / 1000, device->driver % 1000 / 10);
+  printf("  memory           %.1f GiB\n", (double)device->memory / KIB / KIB / KIB);
+  if (device->l2_cache) printf("  L2 cache         %d KiB\n", device->l2_cache / KIB);
+  printf("  multiprocessors  %d\n", device->multiprocessors);
+  printf("  threads          %d a block, %d a multiprocessor\n", device->max_threads,
+         device->max_threads_per_multiprocessor);
+  printf("  shared memory    %d KiB a block, %d KiB a multiprocessor\n", device->max_shared / KIB,
+         device->max_shared_per_multiprocessor / KIB);
+  printf("  largest block    %d x %d x %d\n", block[0], block[1], block[2]);
+  printf("  largest grid     %d x %d x %d\n", grid[0], grid[1], grid[2]);
+  printf("  features        ");
+  for (size_t i = 0; i < sizeof features / sizeof *features; i++)
+    if (device->features & features[i].bit) printf(" %s", features[i].name);
+  putchar('\n');
+}
+
+static bool print_devices(void) {
+  lugra_device_info devices[MAX_DEVICES];
+  int count = 0;
+  if (lugra_devices(devices, MAX_DEVICES, &count)) {
+    printf("\nThe devices cannot be listed: %s\n", lugra_error());
+    return false;
+  }
+  for (int i = 0; i < count && i < MAX_DEVICES; i++) print_device(&devices[i]);
+  return true;
+}
+
+static bool print_compilers(void) {
+  char text[8 * KIB];
+  bool known = lugra_about(text, sizeof text) == LUGRA_OK;
+  printf("%s", known ? text : lugra_error());
+  if (!known) putchar('\n');
+  return known;
+}
+
+bool cli_info(void) {
+  puts(CLI_VERSION);
+#ifdef LUGRA_CUDA
+  puts("CUDA support: built in");
+#else
+  puts("CUDA support: not built in");
+#endif
+  bool compilers_known = print_compilers();
+  return print_devices() && compilers_known;
+}

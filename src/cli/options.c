@@ -1,0 +1,95 @@
+/* The command line. All of it is checked before any of it runs. */
+#include <stdio.h>
+#include <string.h>
+
+#include "cli.h"
+
+const char cli_help[] =
+    "Usage: lugra [options] [script [arguments]]\n"
+    "Runs Lua 5.4 with the module \"lugra\" built in.\n"
+    "\n"
+    "  -e CODE        run CODE\n"
+    "  -l MODULE      require MODULE into the global of that name\n"
+    "  -l NAME=MODULE require MODULE into the global NAME\n"
+    "  -i             go on to a prompt after the script\n"
+    "  -v             print the version, then go on\n"
+    "  -E             ignore LUA_INIT, LUA_PATH and LUA_CPATH\n"
+    "  -W             turn Lua's warnings on\n"
+    "  --device ID    make ID the default device: cuda, cuda:1, cpu\n"
+    "  --info         describe the devices, the compilers and the cache\n"
+    "  --version      print the version\n"
+    "  --help         print this text\n"
+    "  --             end the options\n"
+    "  -              end the options, and read the script from standard input\n";
+
+static bool is(const char *argument, const char *option) { return strcmp(argument, option) == 0; }
+
+static bool refuse(const char *option, const char *problem) {
+  fprintf(stderr, "lugra: '%s' %s\nTry 'lugra --help'.\n", option, problem);
+  return false;
+}
+
+/* Takes the argument after argv[*i] as its value. Another option is not one. */
+static const char *next_value(const cli_options *options, int *i) {
+  if (*i + 1 == options->argc || options->argv[*i + 1][0] == '-') return NULL;
+  return options->argv[++*i];
+}
+
+/* -e and -l, whose value may be attached. */
+static bool parse_step(cli_options *options, int *i) {
+  const char *option = options->argv[*i];
+  const char *value = option[2] ? option + 2 : next_value(options, i);
+  if (!value) return refuse(option, "needs an argument");
+  options->steps[options->step_count++] = (cli_step){option[1], value};
+  options->has_code |= option[1] == 'e';
+  return true;
+}
+
+static bool parse_device(cli_options *options, int *i) {
+  const char *equals = strchr(options->argv[*i], '=');
+  options->device = equals ? equals + 1 : next_value(options, i);
+  if (options->device && *options->device) return true;
+  return refuse("--device", "needs an argument, such as cuda:0 or cpu");
+}
+
+static bool parse_option(cli_options *options, int *i) {
+  const char *option = options->argv[*i];
+  if (option[1] == 'e' || option[1] == 'l') return parse_step(options, i);
+  if (is(option, "--device") || strncmp(option, "--device=", strlen("--device=")) == 0)
+    return parse_device(options, i);
+
+  if (is(option, "-i"))
+    options->interactive = options->version = true;
+  else if (is(option, "-v"))
+    options->version = true;
+  else if (is(option, "-E"))
+    options->ignore_environment = true;
+  else if (is(option, "-W"))
+    options->steps[options->step_count++] = (cli_step){'W', NULL};
+  else if (is(option, "--info"))
+    options->mode = CLI_INFO;
+  else if (is(option, "--version"))
+    options->mode = CLI_SHOW_VERSION;
+  else if (is(option, "--help") || is(option, "-h"))
+    options->mode = CLI_HELP;
+  else
+    return refuse(option, "is not an option");
+  return true;
+}
+
+bool cli_parse(cli_options *options) {
+  for (int i = 1; i < options->argc; i++) {
+    const char *argument = options->argv[i];
+    if (is(argument, "--")) {
+      if (i + 1 < options->argc) options->script = i + 1;
+      break;
+    }
+    if (argument[0] != '-' || is(argument, "-")) {
+      options->script = i;
+      options->script_is_stdin = argument[0] == '-';
+      break;
+    }
+    if (!parse_option(options, &i)) return false;
+  }
+  return true;
+}

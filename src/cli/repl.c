@@ -1,0 +1,101 @@
+/* The interactive prompt. */
+#include <stdio.h>
+#include <string.h>
+
+#include "cli.h"
+
+/* Shows the prompt that is in the global `name`, else `standard`. */
+static void show_prompt(lua_State *L, const char *name, const char *standard) {
+  int top = lua_gettop(L);
+  fputs(lua_getglobal(L, name) == LUA_TNIL ? standard : luaL_tolstring(L, -1, NULL), stdout);
+  fflush(stdout);
+  lua_settop(L, top);
+}
+
+/* Pushes the next line, without its end. When the input has ended it pushes nothing. */
+static bool push_line(lua_State *L) {
+  int c = getchar();
+  if (c == EOF) return false;
+  luaL_Buffer line;
+  luaL_buffinit(L, &line);
+  for (; c != EOF && c != '\n'; c = getchar()) luaL_addchar(&line, (char)c);
+  luaL_pushresult(&line);
+  return true;
+}
+
+/* Replaces the text on top of the stack with its function, or with the error. */
+static int compile(lua_State *L) {
+  size_t size;
+  const char *text = lua_tolstring(L, -1, &size);
+  int status = luaL_loadbufferx(L, text, size, "=stdin", "t");
+  lua_remove(L, -2);
+  return status;
+}
+
+/* Lua marks a syntax error that more text could mend by ending its message with "<eof>". */
+static bool wants_more(lua_State *L, int status) {
+  static const char mark[] = "<eof>";
+  if (status != LUA_ERRSYNTAX) return false;
+  size_t size;
+  const char *message = lua_tolstring(L, -1, &size);
+  return size >= strlen(mark) && strcmp(message + size - strlen(mark), mark) == 0;
+}
+
+/* Pushes the function or the error that the text on top of the stack gives: as an expression if it
+ * is one, else as statements. `unfinished` tells whether more lines could make it either. */
+static int compile_entry(lua_State *L, bool *unfinished) {
+  lua_pushliteral(L, "return ");
+  lua_pushvalue(L, -2);
+  lua_concat(L, 2);
+  int status = compile(L);
+  *unfinished = wants_more(L, status);
+  if (status == LUA_OK) return status;
+  lua_pop(L, 1);
+
+  lua_pushvalue(L, -1);
+  status = compile(L);
+  *unfinished = status != LUA_OK && (*unfinished || wants_more(L, status));
+  return status;
+}
+
+/* Reads further lines while the text on top of the stack needs them, and replaces it with its
+ * function or its error. */
+static int complete_entry(lua_State *L) {
+  int text = lua_gettop(L);
+  for (;;) {
+    bool unfinished;
+    int status = compile_entry(L, &unfinished);
+    if (unfinished) show_prompt(L, "_PROMPT2", ">> ");
+    if (!unfinished || !push_line(L)) {
+      lua_replace(L, text);
+      return status;
+    }
+    lua_pushliteral(L, "\n");
+    lua_replace(L, text + 1); /* over the error, between the text and the new line */
+    lua_concat(L, 3);
+  }
+}
+
+/* Prints what lies on the stack above `base`. A __tostring may fail or wait, like any other code.
+ */
+static int print_results(lua_State *L, int base) {
+  int count = lua_gettop(L) - base;
+  if (count == 0) return LUA_OK;
+  luaL_checkstack(L, LUA_MINSTACK, "too many results to print");
+  lua_getglobal(L, "print");
+  lua_insert(L, base + 1);
+  return cli_call(L, count, 0);
+}
+
+void cli_repl(lua_State *L) {
+  int base = lua_gettop(L);
+  for (;;) {
+    show_prompt(L, "_PROMPT", "> ");
+    if (!push_line(L)) break;
+    int status = complete_entry(L);
+    if (status == LUA_OK) status = cli_call(L, 0, LUA_MULTRET);
+    if (status == LUA_OK) status = print_results(L, base);
+    cli_report(L, status, "");
+  }
+  putchar('\n');
+}
