@@ -53,6 +53,9 @@ setup-%:
 demo: setup-build all
 	$(OUT)/lugra examples/rmsnorm.lua
 
+# The CUDA driver maps memory in the range that ASan would otherwise reserve.
+test: export ASAN_OPTIONS ?= protect_shadow_gap=0
+test: export UBSAN_OPTIONS ?= print_stacktrace=1
 test: export LUGRA_CACHE = $(abspath $(OUT))/cache
 test: setup-test spec-programs
 	@tools/test $(OUT)/lugra $(ARGS)

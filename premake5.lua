@@ -43,6 +43,7 @@ project "static"
 kind "StaticLib"
 targetname "lugra"
 files { "src/core/**.c", "src/cpu/*.c", "src/cuda/*.c", "src/lua/*.c", "tools/embed" }
+prelinkmessage "Removing the old archive"
 prelinkcommands "@rm -f $(TARGET)" -- or ar would keep the objects of deleted sources
 
 filter "files:tools/embed"
@@ -64,6 +65,7 @@ end
 
 -- liblugra.so. Its references to Lua are weak, so that it serves hosts with and without one.
 shared_object("shared", "$(OBJDIR)/weak.a")
+prelinkmessage "Weakening the references to Lua"
 prelinkcommands {
   "@mkdir -p $(OBJDIR)",
   "@objcopy -w -W 'lua_*' -W 'luaL_*' $(OUT)/liblugra.a $(OBJDIR)/weak.a",

@@ -7,26 +7,31 @@ local gmake = premake.modules.gmake
 local FOLDER = "tools/make"
 
 ---@param lines string[]
-local function emit(lines) premake.outln(table.concat(lines, "\n")) end
+local function emit(lines)
+  premake.outln(table.concat(lines, "\n"))
+end
 
 ---@param target table a workspace or a project
 ---@return string
-local function makefile(target) return FOLDER .. "/" .. target.name .. ".make" end
+local function makefile(target)
+  return FOLDER .. "/" .. target.name .. ".make"
+end
 
-premake.override(premake, "filename", function(_, target)
+function premake.filename(target)
   return path.join(_MAIN_SCRIPT_DIR, makefile(target))
-end)
+end
 
-premake.override(gmake, "header", function(base, target)
+local header = gmake.header
+function gmake.header(target)
   emit { "# Generated from premake5.lua by `make regenerate`. Do not edit." }
-  base(target)
-end)
+  header(target)
+end
 
 -- premake would number the objects of sources that share a name. Adding a source could then give
 -- it the object of another one, up to date by its time.
-premake.override(premake.fileconfig.fcfg_mt, "objname", function(_, file)
+function premake.fileconfig.fcfg_mt.objname(file)
   return (file.relpath:gsub("^%$%b()/", ""):gsub("%.c$", ""):gsub("/", "-"))
-end)
+end
 
 ---Ends a project's makefile with the dependencies that premake leaves out, and with a rule that
 ---prints the project's part of compile_commands.json.
@@ -34,7 +39,9 @@ end)
 local function extra_rules(project)
   local sources = {}
   for _, file in ipairs(project.files) do
-    if path.iscfile(file) then sources[#sources + 1] = premake.project.getrelative(project, file) end
+    if path.iscfile(file) then
+      sources[#sources + 1] = premake.project.getrelative(project, file)
+    end
   end
   table.sort(sources)
   emit {
@@ -48,12 +55,13 @@ local function extra_rules(project)
   }
 end
 
-premake.override(gmake.cpp.elements, "makefile", function(base, project)
-  return table.join(base(project), { extra_rules })
-end)
+local sections = gmake.cpp.elements.makefile
+function gmake.cpp.elements.makefile(project)
+  return table.join(sections(project), { extra_rules })
+end
 
 -- The workspace's makefile has a target for each project, and one for all their compile commands.
-premake.override(gmake, "generate_workspace", function(_, workspace)
+function gmake.generate_workspace(workspace)
   premake.eol "\n"
   gmake.header(workspace)
   local names = table.concat(table.extract(workspace.projects, "name"), " ")
@@ -66,6 +74,7 @@ premake.override(gmake, "generate_workspace", function(_, workspace)
     "",
     "spec-programs: $(filter spec-%,$(PROJECTS))",
     "bench-programs: $(filter bench-%,$(PROJECTS))",
+    "spec-programs bench-programs: ; @:",
   }
   for project in premake.workspace.eachproject(workspace) do
     for _, needed in ipairs(premake.project.getdependencies(project)) do
@@ -82,4 +91,4 @@ premake.override(gmake, "generate_workspace", function(_, workspace)
     local name = path.getbasename(file)
     if name ~= workspace.name and not workspace.projects[name] then os.remove(file) end
   end
-end)
+end

@@ -17,6 +17,7 @@ $(PROJECTS):
 
 spec-programs: $(filter spec-%,$(PROJECTS))
 bench-programs: $(filter bench-%,$(PROJECTS))
+spec-programs bench-programs: ; @:
 lugra: static
 module: static
 shared: static

@@ -73,6 +73,19 @@ endif
 # File sets
 # #############################################
 
+GENERATED :=
+OBJECTS :=
+
+GENERATED += $(OBJDIR)/src-cli-call.o
+GENERATED += $(OBJDIR)/src-cli-info.o
+GENERATED += $(OBJDIR)/src-cli-main.o
+GENERATED += $(OBJDIR)/src-cli-options.o
+GENERATED += $(OBJDIR)/src-cli-repl.o
+OBJECTS += $(OBJDIR)/src-cli-call.o
+OBJECTS += $(OBJDIR)/src-cli-info.o
+OBJECTS += $(OBJDIR)/src-cli-main.o
+OBJECTS += $(OBJDIR)/src-cli-options.o
+OBJECTS += $(OBJDIR)/src-cli-repl.o
 
 # Rules
 # #############################################
@@ -80,7 +93,7 @@ endif
 all: $(TARGET)
 	@:
 
-$(TARGET): $(OBJECTS) $(LDDEPS) | $(TARGETDIR)
+$(TARGET): $(GENERATED) $(OBJECTS) $(LDDEPS) | $(TARGETDIR)
 	$(PRELINKCMDS)
 	@echo Linking lugra
 	$(SILENT) $(LINKCMD)
@@ -136,6 +149,22 @@ endif
 # File Rules
 # #############################################
 
+$(OBJDIR)/src-cli-call.o: src/cli/call.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cli-info.o: src/cli/info.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cli-main.o: src/cli/main.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cli-options.o: src/cli/options.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cli-repl.o: src/cli/repl.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+
 -include $(OBJECTS:%.o=%.d)
 ifneq (,$(PCH))
   -include $(PCH_PLACEHOLDER).d
@@ -146,4 +175,4 @@ $(TARGET): $(OUT)/settings tools/make/lugra.make
 
 .PHONY: commands
 commands:
-	@tools/compile-commands '' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/cli/call.c src/cli/info.c src/cli/main.c src/cli/options.c src/cli/repl.c' $(CC) $(ALL_CFLAGS)

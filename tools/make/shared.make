@@ -43,7 +43,7 @@ LINKCMD = $(CC) -o "$@" $(OBJECTS) $(RESOURCES) $(ALL_LDFLAGS) $(LIBS)
 define PREBUILDCMDS
 endef
 define PRELINKCMDS
-	@echo Running prelink commands
+	@echo Weakening the references to Lua
 	@mkdir -p $(OBJDIR)
 	@objcopy -w -W 'lua_*' -W 'luaL_*' $(OUT)/liblugra.a $(OBJDIR)/weak.a
 endef

@@ -43,7 +43,7 @@ LINKCMD = $(AR) -rcs "$@" $(OBJECTS)
 define PREBUILDCMDS
 endef
 define PRELINKCMDS
-	@echo Running prelink commands
+	@echo Removing the old archive
 	@rm -f $(TARGET)
 endef
 define POSTBUILDCMDS
@@ -80,8 +80,44 @@ SOURCES :=
 GENERATED += $(OBJDIR)/embedded.c
 GENERATED += $(OBJDIR)/embedded.o
 GENERATED += $(OBJDIR)/src-core-base.o
+GENERATED += $(OBJDIR)/src-core-compile-arena.o
+GENERATED += $(OBJDIR)/src-core-compile-dwarf.o
+GENERATED += $(OBJDIR)/src-core-compile-program.o
+GENERATED += $(OBJDIR)/src-core-compile-reflect.o
+GENERATED += $(OBJDIR)/src-core-compile-spelling.o
+GENERATED += $(OBJDIR)/src-core-compile-types.o
+GENERATED += $(OBJDIR)/src-cpu-device.o
+GENERATED += $(OBJDIR)/src-cpu-event.o
+GENERATED += $(OBJDIR)/src-cpu-fibers.o
+GENERATED += $(OBJDIR)/src-cpu-graph.o
+GENERATED += $(OBJDIR)/src-cpu-image.o
+GENERATED += $(OBJDIR)/src-cpu-machine.o
+GENERATED += $(OBJDIR)/src-cpu-ops.o
+GENERATED += $(OBJDIR)/src-cpu-pool.o
+GENERATED += $(OBJDIR)/src-cpu-runner.o
+GENERATED += $(OBJDIR)/src-cpu-stacks.o
+GENERATED += $(OBJDIR)/src-cpu-stream.o
+GENERATED += $(OBJDIR)/src-cpu-thread.o
 OBJECTS += $(OBJDIR)/embedded.o
 OBJECTS += $(OBJDIR)/src-core-base.o
+OBJECTS += $(OBJDIR)/src-core-compile-arena.o
+OBJECTS += $(OBJDIR)/src-core-compile-dwarf.o
+OBJECTS += $(OBJDIR)/src-core-compile-program.o
+OBJECTS += $(OBJDIR)/src-core-compile-reflect.o
+OBJECTS += $(OBJDIR)/src-core-compile-spelling.o
+OBJECTS += $(OBJDIR)/src-core-compile-types.o
+OBJECTS += $(OBJDIR)/src-cpu-device.o
+OBJECTS += $(OBJDIR)/src-cpu-event.o
+OBJECTS += $(OBJDIR)/src-cpu-fibers.o
+OBJECTS += $(OBJDIR)/src-cpu-graph.o
+OBJECTS += $(OBJDIR)/src-cpu-image.o
+OBJECTS += $(OBJDIR)/src-cpu-machine.o
+OBJECTS += $(OBJDIR)/src-cpu-ops.o
+OBJECTS += $(OBJDIR)/src-cpu-pool.o
+OBJECTS += $(OBJDIR)/src-cpu-runner.o
+OBJECTS += $(OBJDIR)/src-cpu-stacks.o
+OBJECTS += $(OBJDIR)/src-cpu-stream.o
+OBJECTS += $(OBJDIR)/src-cpu-thread.o
 SOURCES += $(OBJDIR)/embedded.c
 
 # Rules
@@ -150,6 +186,60 @@ endif
 $(OBJDIR)/src-core-base.o: src/core/base.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-compile-arena.o: src/core/compile/arena.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-compile-dwarf.o: src/core/compile/dwarf.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-compile-program.o: src/core/compile/program.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-compile-reflect.o: src/core/compile/reflect.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-compile-spelling.o: src/core/compile/spelling.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-compile-types.o: src/core/compile/types.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-device.o: src/cpu/device.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-event.o: src/cpu/event.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-fibers.o: src/cpu/fibers.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-graph.o: src/cpu/graph.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-image.o: src/cpu/image.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-machine.o: src/cpu/machine.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-ops.o: src/cpu/ops.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-pool.o: src/cpu/pool.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-runner.o: src/cpu/runner.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-stacks.o: src/cpu/stacks.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-stream.o: src/cpu/stream.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-thread.o: src/cpu/thread.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/embedded.c: tools/embed prebuild
 	$(SILENT) tools/embed $@ lua kernels src/cpu/include
 $(OBJDIR)/embedded.o: $(OBJDIR)/embedded.c
@@ -166,4 +256,4 @@ $(TARGET): $(OUT)/settings tools/make/static.make
 
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/core/base.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/core/base.c src/core/compile/arena.c src/core/compile/dwarf.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/spelling.c src/core/compile/types.c src/cpu/device.c src/cpu/event.c src/cpu/fibers.c src/cpu/graph.c src/cpu/image.c src/cpu/machine.c src/cpu/ops.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/thread.c' $(CC) $(ALL_CFLAGS)
