@@ -181,6 +181,9 @@ typedef struct lugra_device_info {
 /* Describes up to `capacity` devices, GPUs first, and counts all of them. */
 lugra_status lugra_devices(lugra_device_info *devices, int capacity, int *count);
 
+/* Writes a few lines on what is built in, which compilers were found, and where the cache is. */
+lugra_status lugra_about(char *text, size_t size);
+
 typedef struct lugra_context_desc {
   const char *device;  /* default: $LUGRA_DEVICE, else the first GPU, else "cpu" */
   size_t memory_limit; /* on lugra_memory.used */
@@ -307,10 +310,6 @@ lugra_status lugra_module_kernel(lugra_module *module, const char *name, const c
                                  lugra_kernel **kernel);
 lugra_status lugra_module_global(lugra_module *module, const char *name, lugra_array **array);
 
-/* Compiles for a GPU that need not be present, such as "sm_90". The caller frees the cubin. */
-lugra_status lugra_cubin(const lugra_compile_desc *desc, const char *arch, void **cubin,
-                         size_t *size);
-
 typedef struct lugra_kernel_info {
   const char *name;
   const char *signature; /* "float a, const float *x" */
@@ -324,6 +323,12 @@ typedef struct lugra_kernel_info {
 const lugra_kernel_info *lugra_kernel_describe(const lugra_kernel *kernel);
 /* How many blocks of `threads` threads and `shared` dynamic bytes fit on one multiprocessor. */
 lugra_status lugra_kernel_occupancy(lugra_kernel *kernel, int threads, int shared, int *blocks);
+
+/* Compiles for a GPU that need not be present, such as "sm_90". The caller frees the cubin. `each`,
+ * unless it is NULL, is told each kernel's name, signature and `waits`, and must return. */
+lugra_status lugra_cubin(const lugra_compile_desc *desc, const char *arch, void **cubin,
+                         size_t *size, void (*each)(void *data, const lugra_kernel_info *kernel),
+                         void *data);
 
 /* Give `threads` or `grid`. A size is a number, a placeholder, or a list of up to three. */
 typedef struct lugra_launch_desc {
@@ -363,7 +368,6 @@ lugra_value lugra_param_value(const lugra_param *param);
 /* Opens a node: a group of commands that runs after other nodes. `name` may be NULL. */
 lugra_status lugra_graph_node(lugra_graph *graph, const char *name, const int *after, int count,
                               int *node);
-lugra_status lugra_graph_find(lugra_graph *graph, const char *name, int *node);
 
 typedef enum lugra_control {
   LUGRA_LOOP,  /* its one body runs while the flag is not 0 */

@@ -9,10 +9,9 @@ typedef decltype((char *)0 - (char *)0) ptrdiff_t;
 #define NULL 0
 #endif
 
-#ifndef offsetof
+#undef offsetof  // that of <cuda/std/cstddef> is no constant
 #ifdef __LUGRA_CPU__
 #define offsetof(type, member) __builtin_offsetof(type, member)
 #else
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type *)0)->member))
-#endif
 #endif

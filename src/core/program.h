@@ -67,7 +67,9 @@ typedef struct lg_program {
 
 /* What a back end's compiler is handed. */
 typedef struct lg_job {
-  /* No list in it is NULL. Its source includes the prelude, has no BOM and says its own #line. */
+  /* No list in it is NULL. Its source includes the prelude, has no BOM, says its own #line and
+   * holds the user's defines. The files that it includes are among its `headers`, under relative
+   * names; only where it computes an #include does it list folders instead. */
   lugra_compile_desc desc;
   const char *arch;
   /* Built-in headers to offer beside the user's, under the names that #include uses: kernels/X as
@@ -76,13 +78,17 @@ typedef struct lg_job {
 } lg_job;
 
 typedef struct lg_compiler {
-  /* Writes text that changes whenever the compiler or its own headers do, without loading it. */
+  /* Writes text that changes whenever the compiler or its own headers do, without loading it. Its
+   * first line is shown to users. */
   lugra_status (*identify)(char *text, size_t size);
   /* Fills a zeroed program, which the caller frees even after a failure. */
   lugra_status (*compile)(const lg_job *job, lg_program *program);
 } lg_compiler;
 
-/* Compiles, or finds the program in the disk cache. */
+/* Refuses UTF-16 and NUL bytes, by name. Call it before text of a known size becomes a C string. */
+lugra_status lg_check_source(const char *name, lg_bytes text);
+
+/* Compiles, or finds the program in the disk cache. After a failure the program is zeroed. */
 lugra_status lg_compile(const lg_compiler *compiler, const char *arch,
                         const lugra_compile_desc *desc, lg_program *program);
 void lg_program_free(lg_program *program);

@@ -121,34 +121,59 @@ static bool has_fields(const lg_die *type, const char *const *names) {
   return !field && !*names;
 }
 
+bool lg_is_named(const lg_die *type, const char *name) {
+  const char *at = type->name;
+  if (!at) return false;
+  size_t length = strcspn(at, "<");
+  if (starts_with(at, "_ZN5lugra")) { /* NVRTC 12.4 mangles a type that is in a namespace */
+    char *end;
+    length = strtoul(at + strlen("_ZN5lugra"), &end, 10);
+    at = end;
+  }
+  return length == strlen(name) && starts_with(at, name);
+}
+
 bool lg_is_view(const lg_die *type) {
-  return starts_with(type->name, "view<") &&
+  return lg_is_named(type, "view") &&
          has_fields(type, (const char *[]){"data", "shape", "strides", NULL});
 }
 
 bool lg_is_early(const lg_die *type) {
-  return starts_with(type->name, "early<") && has_fields(type, (const char *[]){"data", NULL});
+  return lg_is_named(type, "early") && has_fields(type, (const char *[]){"data", NULL});
 }
 
-static const char *type_name(lg_arena *arena, const lg_die *type) {
+static const char *spell(lg_arena *arena, const lg_die *type, const char *name, int depth);
+
+/* From its members, as no two compilers agree on its name. */
+static const char *prelude_name(lg_arena *arena, const lg_die *type, int depth) {
+  const lg_die *data = lg_next_field(type->child), *shape = lg_next_field(data->sibling);
+  const char *item = spell(arena, data->type ? data->type->type : NULL, "", depth + 1);
+  if (!shape)
+    return lg_format(arena, "lugra::early<%s>", item + (starts_with(item, "const ") ? 6 : 0));
+  const lg_die *axis = shape->type ? shape->type->child : NULL;
+  return lg_format(arena, "lugra::view<%s, %d>", item, axis ? (int)axis->value : 0);
+}
+
+static const char *type_name(lg_arena *arena, const lg_die *type, int depth) {
   if (!type) return "void";
+  if (depth < LG_DWARF_MAX_DEPTH && (lg_is_view(type) || lg_is_early(type)))
+    return prelude_name(arena, type, depth);
   const char *name = type->name;
   if (starts_with(name, "_Z")) {
     const char *at = name + 2, *scope;
     name = read_path(arena, &at, &scope);
+    if (*at == 'I') return lg_format(arena, "%s<...>", name);
     if (strlen(at) > 1) name = NULL; /* what follows is the number of an unnamed type */
   }
   if (!name) return "(unnamed)";
-  if (type->size == 16 && !strcmp(name, "double")) return "long double";
-  bool ours = lg_is_view(type) || lg_is_early(type);
-  return join(arena, ours ? "lugra" : "", tidy(arena, name));
+  return type->size == 16 && !strcmp(name, "double") ? "long double" : tidy(arena, name);
 }
 
 /* C declarations read from the name outwards, so `inner` grows at both ends. */
-const char *lg_spell_type(lg_arena *arena, const lg_die *type, const char *name) {
+static const char *spell(lg_arena *arena, const lg_die *type, const char *name, int depth) {
   const char *inner = name, *qualifiers = "";
   bool is_const = false, is_volatile = false;
-  for (int depth = 0; type && depth < LG_DWARF_MAX_DEPTH; type = type->type, depth++) {
+  for (; type && depth < LG_DWARF_MAX_DEPTH; type = type->type, depth++) {
     unsigned tag = type->tag;
     if (tag == DW_TAG_const_type || tag == DW_TAG_volatile_type) {
       *(tag == DW_TAG_const_type ? &is_const : &is_volatile) = true;
@@ -170,5 +195,9 @@ const char *lg_spell_type(lg_arena *arena, const lg_die *type, const char *name)
     }
   }
   const char *gap = *inner && *inner != '[' ? " " : "";
-  return lg_format(arena, "%s%s%s%s", qualifiers, type_name(arena, type), gap, inner);
+  return lg_format(arena, "%s%s%s%s", qualifiers, type_name(arena, type, depth), gap, inner);
+}
+
+const char *lg_spell_type(lg_arena *arena, const lg_die *type, const char *name) {
+  return spell(arena, type, name, 0);
 }

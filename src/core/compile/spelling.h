@@ -14,6 +14,9 @@ const char *lg_spell_name(lg_arena *arena, const lg_die *die);
 /* "ns::kernel::count", for a variable's symbol; the symbol itself where that is too intricate. */
 const char *lg_spell_symbol(lg_arena *arena, const char *symbol);
 
+/* Whether that is its name, template arguments apart. */
+bool lg_is_named(const lg_die *type, const char *name);
+
 /* The prelude's templates. NVRTC names no namespaces, so they are known by name and members. */
 bool lg_is_view(const lg_die *type);
 bool lg_is_early(const lg_die *type);

@@ -93,9 +93,9 @@ static lg_type describe_enum(const lg_die *die) {
 
 /* The structs that stand for 16-bit floats; LUGRA_DTYPES for any other. */
 static lugra_dtype half_dtype(const lg_die *die) {
-  if (!die->name || (die->size != 0 && die->size != 2)) return LUGRA_DTYPES;
-  if (!strcmp(die->name, "__half") || !strcmp(die->name, "f16")) return LUGRA_F16;
-  if (!strcmp(die->name, "__nv_bfloat16") || !strcmp(die->name, "bf16")) return LUGRA_BF16;
+  if (die->size != 0 && die->size != 2) return LUGRA_DTYPES;
+  if (lg_is_named(die, "__half") || lg_is_named(die, "f16")) return LUGRA_F16;
+  if (lg_is_named(die, "__nv_bfloat16") || lg_is_named(die, "bf16")) return LUGRA_BF16;
   return LUGRA_DTYPES;
 }
 

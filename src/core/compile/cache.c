@@ -1,0 +1,133 @@
+/* An entry is a file named after its key: a written program, then a checksum of that and the key.
+ */
+#include "core/compile/cache.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+enum { NAME_SIZE = 80 };
+
+/* ---- The folder ----------------------------------------------------------------------------- */
+
+static lugra_status name_folder(char *path, size_t size) {
+  const char *own = getenv("LUGRA_CACHE"), *xdg = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+  int length;
+  if (own && *own)
+    length = snprintf(path, size, "%s", own);
+  else if (xdg && *xdg == '/')
+    length = snprintf(path, size, "%s/lugra", xdg);
+  else if (home && *home)
+    length = snprintf(path, size, "%s/.cache/lugra", home);
+  else
+    return lg_fail(LUGRA_UNAVAILABLE, "none of LUGRA_CACHE, XDG_CACHE_HOME and HOME is set");
+  return (size_t)length < size ? LUGRA_OK : lg_fail(LUGRA_UNAVAILABLE, "its path is too long");
+}
+
+static void make_folders(char *path) {
+  for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+    *slash = '\0';
+    mkdir(path, 0700);
+  }
+  mkdir(path, 0700);
+}
+
+/* Entries are run as code, so no one else may be able to plant one. A group that has the user's
+ * own number is theirs alone, and may write what they make on most distributions. */
+static bool is_trusted(const struct stat *about) {
+  bool own_group = about->st_gid == getegid() && about->st_gid == about->st_uid;
+  return about->st_uid == geteuid() && !(about->st_mode & (S_IWOTH | (own_group ? 0 : S_IWGRP)));
+}
+
+/* Entries are reached through the descriptor, so that the folder cannot be swapped once checked. */
+static lugra_status open_folder(char *path, size_t size, int *folder) {
+  LG_TRY(name_folder(path, size));
+  if (access(path, F_OK)) make_folders(path);
+  *folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (*folder < 0) return lg_fail(LUGRA_UNAVAILABLE, "cannot open %s: %s", path, strerror(errno));
+  struct stat about;
+  if (!fstat(*folder, &about) && is_trusted(&about)) return LUGRA_OK;
+  close(*folder);
+  return lg_fail(LUGRA_UNAVAILABLE, "%s is not trusted, as other users can write to it", path);
+}
+
+lugra_status lg_cache_folder(char *path, size_t size) {
+  int folder;
+  LG_TRY(open_folder(path, size, &folder));
+  close(folder);
+  return LUGRA_OK;
+}
+
+/* ---- Entries -------------------------------------------------------------------------------- */
+
+static void name_entry(char name[NAME_SIZE], lg_key key) {
+  snprintf(name, NAME_SIZE, "%016" PRIx64 "%016" PRIx64, key.high, key.low);
+}
+
+static uint64_t checksum(lg_key key, const void *bytes, size_t size) {
+  return XXH3_64bits_withSeed(bytes, size, key.high ^ key.low);
+}
+
+static bool read_entry(int file, lg_key key, lg_program *program) {
+  struct stat about;
+  uint64_t sum;
+  if (fstat(file, &about) || !is_trusted(&about) || about.st_size < (off_t)sizeof sum) return false;
+  size_t size = (size_t)about.st_size - sizeof sum;
+  char *bytes = lg_arena_adopt(&program->arena, malloc(size + sizeof sum));
+  if (!bytes || read(file, bytes, size + sizeof sum) != about.st_size) return false;
+  memcpy(&sum, bytes + size, sizeof sum);
+  return sum == checksum(key, bytes, size) && lg_program_read(program, (lg_bytes){bytes, size});
+}
+
+bool lg_cache_load(lg_key key, lg_program *program) {
+  char path[PATH_MAX], name[NAME_SIZE];
+  int folder;
+  if (open_folder(path, sizeof path, &folder)) return false;
+  name_entry(name, key);
+  int file = openat(folder, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  close(folder);
+  if (file < 0) return false;
+  bool found = read_entry(file, key, program);
+  close(file);
+  if (!found) lg_program_free(program);
+  return found;
+}
+
+/* A short write means a full disk. Nothing is flushed: after a crash, the checksum tells. */
+static void write_entry(int folder, lg_key key, const void *bytes, size_t size) {
+  uint64_t sum = checksum(key, bytes, size);
+  struct rlimit limit; /* a write past which would end the process, with SIGXFSZ */
+  if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < size + sizeof sum) return;
+  char name[NAME_SIZE], draft[NAME_SIZE];
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  name_entry(name, key);
+  snprintf(draft, sizeof draft, "draft-%" PRIx64 "-%d-%ld", key.low, getpid(), now.tv_nsec);
+  int file = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (file < 0) return;
+  bool whole = write(file, bytes, size) == (ssize_t)size &&
+               write(file, &sum, sizeof sum) == (ssize_t)sizeof sum;
+  if (close(file) || !whole || renameat(folder, draft, folder, name)) unlinkat(folder, draft, 0);
+}
+
+void lg_cache_store(lg_key key, const lg_program *program) {
+  char path[PATH_MAX];
+  int folder;
+  if (open_folder(path, sizeof path, &folder)) return;
+  void *bytes;
+  size_t size;
+  if (lg_program_write(program, &bytes, &size)) write_entry(folder, key, bytes, size);
+  free(bytes);
+  close(folder);
+}
