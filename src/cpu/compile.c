@@ -1,0 +1,176 @@
+/* Builds a shared object from CUDA C with the system's C++ compiler. survey.h has the plan. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cpu/cpu.h"
+#include "cpu/survey.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define SHIM "src/cpu/include/"
+
+/* Flags for any compiler, for g++ alone and for clang alone; each list has spaces between them. */
+typedef struct flags {
+  const char *any, *gcc, *clang;
+} flags;
+
+/* Like NVRTC, it sees no header of the system's, and takes a cast pointer to alias anything. */
+static const flags both_passes = {
+    "-x c++ -std=c++17 -nostdinc -w -pipe -fPIC -fsigned-char -fno-exceptions -fno-rtti "
+    "-fno-strict-aliasing -fno-math-errno -fno-trapping-math -ffp-contract=fast "
+    "-fno-builtin-printf -fno-threadsafe-statics -fno-stack-protector -fcf-protection=none "
+    "-fno-asynchronous-unwind-tables -fvisibility=hidden -march=native -Wno-narrowing",
+    "-fno-extern-tls-init -fno-gnu-unique -fmax-errors=10 -ftrack-macro-expansion=0 "
+    "-fno-diagnostics-show-caret",
+    "-ferror-limit=10 -fno-caret-diagnostics -Wno-invalid-noreturn -Wno-register"};
+
+static const flags survey_pass = {
+    "-DLG_SURVEY -c -O0 -g -gdwarf-4 -gz=none -ffunction-sections -fdata-sections",
+    "-femit-class-debug-always", "-fstandalone-debug"};
+
+/* A kernel's out-of-line copy is never called, and -fwhole-program leaves it out. TLS descriptors
+ * are several times faster than the default way to threadIdx and shared memory. */
+static const flags final_pass = {
+    "-O3 -fstack-clash-protection -fno-plt -shared -nostdlib -s "
+    "-Wl,-z,defs,-z,noexecstack,-z,separate-code",
+    "-fwhole-program -mtls-dialect=gnu2 --param=vect-max-version-for-alias-checks=32", ""};
+
+static const flags libraries = {"-x none -Wl,--as-needed -lm -lc -lgcc", "", ""};
+
+typedef struct build {
+  const lg_job *job;
+  lg_arena arena;
+  lg_toolchain toolchain;
+  const char *folder;
+  lg_words options, command;
+} build;
+
+static const char *path_of(build *build, const char *name) {
+  return lg_format(&build->arena, "%s/%s", build->folder, name);
+}
+
+static lugra_status write_header(build *build, const char *name, const char *text) {
+  const char *path = lg_format(&build->arena, "%s/include/%s", build->folder, name);
+  return lg_folder_write(&build->arena, path, text);
+}
+
+/* The user's come last, so that they replace ours of the same name. */
+static lugra_status write_headers(build *build) {
+  for (const lg_file *file = lg_files; file->path; file++)
+    if (!strncmp(file->path, SHIM, strlen(SHIM)))
+      LG_TRY(write_header(build, file->path + strlen(SHIM), file->text));
+  for (const lg_file *file = build->job->builtins; file->path; file++)
+    LG_TRY(write_header(build, file->path, file->text));
+  for (const char *const *header = build->job->desc.headers; *header; header += 2)
+    LG_TRY(write_header(build, header[0], header[1]));
+  return LUGRA_OK;
+}
+
+static lugra_status add_flags(build *build, const flags *flags) {
+  const char *own = build->toolchain.clang ? flags->clang : flags->gcc;
+  char *words = (char *)lg_format(&build->arena, "%s %s", flags->any, own), *rest;
+  LG_TRY(lg_arena_status(&build->arena));
+  for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
+    LG_TRY(LG_PUSH(build->command, word));
+  return LUGRA_OK;
+}
+
+static lugra_status write_command(build *build, const flags *pass) {
+  lg_arena *arena = &build->arena;
+  lg_words *command = &build->command;
+  command->count = 0;
+  LG_TRY(LG_PUSH(*command, build->toolchain.path));
+  LG_TRY(add_flags(build, &both_passes));
+  LG_TRY(add_flags(build, pass));
+  for (int i = 0; i < build->options.count; i++) LG_TRY(LG_PUSH(*command, build->options.at[i]));
+  LG_TRY(LG_PUSH(*command, lg_format(arena, "-I%s/include", build->folder)));
+  for (const char *const *folder = build->job->desc.include; *folder; folder++)
+    LG_TRY(LG_PUSH(*command, lg_format(arena, "-I%s", **folder ? *folder : ".")));
+  LG_TRY(LG_PUSH(*command, lg_format(arena, "-o%s/output", build->folder)));
+  LG_TRY(LG_PUSH(*command, path_of(build, "unit.cpp")));
+  if (pass == &final_pass) LG_TRY(add_flags(build, &libraries));
+  return LG_PUSH(*command, NULL);
+}
+
+static lugra_status read_into(lg_arena *arena, const char *path, char **data, size_t *size) {
+  LG_TRY(lg_read_file(path, data, size));
+  return lg_arena_adopt(arena, *data) ? LUGRA_OK : LUGRA_OUT_OF_MEMORY;
+}
+
+/* Compiles the source followed by `tail`, and reads what came of it into `owner`. */
+static lugra_status run_pass(build *build, const flags *pass, const char *tail, lg_arena *owner,
+                             char **output, size_t *size) {
+  lg_arena *arena = &build->arena;
+  const char *log = path_of(build, "log"), *made = path_of(build, "output");
+  /* The blank line ends one that the source continues with a backslash. */
+  const char *unit =
+      lg_format(arena, "#include <lg_cuda.h>\n%s\n\n%s", build->job->desc.source, tail);
+  LG_TRY(lg_folder_write(arena, path_of(build, "unit.cpp"), unit));
+  LG_TRY(write_command(build, pass));
+  bool succeeded;
+  LG_TRY(lg_toolchain_run(arena, build->command.at, build->folder, log, &succeeded));
+  if (succeeded) return read_into(owner, made, output, size);
+  LG_TRY(read_into(arena, log, output, size));
+  return lg_diagnose(arena, build->job->desc.name, build->folder, *output);
+}
+
+static lugra_status run_passes(build *build, lg_program *program) {
+  lg_arena *arena = &build->arena;
+  lg_survey survey = {.arena = arena};
+  char *output;
+  size_t size;
+  LG_TRY(write_headers(build));
+  const char *request = lg_survey_request(arena, build->job->desc.kernels);
+  LG_TRY(run_pass(build, &survey_pass, request, arena, &output, &size));
+  LG_TRY(lg_object_read(arena, output, size, &survey.object));
+  LG_TRY(lg_survey_read(&survey, build->job, program));
+  LG_TRY(lg_arena_status(&program->arena));
+  const char *entries = lg_write_entries(&survey, program);
+  if (!entries) return lg_no_memory();
+  LG_TRY(run_pass(build, &final_pass, entries, &program->arena, &output, &size));
+  program->binary = (lg_bytes){output, size};
+  return LUGRA_OK;
+}
+
+static lugra_status compile(const lg_job *job, lg_program *program) {
+  build build = {.job = job};
+  lugra_status status = lg_translate_options(job->desc.options, &build.options);
+  if (!status) status = lg_toolchain_find(&build.toolchain);
+  if (!status) status = lg_folder_create(&build.arena, &build.folder);
+  if (!status) {
+    status = run_passes(&build, program);
+    lg_folder_remove(build.folder);
+  }
+  free(build.options.at);
+  free(build.command.at);
+  lg_arena_free(&build.arena);
+  return status;
+}
+
+static uint64_t mix(uint64_t hash, const char *text) {
+  return XXH3_64bits_withSeed(text, strlen(text), hash);
+}
+
+static lugra_status identify(char *text, size_t size) {
+  lg_toolchain toolchain;
+  struct stat about = {0};
+  LG_TRY(lg_toolchain_find(&toolchain));
+  stat(toolchain.real, &about);
+  char features[4096];
+  lg_cpu_property("flags", features, sizeof features); /* which -march=native goes by */
+  uint64_t hash = mix(0, features);
+  const flags *lists[] = {&both_passes, &survey_pass, &final_pass, &libraries};
+  for (int i = 0; i < LG_COUNT(lists); i++)
+    hash = mix(mix(hash, lists[i]->any), toolchain.clang ? lists[i]->clang : lists[i]->gcc);
+  for (const lg_file *file = lg_files; file->path; file++)
+    if (!strncmp(file->path, SHIM, strlen(SHIM))) hash = mix(hash, file->text);
+  snprintf(text, size, "%s\n%lld bytes, %lld.%09ld, %016llx", toolchain.real,
+           (long long)about.st_size, (long long)about.st_mtim.tv_sec, about.st_mtim.tv_nsec,
+           (unsigned long long)hash);
+  return LUGRA_OK;
+}
+
+const lg_compiler lg_cpu_compiler = {identify, compile};

@@ -1,0 +1,72 @@
+// What NVRTC has built in, for the host's C++ compiler. It comes ahead of every source.
+//
+// A source is compiled twice. The first time, with LG_SURVEY, the code is only looked at, and the
+// keywords leave marks that survey.c reads from the object file.
+#pragma once
+
+#define __LUGRA_CPU__ 1
+#define __CUDACC__ 1
+#define __CUDA_ARCH__ 750
+
+#include "lg_abi.h"
+
+#ifdef LG_SURVEY
+#define __global__ __attribute__((__noreturn__, __used__, __aligned__(LG_KERNEL_MARK)))
+#define __constant__ __attribute__((__aligned__(LG_CONSTANT_MARK)))
+#define noreturn  // so that no other function passes for a kernel
+#define __forceinline__ inline
+#else
+#define __global__
+#define __constant__
+#define __forceinline__ inline __attribute__((__always_inline__))
+#endif
+
+// The priority of a constructor is the one mark that can hold a template's argument; not in clang.
+#if defined LG_SURVEY && !defined __clang__
+#define LG_BOUND(threads, ...) __attribute__((__constructor__(LG_BOUND_MARK + (threads))))
+#define __launch_bounds__(...) LG_BOUND(__VA_ARGS__, 0)
+#else
+#define __launch_bounds__(...)
+#endif
+
+#define __host__
+#define __device__
+#define __managed__
+#define __grid_constant__
+#define __maxnreg__(count)
+#define __shared__ thread_local  // a host thread runs one block at a time
+#define __noinline__ __attribute__((noinline))
+#define __align__(bytes) __attribute__((__aligned__(bytes)))
+#ifndef __clang__
+#define __builtin_assume(test) ((test) ? (void)0 : __builtin_unreachable())
+#endif
+
+#define LG_INLINE inline __attribute__((__always_inline__))
+
+typedef decltype(sizeof 0) size_t;
+typedef decltype((char *)0 - (char *)0) ptrdiff_t;
+#define NULL 0
+
+template <class To, class From>
+LG_INLINE To lg_bits(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
+// clang-format off
+#include "lg_vectors.h"
+#include "lg_threads.h"
+#include "lg_library.h"
+#include "lg_math.h"
+#include "lg_intrinsics.h"
+#include "lg_warp.h"
+#include "lg_atomics.h"
+#include "lg_entries.h"
+// clang-format on
+
+// Inline PTX is an error only in code that is used, as a header may have it beside much else. The
+// loop keeps the statement from the assembler, and cannot take an `else` that is not its own.
+__attribute__((__error__("inline PTX"))) void lg_inline_ptx();
+#define __asm__ \
+  while (lg_inline_ptx(), false) __asm__
+#define __asm __asm__
+#define asm __asm__

@@ -1,0 +1,105 @@
+// The little of the C and C++ libraries that device code has.
+#pragma once
+
+extern "C" {
+void *memcpy(void *to, const void *from, size_t size);
+void *memset(void *to, int byte, size_t size);
+void *malloc(size_t size);
+void free(void *block);
+}
+
+int lg_vprintf(const char *format, __builtin_va_list arguments) __asm__("vprintf");
+int lg_snprintf(char *text, size_t size, const char *format, ...) __asm__("snprintf");
+
+// As in CUDA, it returns the number of arguments that the format takes.
+extern "C" inline int printf(const char *format, ...) {
+  if (!format) return -1;
+  __builtin_va_list arguments;
+  __builtin_va_start(arguments, format);
+  lg_vprintf(format, arguments);
+  __builtin_va_end(arguments);
+  lg_this_block->printed = true;
+  int count = 0;
+  for (; *format; format++)
+    if (*format == '%' && format[1]) count += *++format != '%';
+  return count;
+}
+
+__attribute__((noinline, cold)) inline void lg_fail_thread(const char *what) {
+  char reason[768];
+  lg_snprintf(reason, sizeof reason, "thread (%u, %u, %u) %s", threadIdx.x, threadIdx.y,
+              threadIdx.z, what);
+  lg_this_block->index = {blockIdx.x, blockIdx.y, blockIdx.z};
+  lg_this_block->fail(lg_this_block, reason);
+}
+
+LG_INLINE void __trap() {
+  lg_fail_thread("called __trap()");
+  __builtin_unreachable();
+}
+
+LG_INLINE void __brkpt() { __trap(); }
+
+__attribute__((noinline, cold)) inline void lg_fail_assertion(const char *test, const char *file,
+                                                              unsigned line) {
+  char what[704];
+  lg_snprintf(what, sizeof what, "failed the assertion `%s` at %s:%u", test, file, line);
+  lg_fail_thread(what);
+}
+
+LG_INLINE void __assertfail(const char *test, const char *file, unsigned line, const char *,
+                            size_t) {
+  lg_fail_assertion(test, file, line);
+  __builtin_unreachable();
+}
+
+inline void *operator new(size_t, void *place) noexcept { return place; }
+inline void *operator new[](size_t, void *place) noexcept { return place; }
+inline void *operator new(size_t size) { return malloc(size); }
+inline void *operator new[](size_t size) { return malloc(size); }
+inline void operator delete(void *block) noexcept { free(block); }
+inline void operator delete[](void *block) noexcept { free(block); }
+inline void operator delete(void *block, size_t) noexcept { free(block); }
+inline void operator delete[](void *block, size_t) noexcept { free(block); }
+
+namespace std {
+
+template <class T>
+struct remove_reference {
+  typedef T type;
+};
+template <class T>
+struct remove_reference<T &> {
+  typedef T type;
+};
+template <class T>
+struct remove_reference<T &&> {
+  typedef T type;
+};
+
+template <class T>
+constexpr typename remove_reference<T>::type &&move(T &&value) noexcept {
+  return static_cast<typename remove_reference<T>::type &&>(value);
+}
+
+template <class T>
+constexpr T &&forward(typename remove_reference<T>::type &value) noexcept {
+  return static_cast<T &&>(value);
+}
+
+template <class T>
+class initializer_list {
+  const T *items = nullptr;
+  size_t count = 0;
+  constexpr initializer_list(const T *items, size_t count) : items(items), count(count) {}
+
+ public:
+  constexpr initializer_list() = default;
+  constexpr size_t size() const { return count; }
+  constexpr const T *begin() const { return items; }
+  constexpr const T *end() const { return items + count; }
+};
+
+}  // namespace std
+
+#include <assert.h>

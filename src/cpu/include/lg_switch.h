@@ -1,0 +1,70 @@
+/* The fiber switch: the only code of the cpu device that depends on the architecture. C and C++. */
+#ifndef LG_SWITCH_H
+#define LG_SWITCH_H
+
+typedef struct lg_context {
+  void *stack, *resume, *frame;
+} lg_context;
+
+#ifdef __x86_64__
+#define LG_ARCH "x86_64"
+#define LG_HAS_SWITCH 1
+
+#ifdef __AVX512F__
+#define LG_AVX512_REGISTERS                                                                     \
+  , "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23", "xmm24", "xmm25",   \
+      "xmm26", "xmm27", "xmm28", "xmm29", "xmm30", "xmm31", "k0", "k1", "k2", "k3", "k4", "k5", \
+      "k6", "k7"
+#else
+#define LG_AVX512_REGISTERS
+#endif
+
+#ifdef __APX_F__
+#define LG_APX_REGISTERS                                                                       \
+  , "r16", "r17", "r18", "r19", "r20", "r21", "r22", "r23", "r24", "r25", "r26", "r27", "r28", \
+      "r29", "r30", "r31"
+#else
+#define LG_APX_REGISTERS
+#endif
+
+/* Prepares `context` to call `run`, which never returns, on the stack below the aligned `top`. */
+static inline void lg_context_start(lg_context *context, void *top, void (*run)(void *)) {
+  context->stack = (void **)top - 1; /* as if a return address had been pushed */
+  context->resume = (void *)run;
+  context->frame = 0;
+}
+
+/* Suspends the caller in `from` and resumes `to`, which gets `argument` if it is only starting.
+ *
+ * As inline code that clobbers everything, it saves only the registers that are live. It also ends
+ * in a jump, which the processor predicts, where a return would go to the wrong call site. */
+static inline __attribute__((always_inline)) void lg_switch(lg_context *from, const lg_context *to,
+                                                            void *argument) {
+  __asm__ volatile(
+      "lea 1f(%%rip), %%rcx\n"
+      "mov %%rsp, 0(%0)\n"
+      "mov %%rcx, 8(%0)\n"
+      "mov %%rbp, 16(%0)\n"
+      "mov 0(%1), %%rsp\n"
+      "mov 16(%1), %%rbp\n"
+      "jmp *8(%1)\n"
+      "1:"
+      : "+S"(from), "+a"(to), "+D"(argument)
+      :
+      : "memory", "cc", "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
+        "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10",
+        "xmm11", "xmm12", "xmm13", "xmm14", "xmm15" LG_AVX512_REGISTERS LG_APX_REGISTERS);
+}
+
+/* Tells the processor that the caller is spinning. */
+static inline void lg_relax(void) { __builtin_ia32_pause(); }
+
+#else /* The library still builds, and refuses to open the device. */
+#define LG_ARCH "unknown"
+#define LG_HAS_SWITCH 0
+#define lg_context_start(context, top, run) ((void)(context), (void)(top), (void)(run))
+#define lg_switch(from, to, argument) ((void)(from), (void)(to), (void)(argument))
+#define lg_relax() ((void)0)
+#endif
+
+#endif

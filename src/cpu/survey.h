@@ -1,0 +1,35 @@
+/* A source is compiled twice. The survey is the first time: unoptimised, never run, with a section
+ * for each function and variable. It tells what to append for the second. */
+#ifndef LG_CPU_SURVEY_H
+#define LG_CPU_SURVEY_H
+
+#include "cpu/object.h"
+#include "cpu/toolchain.h"
+
+typedef struct lg_surveyed_kernel {
+  const char *pointer; /* a C++ expression for it, within `scope` */
+  const char *scope;   /* "ns::inner", or "" */
+  size_t section;
+  size_t shared;
+  int max_threads;
+  bool asked; /* it is one of the job's `kernels` */
+  bool waits; /* it reaches a barrier or a warp operation */
+} lg_surveyed_kernel;
+
+typedef struct lg_survey {
+  lg_arena *arena;
+  lg_object object;
+  lg_surveyed_kernel *kernels; /* one for each of the program's first `count` */
+  int count;
+} lg_survey;
+
+/* What to append to the source for the survey, so that it has the `kernels` that were asked for. */
+const char *lg_survey_request(lg_arena *arena, const char *const *kernels);
+/* Fills the rest of a survey whose arena and object are set, and all of the program but its code.
+ */
+lugra_status lg_survey_read(lg_survey *survey, const lg_job *job, lg_program *program);
+
+/* entries.c. What to append to the source the second time, or NULL if there is no memory. */
+const char *lg_write_entries(const lg_survey *survey, const lg_program *program);
+
+#endif
