@@ -1,0 +1,154 @@
+/* Compiles a job twice: optimised for its code, and with -G for the types in its DWARF. */
+#ifdef LUGRA_CUDA
+#include <pthread.h>
+#include <string.h>
+
+#include "core/compile/spelling.h"
+#include "cuda/compiler.h"
+#include "cuda/nvrtc_pass.h"
+#include "cuda/ptx.h"
+
+/* NVRTC's front end recurses deeply on templates, and a thread's default stack can be small. */
+enum { STACK_SIZE = 64 << 20 };
+
+/* NVRTC runs one front end at a time, but the second then overlaps the first one's optimiser. */
+static void run_both(lg_pass *optimised, lg_pass *debug) {
+  pthread_t thread;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, STACK_SIZE);
+  bool threaded = !pthread_create(&thread, &attributes, lg_pass_run, debug);
+  pthread_attr_destroy(&attributes);
+  lg_pass_run(optimised);
+  if (threaded)
+    pthread_join(thread, NULL);
+  else
+    lg_pass_run(debug);
+}
+
+static lugra_status reflect(lg_program *program, const lg_ptx *code, const lg_ptx *debug,
+                            lg_arena *scratch) {
+  const char **entries = lg_arena_alloc(scratch, sizeof *entries * (code->functions.count + 1));
+  if (!entries) return LUGRA_OUT_OF_MEMORY;
+  int count = 0;
+  for (int i = 0; i < code->functions.count; i++) {
+    const lg_ptx_function *function = &code->functions.at[i];
+    if (function->entry && function->body)
+      entries[count++] = lg_format(scratch, "%.*s", function->name.size, function->name.at);
+  }
+  lg_dwarf dwarf;
+  LG_TRY(lg_ptx_dwarf(debug, scratch, &dwarf));
+  if (dwarf.info.size) LG_TRY(lg_reflect(program, &dwarf, entries));
+  if (program->kernels.count == count) return LUGRA_OK;
+  return lg_fail(LUGRA_COMPILE_ERROR, "NVRTC described %d of %d kernels", program->kernels.count,
+                 count);
+}
+
+/* NVRTC's DWARF leaves out the static variables of functions, which kernels can write all the same.
+ * PTX tells only their size and alignment. */
+static lugra_status add_statics(lg_program *program, const lg_ptx *code) {
+  lg_arena *arena = &program->arena;
+  for (int i = 0; i < code->variables.count; i++) {
+    const lg_ptx_variable *variable = &code->variables.at[i];
+    if (strncmp(variable->name.at, "_ZZ", 3) != 0) continue;
+    const char *symbol = lg_format(arena, "%.*s", variable->name.size, variable->name.at);
+    int known = 0;
+    while (known < program->globals.count && strcmp(program->globals.at[known].symbol, symbol) != 0)
+      known++;
+    if (known < program->globals.count) continue;
+    lg_type *type = lg_program_alloc(program, sizeof *type);
+    if (!type) return LUGRA_OUT_OF_MEMORY;
+    *type = (lg_type){LG_OPAQUE, "a static variable", variable->size, LUGRA_DTYPES,
+                      .has_pointers = variable->size >= sizeof(void *) && variable->alignment >= 8};
+    lg_global global = {lg_spell_symbol(arena, symbol), symbol, type, variable->constant};
+    LG_TRY(LG_PUSH(program->globals, global));
+  }
+  return LUGRA_OK;
+}
+
+/* The toolkit's variables and instances of templates, which no script asks for by name. */
+static bool is_internal(const lg_global *global) {
+  static const char *const starts[] = {"_Z", "cuda::", "cub::", "thrust::", "cooperative_groups::"};
+  for (int i = 0; i < LG_COUNT(starts); i++)
+    if (!strncmp(global->name, starts[i], strlen(starts[i]))) return true;
+  return false;
+}
+
+/* CUB alone declares thousands. They matter only if they bear on ordering: if code refers to one
+ * that can be written, or that points elsewhere. */
+static void drop_internals(lg_program *program, const lg_ptx *code) {
+  int kept = 0;
+  for (int i = 0; i < program->globals.count; i++) {
+    const lg_global *global = &program->globals.at[i];
+    if (is_internal(global)) {
+      if (global->constant && !global->type->has_pointers) continue;
+      const char *declaration = strstr(code->text, global->symbol);
+      if (!declaration || !strstr(declaration + 1, global->symbol)) continue;
+    }
+    program->globals.at[kept++] = *global;
+  }
+  program->globals.count = kept;
+}
+
+/* Gives each kernel that was asked for the text that it was asked by. Two texts may mean one. */
+static lugra_status name_instances(lg_program *program, const lg_pass *pass) {
+  int count = program->kernels.count;
+  bool *named = lg_arena_alloc(pass->arena, (size_t)count);
+  if (!named) return LUGRA_OUT_OF_MEMORY;
+  for (const char *const *name = pass->job->desc.kernels; *name; name++) {
+    const char *symbol;
+    if (pass->nvrtc->GetLoweredName(pass->program, *name, &symbol)) symbol = "";
+    int i = 0;
+    while (i < count && strcmp(program->kernels.at[i].symbol, symbol) != 0) i++;
+    if (i == count)
+      return lg_fail(LUGRA_COMPILE_ERROR, "%s has no kernel '%s'", pass->job->desc.name, *name);
+    lg_signature kernel = program->kernels.at[i];
+    kernel.name = lg_format(&program->arena, "%s", *name);
+    if (!named[i])
+      program->kernels.at[i] = kernel;
+    else if (strcmp(program->kernels.at[i].name, *name) != 0)
+      LG_TRY(LG_PUSH(program->kernels, kernel));
+    named[i] = true;
+  }
+  return LUGRA_OK;
+}
+
+static lugra_status read_ptx(const lg_pass *pass, lg_ptx *ptx) {
+  const char *text;
+  LG_TRY(lg_pass_status(pass));
+  LG_TRY(lg_pass_ptx(pass, &text));
+  return lg_ptx_read(text, ptx);
+}
+
+enum { OPTIMISED, DEBUG, PASSES };
+
+static lugra_status build(lg_program *program, lg_pass passes[PASSES], lg_ptx ptx[PASSES]) {
+  for (int i = 0; i < PASSES; i++) LG_TRY(lg_pass_create(&passes[i], i == DEBUG));
+  run_both(&passes[OPTIMISED], &passes[DEBUG]);
+  for (int i = 0; i < PASSES; i++) LG_TRY(read_ptx(&passes[i], &ptx[i]));
+  LG_TRY(lg_pass_cubin(&passes[OPTIMISED], &program->arena, &program->binary));
+  LG_TRY(reflect(program, &ptx[OPTIMISED], &ptx[DEBUG], passes[DEBUG].arena));
+  drop_internals(program, &ptx[OPTIMISED]);
+  LG_TRY(add_statics(program, &ptx[OPTIMISED]));
+  LG_TRY(lg_ptx_find_waits(&ptx[OPTIMISED], program));
+  return name_instances(program, &passes[OPTIMISED]);
+}
+
+static lugra_status compile(const lg_job *job, lg_program *program) {
+  const lg_nvrtc *nvrtc;
+  LG_TRY(lg_nvrtc_load(&nvrtc));
+  lg_arena scratch = {0};
+  lg_pass passes[PASSES] = {{nvrtc, job, .arena = &scratch}, {nvrtc, job, .arena = &scratch}};
+  lg_ptx ptx[PASSES] = {0};
+  lugra_status status = build(program, passes, ptx);
+  if (scratch.failed) status = lg_no_memory();
+  for (int i = 0; i < PASSES; i++) {
+    lg_ptx_free(&ptx[i]);
+    lg_pass_destroy(&passes[i]);
+  }
+  lg_arena_free(&scratch);
+  return status;
+}
+
+const lg_compiler lg_nvrtc_compiler = {lg_toolkit_identify, compile};
+#endif

@@ -1,0 +1,34 @@
+/* NVRTC's functions, loaded on first use. */
+#ifndef LG_NVRTC_LIBRARY_H
+#define LG_NVRTC_LIBRARY_H
+
+#include <nvrtc.h>
+
+#include "cuda/toolkit.h"
+
+#define LG_NVRTC_SYMBOLS(X) \
+  X(AddNameExpression)      \
+  X(CompileProgram)         \
+  X(CreateProgram)          \
+  X(DestroyProgram)         \
+  X(GetCUBIN)               \
+  X(GetCUBINSize)           \
+  X(GetErrorString)         \
+  X(GetLoweredName)         \
+  X(GetPTX)                 \
+  X(GetPTXSize)             \
+  X(GetProgramLog)          \
+  X(GetProgramLogSize)      \
+  X(Version)
+
+typedef struct lg_nvrtc {
+#define LG_FIELD(name) __typeof__(nvrtc##name) *name;
+  LG_NVRTC_SYMBOLS(LG_FIELD)
+#undef LG_FIELD
+  const lg_toolkit *toolkit;
+  int major, minor;
+} lg_nvrtc;
+
+lugra_status lg_nvrtc_load(const lg_nvrtc **nvrtc);
+
+#endif

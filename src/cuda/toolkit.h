@@ -1,0 +1,22 @@
+/* Finds NVRTC and its headers without loading it, which a program in the cache never needs. */
+#ifndef LG_TOOLKIT_H
+#define LG_TOOLKIT_H
+
+#include <limits.h>
+
+#include "core/base.h"
+
+typedef struct lg_toolkit {
+  char library[PATH_MAX];
+  char builtins[PATH_MAX];   /* the library that NVRTC itself opens, or "" if it is not beside it */
+  char include[2][PATH_MAX]; /* the runtime's headers and CUB's; either may be "" */
+  int major, minor;          /* 0 where the files' names do not tell */
+} lg_toolkit;
+
+/* Searches once for each process. */
+lugra_status lg_toolkit_find(const lg_toolkit **toolkit);
+
+/* As lg_compiler.identify. */
+lugra_status lg_toolkit_identify(char *text, size_t size);
+
+#endif
