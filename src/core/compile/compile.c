@@ -13,7 +13,7 @@
 
 /* Count up whenever the same job would give another entry: after a change to an entry's layout, to
  * reflection, or to how a back end runs its compiler or reads what that made. */
-#define FORMAT "lugra " LUGRA_VERSION ", format 1"
+static const char format[] = "lugra " LUGRA_VERSION ", format 1";
 
 enum { IDENTITY_SIZE = 2 * PATH_MAX };
 
@@ -34,7 +34,7 @@ static lg_key key_of(const lg_prepared *prepared, const char *identity) {
   XXH3_state_t hash;
   XXH3_INITSTATE(&hash);
   XXH3_128bits_reset(&hash);
-  hash_list(&hash, (const char *[]){FORMAT, identity, job->arch, prepared->essence, NULL});
+  hash_list(&hash, (const char *[]){format, identity, job->arch, prepared->essence, NULL});
   hash_list(&hash, job->desc.headers);
   hash_list(&hash, job->desc.options);
   hash_list(&hash, job->desc.kernels);

@@ -64,7 +64,7 @@ static const lg_member *code_members(codec *c, const lg_member *from, int count,
   lg_member *to = c->out || c->failed ? NULL : lg_arena_alloc(c->arena, sizeof *to * count);
   c->failed |= !c->out && !to;
   for (int i = 0; i < count && !c->failed; i++) {
-    lg_member member = c->out ? from[i] : (lg_member){0};
+    lg_member member = from ? from[i] : (lg_member){0};
     member.name = code_text(c, member.name);
     member.offset = code_number(c, member.offset, SIZE_MAX);
     member.type = code_type(c, member.type, depth);
