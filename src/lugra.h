@@ -337,6 +337,7 @@ typedef struct lugra_launch_desc {
   lugra_value shared;        /* dynamic bytes */
   lugra_value reads, writes; /* an array or a list: what the kernel reaches by address */
   bool cooperative;
+  bool apart; /* refuse an argument that is written and partly overlaps another */
 } lugra_launch_desc;
 
 lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc *desc,
@@ -379,7 +380,7 @@ typedef enum lugra_control {
 lugra_status lugra_graph_control(lugra_graph *graph, lugra_control control, lugra_array *flag);
 /* Ends a branch's body and opens its next. */
 lugra_status lugra_graph_next_body(lugra_graph *graph);
-/* Ends the innermost open node, loop or branch. */
+/* Ends the innermost open node, loop, branch or offer. */
 lugra_status lugra_graph_end(lugra_graph *graph);
 
 typedef struct lugra_host_desc {
@@ -396,13 +397,22 @@ typedef struct lugra_host_desc {
 
 lugra_status lugra_graph_host(lugra_graph *graph, const lugra_host_desc *desc);
 
-typedef struct lugra_finish_desc {
-  lugra_value outputs; /* a list: arrays made in the graph that outlive a launch */
-  bool keep_parallel;  /* where memory is short, fail rather than make branches take turns */
-} lugra_finish_desc;
+/* Makes an array of the graph outlive a launch. Each launch overwrites it. */
+lugra_status lugra_graph_output(lugra_graph *graph, lugra_array *array);
 
-/* Plans and instantiates. After LUGRA_OUT_OF_MEMORY it may be called again. */
-lugra_status lugra_graph_finish(lugra_graph *graph, const lugra_finish_desc *desc);
+/* Fusion. Commands are numbered from 0 as they are recorded, and this is the next number. */
+int lugra_graph_position(const lugra_graph *graph);
+/* How many commands touch a temporary's memory; -1 for any other array. */
+int lugra_graph_users(const lugra_graph *graph, const lugra_array *array);
+/* Whether these commands, in rising order, could all run in the place of the last. */
+lugra_status lugra_graph_joinable(lugra_graph *graph, const int *commands, int count, bool *can);
+/* Until lugra_graph_end(), takes one command that does the work of several. The graph uses it while
+ * they are joinable, and while no parameter makes what it writes overlap its other operands. */
+lugra_status lugra_graph_offer(lugra_graph *graph, const int *commands, int count);
+
+/* Plans and instantiates. Where memory is short, branches take turns with it if `may_chain`. After
+ * LUGRA_OUT_OF_MEMORY it may be called again. */
+lugra_status lugra_graph_finish(lugra_graph *graph, bool may_chain);
 
 /* `params` are named values, which hold from this launch on. Launching into another graph copies
  * the commands in, with those values. `caller` may be NULL unless a host node is `on_caller`. */
@@ -417,7 +427,7 @@ typedef struct lugra_graph_info {
   size_t bytes;     /* of temporaries */
 } lugra_graph_info;
 
-lugra_status lugra_graph_describe(const lugra_graph *graph, lugra_graph_info *info);
+lugra_status lugra_graph_describe(lugra_graph *graph, lugra_graph_info *info);
 /* Graphviz text, which the graph keeps until it is asked again. */
 lugra_status lugra_graph_dot(lugra_graph *graph, const char **text);
 

@@ -103,8 +103,8 @@ typedef struct lg_backend {
   /* The core first waits for all work and destroys all that it made. */
   void (*close)(lg_device *device);
 
-  /* Memory is aligned to 256 bytes. LUGRA_PLACE_DEVICE is allocated and freed in the order of
-   * `stream`; other places at once, and only when idle. */
+  /* Memory is aligned to 256 bytes. LUGRA_PLACE_DEVICE is freed in the order of `stream` and,
+   * without LUGRA_HOST_MEMORY, allocated so too. Other places are freed only when idle. */
   lugra_status (*allocate)(lg_device *device, void *stream, lugra_place place, size_t size,
                            void **address);
   void (*free)(lg_device *device, void *stream, lugra_place place, void *address);

@@ -79,45 +79,183 @@ SOURCES :=
 
 GENERATED += $(OBJDIR)/embedded.c
 GENERATED += $(OBJDIR)/embedded.o
+GENERATED += $(OBJDIR)/src-core-arguments.o
+GENERATED += $(OBJDIR)/src-core-array.o
 GENERATED += $(OBJDIR)/src-core-base.o
+GENERATED += $(OBJDIR)/src-core-command.o
 GENERATED += $(OBJDIR)/src-core-compile-arena.o
+GENERATED += $(OBJDIR)/src-core-compile-cache.o
+GENERATED += $(OBJDIR)/src-core-compile-compile.o
 GENERATED += $(OBJDIR)/src-core-compile-dwarf.o
+GENERATED += $(OBJDIR)/src-core-compile-entry.o
+GENERATED += $(OBJDIR)/src-core-compile-includes.o
+GENERATED += $(OBJDIR)/src-core-compile-job.o
 GENERATED += $(OBJDIR)/src-core-compile-program.o
 GENERATED += $(OBJDIR)/src-core-compile-reflect.o
+GENERATED += $(OBJDIR)/src-core-compile-source.o
 GENERATED += $(OBJDIR)/src-core-compile-spelling.o
 GENERATED += $(OBJDIR)/src-core-compile-types.o
+GENERATED += $(OBJDIR)/src-core-context.o
+GENERATED += $(OBJDIR)/src-core-copy.o
+GENERATED += $(OBJDIR)/src-core-dtype.o
+GENERATED += $(OBJDIR)/src-core-geometry.o
+GENERATED += $(OBJDIR)/src-core-graph-arena.o
+GENERATED += $(OBJDIR)/src-core-graph-build.o
+GENERATED += $(OBJDIR)/src-core-graph-child.o
+GENERATED += $(OBJDIR)/src-core-graph-describe.o
+GENERATED += $(OBJDIR)/src-core-graph-edges.o
+GENERATED += $(OBJDIR)/src-core-graph-host.o
+GENERATED += $(OBJDIR)/src-core-graph-offer.o
+GENERATED += $(OBJDIR)/src-core-graph-param.o
+GENERATED += $(OBJDIR)/src-core-graph-plan.o
+GENERATED += $(OBJDIR)/src-core-graph-record.o
+GENERATED += $(OBJDIR)/src-core-graph-reduce.o
+GENERATED += $(OBJDIR)/src-core-graph-replay.o
+GENERATED += $(OBJDIR)/src-core-graph-structure.o
+GENERATED += $(OBJDIR)/src-core-image.o
+GENERATED += $(OBJDIR)/src-core-launch.o
+GENERATED += $(OBJDIR)/src-core-memory.o
+GENERATED += $(OBJDIR)/src-core-module.o
+GENERATED += $(OBJDIR)/src-core-object.o
+GENERATED += $(OBJDIR)/src-core-order.o
+GENERATED += $(OBJDIR)/src-core-stream.o
+GENERATED += $(OBJDIR)/src-core-transfer.o
+GENERATED += $(OBJDIR)/src-core-value.o
+GENERATED += $(OBJDIR)/src-cpu-compile.o
 GENERATED += $(OBJDIR)/src-cpu-device.o
+GENERATED += $(OBJDIR)/src-cpu-diagnose.o
+GENERATED += $(OBJDIR)/src-cpu-entries.o
 GENERATED += $(OBJDIR)/src-cpu-event.o
 GENERATED += $(OBJDIR)/src-cpu-fibers.o
+GENERATED += $(OBJDIR)/src-cpu-folder.o
 GENERATED += $(OBJDIR)/src-cpu-graph.o
 GENERATED += $(OBJDIR)/src-cpu-image.o
 GENERATED += $(OBJDIR)/src-cpu-machine.o
+GENERATED += $(OBJDIR)/src-cpu-object.o
 GENERATED += $(OBJDIR)/src-cpu-ops.o
+GENERATED += $(OBJDIR)/src-cpu-options.o
 GENERATED += $(OBJDIR)/src-cpu-pool.o
 GENERATED += $(OBJDIR)/src-cpu-runner.o
 GENERATED += $(OBJDIR)/src-cpu-stacks.o
 GENERATED += $(OBJDIR)/src-cpu-stream.o
+GENERATED += $(OBJDIR)/src-cpu-survey.o
 GENERATED += $(OBJDIR)/src-cpu-thread.o
+GENERATED += $(OBJDIR)/src-cpu-toolchain.o
+GENERATED += $(OBJDIR)/src-cuda-device.o
+GENERATED += $(OBJDIR)/src-cuda-driver.o
+GENERATED += $(OBJDIR)/src-cuda-graph.o
+GENERATED += $(OBJDIR)/src-cuda-image.o
+GENERATED += $(OBJDIR)/src-cuda-nvrtc.o
+GENERATED += $(OBJDIR)/src-cuda-nvrtc_library.o
+GENERATED += $(OBJDIR)/src-cuda-nvrtc_pass.o
+GENERATED += $(OBJDIR)/src-cuda-ops.o
+GENERATED += $(OBJDIR)/src-cuda-ptx.o
+GENERATED += $(OBJDIR)/src-cuda-ptx_code.o
+GENERATED += $(OBJDIR)/src-cuda-ptx_trace.o
+GENERATED += $(OBJDIR)/src-cuda-ptx_waits.o
+GENERATED += $(OBJDIR)/src-cuda-toolkit.o
+GENERATED += $(OBJDIR)/src-lua-arguments.o
+GENERATED += $(OBJDIR)/src-lua-array.o
+GENERATED += $(OBJDIR)/src-lua-callback.o
+GENERATED += $(OBJDIR)/src-lua-context.o
+GENERATED += $(OBJDIR)/src-lua-elements.o
+GENERATED += $(OBJDIR)/src-lua-graph.o
+GENERATED += $(OBJDIR)/src-lua-handle.o
+GENERATED += $(OBJDIR)/src-lua-kernel.o
+GENERATED += $(OBJDIR)/src-lua-lugra.o
+GENERATED += $(OBJDIR)/src-lua-module.o
+GENERATED += $(OBJDIR)/src-lua-recorder.o
+GENERATED += $(OBJDIR)/src-lua-scope.o
+GENERATED += $(OBJDIR)/src-lua-stream.o
 OBJECTS += $(OBJDIR)/embedded.o
+OBJECTS += $(OBJDIR)/src-core-arguments.o
+OBJECTS += $(OBJDIR)/src-core-array.o
 OBJECTS += $(OBJDIR)/src-core-base.o
+OBJECTS += $(OBJDIR)/src-core-command.o
 OBJECTS += $(OBJDIR)/src-core-compile-arena.o
+OBJECTS += $(OBJDIR)/src-core-compile-cache.o
+OBJECTS += $(OBJDIR)/src-core-compile-compile.o
 OBJECTS += $(OBJDIR)/src-core-compile-dwarf.o
+OBJECTS += $(OBJDIR)/src-core-compile-entry.o
+OBJECTS += $(OBJDIR)/src-core-compile-includes.o
+OBJECTS += $(OBJDIR)/src-core-compile-job.o
 OBJECTS += $(OBJDIR)/src-core-compile-program.o
 OBJECTS += $(OBJDIR)/src-core-compile-reflect.o
+OBJECTS += $(OBJDIR)/src-core-compile-source.o
 OBJECTS += $(OBJDIR)/src-core-compile-spelling.o
 OBJECTS += $(OBJDIR)/src-core-compile-types.o
+OBJECTS += $(OBJDIR)/src-core-context.o
+OBJECTS += $(OBJDIR)/src-core-copy.o
+OBJECTS += $(OBJDIR)/src-core-dtype.o
+OBJECTS += $(OBJDIR)/src-core-geometry.o
+OBJECTS += $(OBJDIR)/src-core-graph-arena.o
+OBJECTS += $(OBJDIR)/src-core-graph-build.o
+OBJECTS += $(OBJDIR)/src-core-graph-child.o
+OBJECTS += $(OBJDIR)/src-core-graph-describe.o
+OBJECTS += $(OBJDIR)/src-core-graph-edges.o
+OBJECTS += $(OBJDIR)/src-core-graph-host.o
+OBJECTS += $(OBJDIR)/src-core-graph-offer.o
+OBJECTS += $(OBJDIR)/src-core-graph-param.o
+OBJECTS += $(OBJDIR)/src-core-graph-plan.o
+OBJECTS += $(OBJDIR)/src-core-graph-record.o
+OBJECTS += $(OBJDIR)/src-core-graph-reduce.o
+OBJECTS += $(OBJDIR)/src-core-graph-replay.o
+OBJECTS += $(OBJDIR)/src-core-graph-structure.o
+OBJECTS += $(OBJDIR)/src-core-image.o
+OBJECTS += $(OBJDIR)/src-core-launch.o
+OBJECTS += $(OBJDIR)/src-core-memory.o
+OBJECTS += $(OBJDIR)/src-core-module.o
+OBJECTS += $(OBJDIR)/src-core-object.o
+OBJECTS += $(OBJDIR)/src-core-order.o
+OBJECTS += $(OBJDIR)/src-core-stream.o
+OBJECTS += $(OBJDIR)/src-core-transfer.o
+OBJECTS += $(OBJDIR)/src-core-value.o
+OBJECTS += $(OBJDIR)/src-cpu-compile.o
 OBJECTS += $(OBJDIR)/src-cpu-device.o
+OBJECTS += $(OBJDIR)/src-cpu-diagnose.o
+OBJECTS += $(OBJDIR)/src-cpu-entries.o
 OBJECTS += $(OBJDIR)/src-cpu-event.o
 OBJECTS += $(OBJDIR)/src-cpu-fibers.o
+OBJECTS += $(OBJDIR)/src-cpu-folder.o
 OBJECTS += $(OBJDIR)/src-cpu-graph.o
 OBJECTS += $(OBJDIR)/src-cpu-image.o
 OBJECTS += $(OBJDIR)/src-cpu-machine.o
+OBJECTS += $(OBJDIR)/src-cpu-object.o
 OBJECTS += $(OBJDIR)/src-cpu-ops.o
+OBJECTS += $(OBJDIR)/src-cpu-options.o
 OBJECTS += $(OBJDIR)/src-cpu-pool.o
 OBJECTS += $(OBJDIR)/src-cpu-runner.o
 OBJECTS += $(OBJDIR)/src-cpu-stacks.o
 OBJECTS += $(OBJDIR)/src-cpu-stream.o
+OBJECTS += $(OBJDIR)/src-cpu-survey.o
 OBJECTS += $(OBJDIR)/src-cpu-thread.o
+OBJECTS += $(OBJDIR)/src-cpu-toolchain.o
+OBJECTS += $(OBJDIR)/src-cuda-device.o
+OBJECTS += $(OBJDIR)/src-cuda-driver.o
+OBJECTS += $(OBJDIR)/src-cuda-graph.o
+OBJECTS += $(OBJDIR)/src-cuda-image.o
+OBJECTS += $(OBJDIR)/src-cuda-nvrtc.o
+OBJECTS += $(OBJDIR)/src-cuda-nvrtc_library.o
+OBJECTS += $(OBJDIR)/src-cuda-nvrtc_pass.o
+OBJECTS += $(OBJDIR)/src-cuda-ops.o
+OBJECTS += $(OBJDIR)/src-cuda-ptx.o
+OBJECTS += $(OBJDIR)/src-cuda-ptx_code.o
+OBJECTS += $(OBJDIR)/src-cuda-ptx_trace.o
+OBJECTS += $(OBJDIR)/src-cuda-ptx_waits.o
+OBJECTS += $(OBJDIR)/src-cuda-toolkit.o
+OBJECTS += $(OBJDIR)/src-lua-arguments.o
+OBJECTS += $(OBJDIR)/src-lua-array.o
+OBJECTS += $(OBJDIR)/src-lua-callback.o
+OBJECTS += $(OBJDIR)/src-lua-context.o
+OBJECTS += $(OBJDIR)/src-lua-elements.o
+OBJECTS += $(OBJDIR)/src-lua-graph.o
+OBJECTS += $(OBJDIR)/src-lua-handle.o
+OBJECTS += $(OBJDIR)/src-lua-kernel.o
+OBJECTS += $(OBJDIR)/src-lua-lugra.o
+OBJECTS += $(OBJDIR)/src-lua-module.o
+OBJECTS += $(OBJDIR)/src-lua-recorder.o
+OBJECTS += $(OBJDIR)/src-lua-scope.o
+OBJECTS += $(OBJDIR)/src-lua-stream.o
 SOURCES += $(OBJDIR)/embedded.c
 
 # Rules
@@ -183,13 +321,37 @@ endif
 # File Rules
 # #############################################
 
+$(OBJDIR)/src-core-arguments.o: src/core/arguments.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-array.o: src/core/array.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-base.o: src/core/base.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-command.o: src/core/command.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-compile-arena.o: src/core/compile/arena.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-compile-cache.o: src/core/compile/cache.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-compile-compile.o: src/core/compile/compile.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-compile-dwarf.o: src/core/compile/dwarf.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-compile-entry.o: src/core/compile/entry.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-compile-includes.o: src/core/compile/includes.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-compile-job.o: src/core/compile/job.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-compile-program.o: src/core/compile/program.c
@@ -198,19 +360,112 @@ $(OBJDIR)/src-core-compile-program.o: src/core/compile/program.c
 $(OBJDIR)/src-core-compile-reflect.o: src/core/compile/reflect.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-compile-source.o: src/core/compile/source.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-compile-spelling.o: src/core/compile/spelling.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-compile-types.o: src/core/compile/types.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-context.o: src/core/context.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-copy.o: src/core/copy.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-dtype.o: src/core/dtype.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-geometry.o: src/core/geometry.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-arena.o: src/core/graph/arena.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-build.o: src/core/graph/build.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-child.o: src/core/graph/child.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-describe.o: src/core/graph/describe.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-edges.o: src/core/graph/edges.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-host.o: src/core/graph/host.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-offer.o: src/core/graph/offer.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-param.o: src/core/graph/param.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-plan.o: src/core/graph/plan.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-record.o: src/core/graph/record.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-reduce.o: src/core/graph/reduce.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-replay.o: src/core/graph/replay.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-structure.o: src/core/graph/structure.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-image.o: src/core/image.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-launch.o: src/core/launch.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-memory.o: src/core/memory.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-module.o: src/core/module.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-object.o: src/core/object.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-order.o: src/core/order.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-stream.o: src/core/stream.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-transfer.o: src/core/transfer.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-value.o: src/core/value.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-compile.o: src/cpu/compile.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-device.o: src/cpu/device.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-diagnose.o: src/cpu/diagnose.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-entries.o: src/cpu/entries.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-event.o: src/cpu/event.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-fibers.o: src/cpu/fibers.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-folder.o: src/cpu/folder.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-graph.o: src/cpu/graph.c
@@ -222,7 +477,13 @@ $(OBJDIR)/src-cpu-image.o: src/cpu/image.c
 $(OBJDIR)/src-cpu-machine.o: src/cpu/machine.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-object.o: src/cpu/object.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-ops.o: src/cpu/ops.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-options.o: src/cpu/options.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-pool.o: src/cpu/pool.c
@@ -237,7 +498,91 @@ $(OBJDIR)/src-cpu-stacks.o: src/cpu/stacks.c
 $(OBJDIR)/src-cpu-stream.o: src/cpu/stream.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-survey.o: src/cpu/survey.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-thread.o: src/cpu/thread.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-toolchain.o: src/cpu/toolchain.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-device.o: src/cuda/device.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-driver.o: src/cuda/driver.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-graph.o: src/cuda/graph.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-image.o: src/cuda/image.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-nvrtc.o: src/cuda/nvrtc.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-nvrtc_library.o: src/cuda/nvrtc_library.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-nvrtc_pass.o: src/cuda/nvrtc_pass.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-ops.o: src/cuda/ops.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-ptx.o: src/cuda/ptx.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-ptx_code.o: src/cuda/ptx_code.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-ptx_trace.o: src/cuda/ptx_trace.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-ptx_waits.o: src/cuda/ptx_waits.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-toolkit.o: src/cuda/toolkit.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-arguments.o: src/lua/arguments.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-array.o: src/lua/array.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-callback.o: src/lua/callback.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-context.o: src/lua/context.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-elements.o: src/lua/elements.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-graph.o: src/lua/graph.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-handle.o: src/lua/handle.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-kernel.o: src/lua/kernel.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-lugra.o: src/lua/lugra.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-module.o: src/lua/module.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-recorder.o: src/lua/recorder.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-scope.o: src/lua/scope.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-stream.o: src/lua/stream.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/embedded.c: tools/embed prebuild
@@ -256,4 +601,4 @@ $(TARGET): $(OUT)/settings tools/make/static.make
 
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/core/base.c src/core/compile/arena.c src/core/compile/dwarf.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/spelling.c src/core/compile/types.c src/cpu/device.c src/cpu/event.c src/cpu/fibers.c src/cpu/graph.c src/cpu/image.c src/cpu/machine.c src/cpu/ops.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/thread.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/core/arguments.c src/core/array.c src/core/base.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dtype.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/structure.c src/core/image.c src/core/launch.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/machine.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/elements.c src/lua/graph.c src/lua/handle.c src/lua/kernel.c src/lua/lugra.c src/lua/module.c src/lua/recorder.c src/lua/scope.c src/lua/stream.c' $(CC) $(ALL_CFLAGS)

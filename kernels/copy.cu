@@ -1,0 +1,76 @@
+// Copies and fills of strided views.
+#include <lugra/walk.h>
+
+template <int Size>
+struct alignas(Size) Unit {
+  unsigned char bytes[Size];
+};
+
+// Adds the offsets of position `i` among the axes from `First` on.
+template <int First, class Index>
+__device__ void locate(const lg_walk &walk, Index i, long long &to, long long &from) {
+#pragma unroll
+  for (int axis = First; axis < LG_WALK_AXES; axis++) {
+    if (axis >= walk.rank) break;
+    Index rest = axis + 1 < walk.rank ? i / (Index)walk.shape[axis] : 0;
+    long long at = i - rest * (Index)walk.shape[axis];
+    to += at * walk.to_strides[axis];
+    from += at * walk.from_strides[axis];
+    i = rest;
+  }
+}
+
+template <int Size>
+__global__ void copy(const lg_walk walk) {
+  lugra::wait();
+  long long first = (long long)blockIdx.x * (LG_WALK_BLOCK * LG_WALK_UNITS) + threadIdx.x;
+  long long to[LG_WALK_UNITS] = {};
+  unsigned long long pattern[] = {walk.pattern[0], walk.pattern[1]};
+  Unit<Size> units[LG_WALK_UNITS];
+#pragma unroll
+  for (int k = 0; k < LG_WALK_UNITS; k++) {
+    long long i = first + k * LG_WALK_BLOCK, from = 0;
+    if (i >= walk.count) break;
+    // 32-bit division is several times faster.
+    if (walk.count >> 32)
+      locate<0>(walk, (unsigned long long)i, to[k], from);
+    else
+      locate<0>(walk, (unsigned)i, to[k], from);
+    if (walk.from)
+      units[k] = ((const Unit<Size> *)walk.from)[from];
+    else
+      memcpy(&units[k], pattern, Size);
+  }
+#pragma unroll
+  for (int k = 0; k < LG_WALK_UNITS; k++)
+    if (first + k * LG_WALK_BLOCK < walk.count) ((Unit<Size> *)walk.to)[to[k]] = units[k];
+}
+
+// For a target that is dense along axis 0 and a source that is dense along axis 1. A tile turns in
+// shared memory, so that both the loads and the stores are coalesced.
+template <int Size>
+__global__ void turn(const lg_walk walk) {
+  constexpr int tile = LG_WALK_TILE, step = LG_WALK_BLOCK / tile;
+  __shared__ Unit<Size> held[tile][tile + 1];
+  lugra::wait();
+  unsigned across = (walk.shape[0] + tile - 1) / tile, down = (walk.shape[1] + tile - 1) / tile;
+  long long x = blockIdx.x % across * (long long)tile;
+  long long y = blockIdx.x / across % down * (long long)tile;
+  long long to = x * walk.to_strides[0] + y * walk.to_strides[1];
+  long long from = x * walk.from_strides[0] + y * walk.from_strides[1];
+  locate<2>(walk, blockIdx.x / across / down, to, from);
+
+  int lane = threadIdx.x % tile;
+#pragma unroll
+  for (int k = 0, i = threadIdx.x / tile; k < tile / step; k++, i += step)
+    if (x + i < walk.shape[0] && y + lane < walk.shape[1])
+      held[i][lane] =
+          ((const Unit<Size> *)
+               walk.from)[from + i * walk.from_strides[0] + lane * walk.from_strides[1]];
+  __syncthreads();
+#pragma unroll
+  for (int k = 0, i = threadIdx.x / tile; k < tile / step; k++, i += step)
+    if (x + lane < walk.shape[0] && y + i < walk.shape[1])
+      ((Unit<Size> *)walk.to)[to + lane * walk.to_strides[0] + i * walk.to_strides[1]] =
+          held[lane][i];
+}

@@ -1,0 +1,30 @@
+-- What the specs share.
+local assert = require "luassert"
+local gpu = require "lugra"
+
+local support = { interpreter = LUGRA_INTERPRETER }
+
+-- The device under test. Keeping it open also keeps later contexts quick to open.
+support.ctx = gpu.open()
+support.on_gpu = support.ctx.device ~= "cpu"
+
+-- Wraps a spec that needs a feature, so that it is pending without it.
+-- Use: it("...", support.needs("clusters", pending, function() ... end))
+function support.needs(feature, pending, body)
+  return function()
+    if support.ctx:supports(feature) then return body() end
+    pending(("needs a GPU with %s, and this is %s"):format(feature, support.ctx.device))
+  end
+end
+
+-- Asserts that `body` raises, with a message that holds each of the other arguments as plain text.
+function support.fails(body, ...)
+  local ok, message = pcall(body)
+  assert.is_false(ok, "expected an error")
+  for _, part in ipairs { ... } do
+    assert.matches(part, tostring(message), nil, true)
+  end
+  return message
+end
+
+return support

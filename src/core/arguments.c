@@ -1,0 +1,192 @@
+/* Checks values against a kernel's parameter types, and lays them out as it expects them. */
+#include "core/kernel.h"
+
+typedef struct packer {
+  lugra_queue *queue;
+  lugra_context *context;
+  const char *parameter;
+  bool follows_pointers;
+} packer;
+
+static lugra_status pack(packer *p, const lg_type *type, const lugra_value *value, char *to);
+
+/* ---- Pointers and views --------------------------------------------------------------------- */
+
+static bool holds(const lg_type *item, lugra_dtype dtype) {
+  if (item->dtype == dtype || item->dtype == LUGRA_DTYPES) return true;
+  if (item->form == LG_POINTER) return dtype == LUGRA_I64;
+  /* Plain char has no sign to disagree with. */
+  if (item->form == LG_SCALAR)
+    return dtype == LUGRA_U8 && item->dtype == LUGRA_I8 && strstr(item->spelling, "char") &&
+           !strstr(item->spelling, "signed");
+  return dtype == LUGRA_U8 || (dtype == LUGRA_C64 && item->dtype == LUGRA_F32) ||
+         (dtype == LUGRA_I64 && item->has_pointers);
+}
+
+__attribute__((cold)) static lugra_status wrong_array(const lg_type *type,
+                                                      const lugra_value *value) {
+  lugra_dtype dtype = type->item->dtype;
+  return lg_invalid("expected an array%s%s, got %s", dtype == LUGRA_DTYPES ? "" : " of ",
+                    dtype == LUGRA_DTYPES ? "" : lugra_dtype_names()[dtype],
+                    lg_value_text(value).at);
+}
+
+/* A struct is taken to be as aligned as its size allows, as CUDA's vector types are. */
+static lugra_status check_structs(const lg_type *item, const lugra_array *array) {
+  size_t needed = lg_alignment(item->size, 16), alignment = lugra_array_alignment(array);
+  if (alignment < needed)
+    return lg_invalid("expected an array aligned to %zu bytes, got one aligned to %zu", needed,
+                      alignment);
+  if (array->span % item->size)
+    return lg_invalid("expected a multiple of %zu bytes, got %zu", item->size, array->span);
+  return LUGRA_OK;
+}
+
+static inline lugra_status pack_address(packer *p, const lg_type *type, const lugra_value *value,
+                                        char *to) {
+  if (value->kind != LUGRA_ARRAY || !holds(type->item, value->as.array->layout.dtype))
+    return wrong_array(type, value);
+  const lugra_array *array = value->as.array;
+  LG_TRY(lg_usable(p->queue, array, !type->readonly));
+  char *address = lg_address(array);
+  memcpy(to, &address, sizeof address);
+  p->follows_pointers |= type->item->has_pointers;
+  lg_access access = lg_touch(array, !type->readonly, p->parameter);
+  access.early = type->early;
+  return lg_add_access(p->context, access);
+}
+
+static inline lugra_status pack_pointer(packer *p, const lg_type *type, const lugra_value *value,
+                                        char *to) {
+  if (value->kind == LUGRA_NULL) {
+    memset(to, 0, sizeof(void *));
+    return LUGRA_OK;
+  }
+  LG_TRY(pack_address(p, type, value, to));
+  const lugra_array *array = value->as.array;
+  if (!array->layout.contiguous)
+    return lg_invalid(
+        "the view is not contiguous (shape %s, strides %s): clone it, or take a "
+        "lugra::view",
+        lg_extents_text(array->layout.shape, array->layout.rank).at,
+        lg_extents_text(array->layout.strides, array->layout.rank).at);
+  if (type->item->form == LG_SCALAR || !type->item->size) return LUGRA_OK;
+  return check_structs(type->item, array);
+}
+
+static lugra_status pack_view(packer *p, const lg_type *type, const lugra_value *value, char *to) {
+  LG_TRY(pack_address(p, type, value, to));
+  const lugra_layout *layout = &value->as.array->layout;
+  if (layout->rank != type->count)
+    return lg_invalid("expected an array of rank %d, got %s", type->count, lg_value_text(value).at);
+  if (type->item->size != lugra_dtype_size(layout->dtype))
+    return lg_invalid("expected elements of %zu bytes, got %s", type->item->size,
+                      lg_value_text(value).at);
+  size_t size = layout->rank * sizeof *layout->shape;
+  memcpy(to + sizeof(void *), layout->shape, size);
+  memcpy(to + sizeof(void *) + size, layout->strides, size);
+  return LUGRA_OK;
+}
+
+/* ---- Structs and C arrays ------------------------------------------------------------------- */
+
+/* Says where a failure was, in front of its message. */
+__attribute__((cold)) static lugra_status within(lugra_status status, const char *what,
+                                                 const lg_member *member, int index) {
+  if (*member->name)
+    return lg_fail(status, "%s '%s' (%s): %s", what, member->name, member->type->spelling,
+                   lugra_error());
+  return lg_fail(status, "%s %d (%s): %s", what, index + 1, member->type->spelling, lugra_error());
+}
+
+static lugra_status check_names(const lg_type *type, const lugra_value *list) {
+  for (int i = 0; i < list->count; i++) {
+    const char *name = list->as.items[i].name, *nearest = NULL;
+    int m = 0;
+    while (name && m < type->count && strcmp(type->members[m].name, name) != 0) m++;
+    if (m < type->count || !name) continue;
+    for (m = 0; m < type->count; m++)
+      nearest = lugra_nearest(name, (const char *[]){type->members[m].name, nearest, NULL});
+    return lg_invalid("unknown field '%s' (did you mean '%s'?)", name, nearest ? nearest : "");
+  }
+  return LUGRA_OK;
+}
+
+static const lugra_value *field(const lugra_value *list, const lg_member *member, int index) {
+  if (index < list->count && !list->as.items[index].name) return &list->as.items[index];
+  for (int i = 0; i < list->count; i++)
+    if (list->as.items[i].name && !strcmp(list->as.items[i].name, member->name))
+      return &list->as.items[i];
+  static const lugra_value missing;
+  return &missing;
+}
+
+static lugra_status pack_struct(packer *p, const lg_type *type, const lugra_value *list, char *to) {
+  LG_TRY(check_names(type, list));
+  if (list->count > type->count)
+    return lg_invalid("expected %d fields, got %d", type->count, list->count);
+  memset(to, 0, type->size);
+  for (int i = 0; i < type->count; i++) {
+    const lg_member *member = &type->members[i];
+    lugra_status status = pack(p, member->type, field(list, member, i), to + member->offset);
+    if (status) return within(status, "field", member, i);
+  }
+  return LUGRA_OK;
+}
+
+static lugra_status pack_items(packer *p, const lg_type *type, const lugra_value *list, char *to) {
+  if (list->count != type->count || (list->count && list->as.items[list->count - 1].name))
+    return lg_invalid("expected a list of %d, got %s", type->count, lg_value_text(list).at);
+  for (int i = 0; i < type->count; i++) {
+    lugra_status status = pack(p, type->item, &list->as.items[i], to + i * type->item->size);
+    if (status) return within(status, "item", &(lg_member){"", 0, type->item}, i);
+  }
+  return LUGRA_OK;
+}
+
+static lugra_status pack_aggregate(packer *p, const lg_type *type, const lugra_value *value,
+                                   char *to) {
+  if (type->form == LG_OPAQUE) return lg_invalid("no value can be converted to this type");
+  if (value->kind != LUGRA_LIST)
+    return lg_invalid("expected a table, got %s", lg_value_text(value).at);
+  return (type->form == LG_STRUCT ? pack_struct : pack_items)(p, type, value, to);
+}
+
+static inline lugra_status pack(packer *p, const lg_type *type, const lugra_value *value,
+                                char *to) {
+  if (type->form == LG_POINTER) return pack_pointer(p, type, value, to);
+  if (type->form == LG_VIEW) return pack_view(p, type, value, to);
+  if (type->form != LG_SCALAR) return pack_aggregate(p, type, value, to);
+  if (value->kind == LUGRA_PARAM) LG_TRY(lg_current(p->queue, &value));
+  return lugra_encode(type->dtype, value, to);
+}
+
+lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel, const lugra_value *arguments,
+                     int count, bool *follows_pointers) {
+  const lg_signature *signature = &kernel->signature;
+  if (count != signature->count)
+    return lg_invalid("expected %d argument%s (%s), got %d", signature->count,
+                      signature->count == 1 ? "" : "s", signature->text, count);
+  packer p = {queue, kernel->object.context, NULL, false};
+  for (int i = 0; i < count; i++) {
+    const lg_member *param = &signature->params[i];
+    p.parameter = param->name;
+    lugra_status status =
+        pack(&p, param->type, &arguments[i], p.context->arguments + kernel->offsets[i]);
+    if (status) return within(status, "parameter", param, i);
+  }
+  *follows_pointers = p.follows_pointers;
+  return LUGRA_OK;
+}
+
+lugra_status lg_check_apart(const lugra_kernel *kernel, const lugra_value *arguments) {
+  const lg_member *params = kernel->signature.params;
+  for (int w = 0; w < kernel->signature.count; w++) {
+    if (arguments[w].kind != LUGRA_ARRAY || params[w].type->readonly) continue;
+    for (int i = 0; i < kernel->signature.count; i++)
+      if (i != w && arguments[i].kind == LUGRA_ARRAY &&
+          lugra_array_overlap(arguments[w].as.array, arguments[i].as.array) == LUGRA_PARTIAL)
+        return lg_invalid("'%s' partly overlaps '%s'", params[w].name, params[i].name);
+  }
+  return LUGRA_OK;
+}

@@ -1,0 +1,108 @@
+/* Finding devices, and opening and closing contexts. */
+#include "core/core.h"
+
+/* In order of preference. */
+static const lg_backend *const backends[] = {
+#ifdef LUGRA_CUDA
+    &lg_cuda_backend,
+#endif
+    &lg_cpu_backend};
+
+lugra_status lugra_devices(lugra_device_info *devices, int capacity, int *count) {
+  *count = 0;
+  for (int b = 0; b < LG_COUNT(backends); b++) {
+    int found;
+    LG_TRY(backends[b]->count(&found));
+    for (int ordinal = 0; ordinal < found; ordinal++, ++*count)
+      if (*count < capacity) LG_TRY(backends[b]->describe(ordinal, &devices[*count]));
+  }
+  return LUGRA_OK;
+}
+
+/* The ordinal in an id such as "cuda:1", or -1 if the id is not one of `name`'s. */
+static int ordinal_in(const char *id, const char *name) {
+  size_t length = strlen(name);
+  if (strncmp(id, name, length) != 0) return -1;
+  if (!id[length]) return 0;
+  const char *digits = id + length + 1;
+  size_t count = id[length] == ':' ? strspn(digits, "0123456789") : 0;
+  return count && count < 6 && !digits[count] ? (int)strtol(digits, NULL, 10) : -1;
+}
+
+static lugra_status find_device(const char *id, const lg_backend **backend, int *ordinal) {
+  for (int b = 0; b < LG_COUNT(backends); b++) {
+    int count;
+    *backend = backends[b];
+    *ordinal = id ? ordinal_in(id, backends[b]->name) : 0;
+    if (*ordinal < 0) continue;
+    LG_TRY(backends[b]->count(&count));
+    if (*ordinal < count) return LUGRA_OK;
+    if (id && count)
+      return lg_fail(LUGRA_UNAVAILABLE, "no device \"%s\": the last of its kind is number %d", id,
+                     count - 1);
+    if (id) return lg_fail(LUGRA_UNAVAILABLE, "no device \"%s\": found no GPU or no driver", id);
+  }
+  if (id && ordinal_in(id, "cuda") >= 0)
+    return lg_fail(LUGRA_UNAVAILABLE, "no device \"%s\": lugra was built without CUDA", id);
+  return lg_invalid("unknown device \"%s\": ids are \"cuda\", \"cuda:N\" and \"cpu\"",
+                    id ? id : "");
+}
+
+static void context_drop(void *object) {
+  lugra_context *context = object;
+  if (context->device) {
+    for (int i = 0; i < context->streams.count; i++) lg_stream_drain(context->streams.at[i]);
+    lg_memory_close(context);
+    for (int i = 0; i < context->streams.count; i++) lg_stream_free(context->streams.at[i]);
+    context->backend->close(context->device);
+  }
+  free(context->streams.at);
+  free(context->builtins.at);
+  free(context->accesses.at);
+  free(context);
+}
+
+static lugra_status start(lugra_context *context, const lugra_context_desc *desc) {
+  const char *id = desc->device, *chosen = getenv("LUGRA_DEVICE");
+  if (!id && chosen && *chosen) id = chosen;
+  int ordinal;
+  LG_TRY(find_device(id, &context->backend, &ordinal));
+  LG_TRY(context->backend->describe(ordinal, &context->info));
+  context->info.features &= ~(desc->without & ~(unsigned)LUGRA_HOST_MEMORY);
+  context->limit = desc->memory_limit ? desc->memory_limit : SIZE_MAX;
+  /* The host promises more memory than it has, so it cannot be left to refuse. */
+  if (lg_has(context, LUGRA_HOST_MEMORY))
+    context->limit = LG_MIN(context->limit, context->info.memory);
+
+  lg_device *device;
+  LG_TRY(context->backend->open(ordinal, desc, &device));
+  context->device = device;
+  lugra_stream *stream;
+  LG_TRY(lugra_stream_create(context, 0, &stream));
+  lugra_release(stream);
+  return LUGRA_OK;
+}
+
+lugra_status lugra_context_open(const lugra_context_desc *desc, lugra_context **context) {
+  lugra_context *made = lg_object_create(NULL, sizeof *made, context_drop);
+  if (!made) return LUGRA_OUT_OF_MEMORY;
+  return lg_hand_out(start(made, desc ? desc : &(lugra_context_desc){0}), made, context);
+}
+
+const lugra_device_info *lugra_context_device(const lugra_context *context) {
+  return &context->info;
+}
+
+lugra_stream *lugra_context_stream(lugra_context *context) { return context->streams.at[0]; }
+
+lugra_status lg_waited(lugra_context *context) {
+  if (context->retired) lg_reap(context);
+  if (!atomic_load(&context->host_failure)) return LUGRA_OK;
+  return lg_fail(LUGRA_HOST_ERROR, "a host node failed with code %d",
+                 atomic_exchange(&context->host_failure, 0));
+}
+
+lugra_status lugra_context_sync(lugra_context *context) {
+  for (int i = 0; i < context->streams.count; i++) LG_TRY(lg_stream_drain(context->streams.at[i]));
+  return lg_waited(context);
+}

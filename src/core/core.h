@@ -1,0 +1,258 @@
+/* The core's objects: contexts, streams, buffers and arrays, and the order between their uses. */
+#ifndef LG_CORE_H
+#define LG_CORE_H
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/backend.h"
+
+/* ---- Objects -------------------------------------------------------------------------------- */
+
+/* An object holds its context for as long as it has references. The context may keep one that has
+ * none, such as a cached buffer, and retaining that brings it back. */
+typedef struct lg_object {
+  size_t references;
+  void (*drop)(void *object); /* called when the last reference goes */
+  lugra_context *context;
+} lg_object;
+
+/* A zeroed object with one reference, or NULL with the message left. */
+void *lg_object_create(lugra_context *context, size_t size, void (*drop)(void *object));
+
+/* Hands out `object` through the pointer at `out`, or releases it after a failure. */
+lugra_status lg_hand_out(lugra_status status, void *object, void *out);
+
+struct lugra_queue {
+  lg_object object;
+  bool records; /* it heads a graph, not a stream */
+};
+
+/* ---- Streams -------------------------------------------------------------------------------- */
+
+/* A stream numbers its commands from 1. A point is the moment at which one of them has ended. */
+typedef struct lg_point {
+  lugra_stream *stream;
+  uint64_t number;
+} lg_point;
+
+/* An event recorded after the command with this number. */
+typedef struct lg_mark {
+  void *event;
+  uint64_t number;
+} lg_mark;
+
+enum { LG_MARKS = 64 };
+
+struct lugra_stream {
+  lugra_queue queue;
+  void *native;
+  int index, priority;
+  uint64_t issued, done;   /* the last command, and the last that is known to have ended */
+  LG_LIST(uint64_t) seen;  /* by index: the last command of each stream that it has waited for */
+  lg_mark marks[LG_MARKS]; /* a ring of the newest */
+  uint64_t marked;
+};
+
+static inline bool lg_passed(lg_point point) {
+  return !point.stream || point.number <= point.stream->done;
+}
+
+/* Counts one more command. */
+lg_point lg_stream_advance(lugra_stream *stream);
+/* Records an event now, so that waiting for this point later does not wait for more. */
+lugra_status lg_stream_mark(lugra_stream *stream);
+/* Makes `stream`, or the host if that is NULL, wait for `point`. */
+lugra_status lg_wait(lugra_stream *stream, lg_point point);
+/* Asks the device whether `point` has passed. */
+bool lg_poll(lg_point point);
+lugra_status lg_stream_drain(lugra_stream *stream);
+/* A stream for the core's own transfers, so that they queue behind nothing else. */
+lugra_status lg_side_stream(lugra_context *context, lugra_stream **stream);
+void lg_stream_free(lugra_stream *stream);
+
+/* ---- Buffers -------------------------------------------------------------------------------- */
+
+/* A command that may not have ended, and the bytes of one buffer that it touches. */
+typedef struct lg_use {
+  lg_point point;
+  size_t begin, end;
+  bool write;
+} lg_use;
+
+typedef enum lg_role {
+  LG_MEMORY,     /* allocated by the core */
+  LG_RESOURCE,   /* anything else that must outlive its uses: code, an executable graph */
+  LG_ALIAS,      /* a part of another buffer */
+  LG_TEMPORARY,  /* made in a graph, and placed when that is planned */
+  LG_PLACEHOLDER /* stands for whichever array a graph's parameter is */
+} lg_role;
+
+typedef struct lg_buffer {
+  lg_object object;
+  char *address;
+  struct lg_buffer *backing; /* the buffer whose uses stand for this one's, or NULL */
+  size_t offset;             /* in `backing` */
+  LG_LIST(lg_use) uses;      /* oldest first; they stay with a cached buffer */
+  size_t size, capacity, alignment;
+  lg_role role;
+  lugra_place place;
+  bool confined;  /* to the graph that made it */
+  bool returned;  /* a placeholder that streams may use, as the array that it is now */
+  bool kept;      /* by the context, until that closes */
+  uint64_t graph; /* the serial number of the graph that made it */
+  int index;      /* among that graph's temporaries or parameters */
+  void (*release)(void *data);
+  void *data;
+  struct lg_buffer *next; /* in the cache, or among the retired */
+  uint64_t stamp;         /* with `slot`, a note that one pass over a graph leaves here */
+  int slot;
+} lg_buffer;
+
+/* A buffer with no memory of its own, or NULL with the message left. */
+lg_buffer *lg_buffer_create(lugra_context *context, lg_role role, lugra_place place, size_t size);
+/* A buffer that calls `release` when it is neither held nor in use, or at once if this fails. */
+lugra_status lg_resource_create(lugra_context *context, void (*release)(void *data), void *data,
+                                lg_buffer **resource);
+lugra_status lg_allocate(lugra_stream *stream, lugra_place place, size_t size, lg_buffer **buffer);
+/* Makes `buffer` stand for the bytes of `target` from `offset` on. It takes no reference. */
+void lg_buffer_point(lg_buffer *buffer, lg_buffer *target, size_t offset);
+/* Trades the caller's reference for the context's care. */
+void lg_buffer_keep(lg_buffer *buffer);
+/* Destroys the retired buffers whose work has ended. */
+void lg_reap(lugra_context *context);
+void lg_memory_close(lugra_context *context);
+
+/* ---- Order ---------------------------------------------------------------------------------- */
+
+typedef struct lg_access {
+  lg_buffer *buffer;
+  size_t begin, end;
+  const char *name; /* of the parameter, for people */
+  bool write;       /* and perhaps read */
+  bool early;       /* read before the kernel waits */
+} lg_access;
+
+/* All that a command touches. */
+typedef struct lg_reach {
+  const lg_access *at;
+  int count;
+  bool everything; /* it follows pointers, so it may touch any array */
+} lg_reach;
+
+static inline lg_access lg_whole(lg_buffer *buffer, bool write) {
+  return (lg_access){buffer, 0, SIZE_MAX / 2, "", write, false};
+}
+
+/* The same bytes, in the buffer that keeps their uses. */
+static inline lg_access lg_resolve(lg_access access) {
+  if (!access.buffer->backing) return access;
+  access.begin += access.buffer->offset;
+  access.end += access.buffer->offset;
+  access.buffer = access.buffer->backing;
+  return access;
+}
+
+static inline bool lg_meet(lg_access a, lg_access b) {
+  return a.buffer == b.buffer && a.begin < b.end && b.begin < a.end;
+}
+
+/* Makes `stream`, or the host if that is NULL, wait for the commands that conflict. */
+lugra_status lg_order(lugra_context *context, lugra_stream *stream, lg_reach reach);
+/* Counts a command on `stream`, and notes what it touches. */
+void lg_note(lugra_stream *stream, lg_reach reach);
+/* The newest conflicting command that is not known to have ended; its stream is NULL if none. */
+lg_point lg_obstacle(lg_access access);
+
+/* ---- Arrays --------------------------------------------------------------------------------- */
+
+struct lugra_array {
+  lg_object object;
+  lg_buffer *buffer;
+  size_t offset, span; /* bytes: to the first element, and from there past the last */
+  lugra_layout layout;
+};
+
+/* A view of `buffer`, for which `layout` gives the type, rank, shape and strides. */
+lugra_status lg_array_over(lg_buffer *buffer, size_t offset, const lugra_layout *layout,
+                           lugra_array **array);
+/* The layout of a new array. */
+lugra_status lg_layout_dense(lugra_dtype dtype, int rank, const int64_t *shape,
+                             lugra_layout *layout);
+/* A new device array of the same shape and type. */
+lugra_status lg_array_like(lugra_queue *queue, const lugra_array *model, lugra_array **array);
+
+static inline char *lg_address(const lugra_array *array) {
+  return array->span && array->buffer->address ? array->buffer->address + array->offset : NULL;
+}
+
+static inline lg_access lg_touch(const lugra_array *array, bool write, const char *name) {
+  return (lg_access){array->buffer, array->offset, array->offset + array->span, name, write, false};
+}
+
+/* The largest power of two that divides `bits`, up to `most`. */
+static inline size_t lg_alignment(size_t bits, size_t most) {
+  bits |= most;
+  return bits & -bits;
+}
+
+static inline size_t lg_round_up(size_t size, size_t step) {
+  return (size + step - 1) / step * step;
+}
+
+/* Text for a message, returned by value so that it needs no owner. */
+typedef struct lg_text {
+  char at[256];
+} lg_text;
+
+lg_text lg_extents_text(const int64_t *extents, int count); /* "{4, 8}" */
+lg_text lg_value_text(const lugra_value *value);            /* "1.5", "an f32 array {4, 8}" */
+
+/* ---- Contexts ------------------------------------------------------------------------------- */
+
+enum { LG_CACHE_SLOTS = 1024, LG_MAX_ARGUMENT_BYTES = 32768 };
+
+typedef struct lg_builtin {
+  char name[32];
+  lg_buffer *code;
+  void *function;
+} lg_builtin;
+
+struct lugra_context {
+  lg_object object;
+  const lg_backend *backend;
+  lg_device *device;
+  lugra_device_info info;
+
+  LG_LIST(lugra_stream *) streams; /* the first is the context's own */
+  lugra_stream *side;
+  lg_point barrier; /* the last command that may touch everything */
+  uint64_t epoch;   /* changes whenever a stream is given work, marked or waited for */
+  uint64_t serial;  /* the source of graphs' numbers and of stamps */
+
+  size_t used, peak, limit;
+  size_t cached[LUGRA_PLACES];
+  lg_buffer *cache[LUGRA_PLACES][LG_CACHE_SLOTS]; /* a slot holds buffers of one capacity */
+  lg_buffer *retired, *last_retired;
+  lg_buffer *staging; /* a pinned ring for transfers from and to pageable memory */
+  size_t staged;      /* where the next one starts */
+  LG_LIST(lg_builtin) builtins;
+
+  const lg_reach *hosting; /* while a host node runs on this thread: what it may touch */
+  atomic_int host_failure; /* the code of a host node that failed on another thread */
+
+  /* Room for the one command that is being built. */
+  LG_LIST(lg_access) accesses;
+  _Alignas(16) char arguments[LG_MAX_ARGUMENT_BYTES];
+};
+
+/* Ends a wait or poll: frees what is no longer in use, and reports a host node's failure. */
+lugra_status lg_waited(lugra_context *context);
+
+static inline bool lg_has(const lugra_context *context, lugra_feature feature) {
+  return context->info.features & feature;
+}
+
+#endif

@@ -1,0 +1,151 @@
+/* Element types, and exact conversion between them and values. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "core/core.h"
+
+static const char *const names[] = {"i8",   "u8",  "i16",  "u16", "i32", "u32", "i64", "u64",
+                                    "bool", "f16", "bf16", "f32", "f64", "c64", NULL};
+static const unsigned char sizes[] = {1, 1, 2, 2, 4, 4, 8, 8, 1, 2, 2, 4, 8, 8};
+
+static const struct {
+  int64_t least;
+  uint64_t most;
+} ranges[] = {{INT8_MIN, INT8_MAX},   {0, UINT8_MAX},         {INT16_MIN, INT16_MAX},
+              {0, UINT16_MAX},        {INT32_MIN, INT32_MAX}, {0, UINT32_MAX},
+              {INT64_MIN, INT64_MAX}, {0, UINT64_MAX},        {0, 1}};
+
+const char *const *lugra_dtype_names(void) { return names; }
+
+size_t lugra_dtype_size(lugra_dtype dtype) { return sizes[dtype]; }
+
+/* ---- 16-bit floats, which differ only in how many of their bits are fraction ---------------- */
+
+static int fraction_bits(lugra_dtype dtype) { return dtype == LUGRA_F16 ? 10 : 7; }
+static int exponent_bias(int fraction) { return (1 << (14 - fraction)) - 1; }
+static unsigned infinity_bits(int fraction) { return 0x7fffu >> fraction << fraction; }
+
+static double power_of_two(int exponent) {
+  uint64_t bits = (uint64_t)(exponent + 1023) << 52;
+  double power;
+  memcpy(&power, &bits, sizeof power);
+  return power;
+}
+
+/* Rounds once, to nearest and ties to even. */
+static unsigned narrow(double number, int fraction) {
+  uint64_t bits;
+  memcpy(&bits, &number, sizeof bits);
+  unsigned sign = (unsigned)(bits >> 48) & 0x8000, infinity = infinity_bits(fraction);
+  int bias = exponent_bias(fraction), exponent = (int)(bits >> 52 & 0x7ff) - 1023;
+  if (exponent > bias) return sign | infinity | (isnan(number) ? 1u << (fraction - 1) : 0);
+  exponent = LG_MAX(exponent, 1 - bias);
+  /* The leading 1, and any carry out of the rounding, add themselves to the exponent. */
+  unsigned scaled = (unsigned)lrint(fabs(number) * power_of_two(fraction - exponent));
+  return sign | (((unsigned)(exponent + bias - 1) << fraction) + scaled);
+}
+
+static double widen(unsigned bits, int fraction) {
+  unsigned magnitude = bits & 0x7fff, infinity = infinity_bits(fraction);
+  int exponent = LG_MAX((int)(magnitude >> fraction), 1);
+  double number = magnitude > infinity ? NAN
+                  : magnitude == infinity
+                      ? INFINITY
+                      : (magnitude - ((unsigned)(exponent - 1) << fraction)) *
+                            power_of_two(exponent - exponent_bias(fraction) - fraction);
+  return bits & 0x8000 ? -number : number;
+}
+
+/* ---- Encoding ------------------------------------------------------------------------------- */
+
+static void store(void *element, uint64_t bits, size_t size) {
+  switch (size) {
+  case 1: memcpy(element, &(uint8_t){(uint8_t)bits}, 1); break;
+  case 2: memcpy(element, &(uint16_t){(uint16_t)bits}, 2); break;
+  case 4: memcpy(element, &(uint32_t){(uint32_t)bits}, 4); break;
+  default: memcpy(element, &bits, 8);
+  }
+}
+
+static bool encode_integer(lugra_dtype dtype, const lugra_value *value, void *element) {
+  int64_t least = ranges[dtype].least;
+  uint64_t bits = (uint64_t)value->as.integer;
+  bool negative = value->as.integer < 0;
+  if (value->kind == LUGRA_NUMBER) {
+    double number = value->as.number;
+    if (!(number >= -0x1p63 && number < 0x1p64) || number != floor(number)) return false;
+    negative = number < 0;
+    bits = negative ? (uint64_t)(int64_t)number : (uint64_t)number;
+  } else if (value->kind != LUGRA_INTEGER &&
+             (value->kind != LUGRA_BOOLEAN || dtype != LUGRA_BOOL)) {
+    return false;
+  }
+  if (negative ? (int64_t)bits < least : bits > ranges[dtype].most) return false;
+  store(element, bits, sizes[dtype]);
+  return true;
+}
+
+static bool encode_float(lugra_dtype dtype, const lugra_value *value, void *element) {
+  if (value->kind != LUGRA_NUMBER && value->kind != LUGRA_INTEGER) return false;
+  bool whole = value->kind == LUGRA_INTEGER;
+  double number = whole ? (double)value->as.integer : value->as.number;
+  if (dtype == LUGRA_F64) {
+    memcpy(element, &number, sizeof number);
+    return true;
+  }
+  if (dtype == LUGRA_F32) {
+    float single = whole ? (float)value->as.integer : (float)number;
+    memcpy(element, &single, sizeof single);
+    return !isinf(single) || isinf(number);
+  }
+  unsigned bits = narrow(number, fraction_bits(dtype));
+  store(element, bits, 2);
+  return (bits & 0x7fff) != infinity_bits(fraction_bits(dtype)) || isinf(number);
+}
+
+static bool encode_complex(const lugra_value *value, char *element) {
+  lugra_value real[] = {*value, lugra_integer(0)};
+  const lugra_value *parts =
+      value->kind == LUGRA_LIST && value->count == 2 ? value->as.items : real;
+  return !(parts != real && (parts[0].name || parts[1].name)) &&
+         encode_float(LUGRA_F32, &parts[0], element) &&
+         encode_float(LUGRA_F32, &parts[1], element + sizeof(float));
+}
+
+__attribute__((cold)) static lugra_status refuse(lugra_dtype dtype, const lugra_value *value) {
+  lg_text got = lg_value_text(value);
+  if (dtype == LUGRA_BOOL) return lg_invalid("expected true, false, 0 or 1, got %s", got.at);
+  if (dtype == LUGRA_C64)
+    return lg_invalid("expected a number or {real, imaginary}, got %s", got.at);
+  if (dtype > LUGRA_BOOL)
+    return lg_invalid("expected a number in the range of %s, got %s", names[dtype], got.at);
+  return lg_invalid("expected an integer from %" PRId64 " to %" PRIu64 ", got %s",
+                    ranges[dtype].least, ranges[dtype].most, got.at);
+}
+
+lugra_status lugra_encode(lugra_dtype dtype, const lugra_value *value, void *element) {
+  bool fits = dtype <= LUGRA_BOOL  ? encode_integer(dtype, value, element)
+              : dtype == LUGRA_C64 ? encode_complex(value, element)
+                                   : encode_float(dtype, value, element);
+  return fits ? LUGRA_OK : refuse(dtype, value);
+}
+
+lugra_value lugra_decode(lugra_dtype dtype, const void *element) {
+#define LOAD(type) (*(type *)memcpy(&(type){0}, element, sizeof(type)))
+  switch (dtype) {
+  case LUGRA_I8: return lugra_integer(LOAD(int8_t));
+  case LUGRA_U8: return lugra_integer(LOAD(uint8_t));
+  case LUGRA_I16: return lugra_integer(LOAD(int16_t));
+  case LUGRA_U16: return lugra_integer(LOAD(uint16_t));
+  case LUGRA_I32: return lugra_integer(LOAD(int32_t));
+  case LUGRA_U32: return lugra_integer(LOAD(uint32_t));
+  case LUGRA_I64:
+  case LUGRA_U64: return lugra_integer(LOAD(int64_t));
+  case LUGRA_BOOL: return (lugra_value){.kind = LUGRA_BOOLEAN, .as.integer = LOAD(uint8_t) != 0};
+  case LUGRA_F16:
+  case LUGRA_BF16: return lugra_number(widen(LOAD(uint16_t), fraction_bits(dtype)));
+  case LUGRA_F64: return lugra_number(LOAD(double));
+  default: return lugra_number(LOAD(float));
+  }
+#undef LOAD
+}

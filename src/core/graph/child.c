@@ -1,0 +1,169 @@
+/* Launching one graph inside another's recording. Its entries are copied in, because CUDA allows no
+ * loop or branch in a child graph, and so that edges can run between the two. */
+#include "core/graph/graph.h"
+
+typedef struct copier {
+  lugra_graph *graph, *child;
+  int base;                   /* where the child's entries start */
+  const lugra_value **values; /* of the child's parameters */
+  lg_buffer **temporaries;    /* the graph's own, for the child's */
+} copier;
+
+static lg_scope scope_in_graph(const copier *c, lg_scope scope, lg_scope outer) {
+  return scope.owner < 0 ? outer : (lg_scope){c->base + scope.owner, scope.body};
+}
+
+static lg_span shifted(lg_span span, int by) { return (lg_span){span.first + by, span.end + by}; }
+
+static lugra_status substitute(void *data, const lugra_value *value, lugra_value *copy) {
+  const copier *c = data;
+  if (value->kind == LUGRA_PARAM) value = c->values[value->as.param->index];
+  const lugra_array *array = value->kind == LUGRA_ARRAY ? value->as.array : NULL;
+  if (!array || !array->buffer->confined) {
+    *copy = lg_value_hold(value);
+    return LUGRA_OK;
+  }
+  lg_buffer *buffer;
+  size_t offset = array->offset;
+  if (array->buffer->role == LG_PLACEHOLDER) {
+    const lugra_array *actual = c->values[array->buffer->index]->as.array;
+    buffer = actual->buffer;
+    offset += actual->offset;
+  } else {
+    buffer = c->temporaries[array->buffer->index];
+  }
+  LG_TRY(lg_array_over(buffer, offset, &array->layout, &copy->as.array));
+  copy->kind = LUGRA_ARRAY;
+  return LUGRA_OK;
+}
+
+static lugra_status copy_temporaries(copier *c) {
+  for (int i = 0; i < c->child->temporaries.count; i++) {
+    const lg_temporary *old = &c->child->temporaries.at[i];
+    if (!old->buffer->confined) continue;
+    LG_TRY(
+        lg_temporary_create(c->graph, old->buffer->place, old->buffer->size, &c->temporaries[i]));
+    c->graph->temporaries.at[c->temporaries[i]->index].scope =
+        scope_in_graph(c, old->scope, c->graph->scope);
+    lugra_release(c->temporaries[i]);
+  }
+  return LUGRA_OK;
+}
+
+static lugra_status copy_entries(copier *c) {
+  lugra_graph *graph = c->graph;
+  const lugra_graph *child = c->child;
+  /* Inside a node it shares that node's domain. Elsewhere it keeps its own way with edges. */
+  int domains = graph->domains + 1;
+  for (int i = 0; i < child->entries.count; i++) {
+    const lg_entry *old = &child->entries.at[i];
+    if (old->file >= 0) LG_TRY(lugra_graph_locate(graph, child->files.at[old->file], old->line));
+    LG_TRY(lg_append(graph, &old->call, substitute, c));
+    lg_entry *entry = &graph->entries.at[c->base + i];
+    entry->scope = scope_in_graph(c, old->scope, graph->scope);
+    entry->end = c->base + old->end;
+    entry->control = old->control;
+    entry->bodies = old->bodies;
+    if (graph->group < 0) entry->domain = domains + (child->explicit_edges ? old->domain : 0);
+    if (lg_on_caller(&old->call))
+      LG_TRY(lg_value_copy(old->named.kind ? &old->named : &old->call.operands, &entry->named, NULL,
+                           NULL));
+    lg_command checked;
+    LG_TRY(lg_lower(&entry->call, &checked));
+  }
+  if (graph->group < 0) graph->domains = LG_MAX(graph->domains, domains + child->domains);
+  for (int i = 0; i < child->links.count; i++)
+    LG_TRY(lg_add_link(graph, shifted(child->links.at[i].from, c->base),
+                       shifted(child->links.at[i].to, c->base)));
+  return LUGRA_OK;
+}
+
+static lugra_status copy_offer(copier *c, const lg_offer *old, lg_offer *offer) {
+  for (int i = 0; i < old->replaced.count; i++)
+    LG_TRY(LG_PUSH(offer->replaced, c->base + old->replaced.at[i]));
+  for (int i = 0; i < old->families.count; i++)
+    LG_TRY(LG_PUSH(offer->families, old->families.at[i]));
+  LG_TRY(lg_call_copy(&old->call, &offer->call, substitute, c));
+  LG_TRY(
+      lg_note_params(c->graph, &offer->call, c->base + old->replaced.at[old->replaced.count - 1]));
+  return LG_PUSH(c->graph->offers, *offer);
+}
+
+static lugra_status remember(lugra_graph *graph, lugra_param *param, const lugra_value *value) {
+  int i = 0;
+  while (i < graph->overrides.count && graph->overrides.at[i].param != param) i++;
+  if (i == graph->overrides.count) {
+    LG_TRY(LG_PUSH(graph->overrides, (lg_override){param, {0}}));
+    lugra_retain(param);
+  }
+  lugra_value held = lg_value_hold(value);
+  lg_value_free(&graph->overrides.at[i].value);
+  graph->overrides.at[i].value = held;
+  return LUGRA_OK;
+}
+
+static lugra_status choose_values(copier *c, const lugra_value *params, int count) {
+  const lugra_graph *graph = c->graph, *child = c->child;
+  for (int i = 0; i < child->params.count; i++) c->values[i] = &child->params.at[i]->value;
+  for (int i = 0; i < graph->overrides.count; i++)
+    if (graph->overrides.at[i].param->graph == child->serial)
+      c->values[graph->overrides.at[i].param->index] = &graph->overrides.at[i].value;
+  for (int i = 0; i < count; i++) {
+    lugra_param *param;
+    LG_TRY(lg_param_for(child, &graph->queue, &params[i], &param));
+    c->values[param->index] = &params[i];
+  }
+  /* A remembered temporary may be of a body that has ended. */
+  for (int i = 0; i < child->params.count; i++)
+    if (c->values[i]->kind == LUGRA_ARRAY)
+      LG_TRY(lg_usable(&graph->queue, c->values[i]->as.array, false));
+  return LUGRA_OK;
+}
+
+static lugra_status copy_all(copier *c, const lugra_value *params, int count) {
+  lugra_graph *graph = c->graph, *child = c->child;
+  LG_TRY(choose_values(c, params, count));
+  LG_TRY(LG_RESERVE(graph->children, 1));
+  LG_TRY(copy_temporaries(c));
+  LG_TRY(copy_entries(c));
+  for (int i = 0; i < child->offers.count; i++) {
+    lg_offer offer = {0};
+    lugra_status status = copy_offer(c, &child->offers.at[i], &offer);
+    if (status) lg_offer_free(&offer);
+    LG_TRY(status);
+  }
+  for (int i = 0; i < count; i++) {
+    lugra_param *param;
+    LG_TRY(lg_param_for(child, &graph->queue, &params[i], &param));
+    LG_TRY(remember(graph, param, &params[i]));
+  }
+  if (child->needs_caller) graph->children.at[graph->children.count++] = lugra_retain(child);
+  graph->needs_caller |= child->needs_caller;
+  graph->deepest = LG_MAX(graph->deepest, graph->depth + child->deepest);
+  return LUGRA_OK;
+}
+
+lugra_status lg_copy_in(lugra_graph *graph, lugra_graph *child, const lugra_value *params,
+                        int count) {
+  LG_TRY(lg_not_offering(graph));
+  if (graph->depth + child->deepest > LUGRA_MAX_NESTING)
+    return lg_invalid("nodes, loops and branches nest at most %d deep", LUGRA_MAX_NESTING);
+  if (child->entries.count > LUGRA_MAX_NODES - graph->entries.count)
+    return lg_invalid("a graph holds at most %d commands", LUGRA_MAX_NODES);
+  int links = graph->links.count, offers = graph->offers.count;
+  int temporaries = graph->temporaries.count;
+  copier c = {graph, child, graph->entries.count,
+              calloc((size_t)child->params.count + 1, sizeof(void *)),
+              calloc((size_t)child->temporaries.count + 1, sizeof(void *))};
+  lugra_status status = c.values && c.temporaries ? copy_all(&c, params, count) : lg_no_memory();
+  if (status) {
+    lg_truncate(graph, c.base);
+    graph->links.count = links;
+    while (graph->offers.count > offers) lg_offer_free(&graph->offers.at[--graph->offers.count]);
+    while (graph->temporaries.count > temporaries)
+      lugra_release(graph->temporaries.at[--graph->temporaries.count].buffer);
+  }
+  free(c.values);
+  free(c.temporaries);
+  return status;
+}

@@ -1,0 +1,157 @@
+/* A graph's plan, in figures and as Graphviz text. */
+#include "core/graph/graph.h"
+
+/* A launch that failed may have left the graph without a plan. */
+static lugra_status need_plan(lugra_graph *graph) {
+  if (!graph->finished) return lg_invalid("the graph is not finished");
+  return graph->plan ? LUGRA_OK : lg_plan_make(graph, true);
+}
+
+/* The longest path through one level. A loop or branch counts with its longest body. */
+static int longest(const lugra_graph *graph, int first, int end, int *depths) {
+  const lg_plan *plan = graph->plan;
+  int most = 0;
+  for (int i = first; i < end; i = graph->entries.at[i].end) {
+    const lg_task *task = &plan->tasks[i];
+    int before = 0;
+    for (int e = task->edge; e < task->edge + task->edges; e++)
+      before = LG_MAX(before, depths[plan->edges.at[e].from]);
+    depths[i] =
+        task->call ? before + 1 + longest(graph, i + 1, graph->entries.at[i].end, depths) : 0;
+    most = LG_MAX(most, depths[i]);
+  }
+  return most;
+}
+
+lugra_status lugra_graph_describe(lugra_graph *graph, lugra_graph_info *info) {
+  LG_TRY(need_plan(graph));
+  const lg_plan *plan = graph->plan;
+  int *depths = calloc((size_t)graph->entries.count + 1, sizeof *depths);
+  if (!depths) return lg_no_memory();
+  *info = (lugra_graph_info){.depth = longest(graph, 0, graph->entries.count, depths),
+                             .builds = graph->builds};
+  free(depths);
+  for (int i = 0; i < graph->entries.count; i++) {
+    info->nodes += plan->tasks[i].call != NULL;
+    info->edges += plan->tasks[i].edges;
+    info->programmatic += plan->tasks[i].programmatic;
+  }
+  for (int place = 0; place < LUGRA_PLACES; place++)
+    if (plan->arenas[place]) info->bytes += plan->arenas[place]->size;
+  return LUGRA_OK;
+}
+
+/* ---- Graphviz ------------------------------------------------------------------------------- */
+
+static const char *const controls[] = {"loop", "when", "switch"};
+static const char *const causes[] = {"read after write", "write after write", "write after read",
+                                     "after", "shares memory"};
+
+/* Writes text into a quoted string, where Graphviz would read escapes and entities. */
+static void put_text(FILE *out, const char *text) {
+  for (; *text; text++) {
+    if (*text == '"' || *text == '\\') fputc('\\', out);
+    if (*text == '&')
+      fputs("&amp;", out);
+    else
+      fputc((unsigned char)*text < ' ' ? ' ' : *text, out);
+  }
+}
+
+static lugra_status put_node(FILE *out, const lugra_graph *graph, int index) {
+  const lg_entry *entry = &graph->entries.at[index];
+  const lg_call *call = graph->plan->tasks[index].call;
+  const char *shape = entry->bodies ? "diamond" : call->verb == &lg_host_verb ? "ellipse" : "box";
+  fprintf(out, "  n%d [shape=%s, label=\"", index, shape);
+  for (int g = entry->group; g >= 0; g = graph->groups.at[g].outer) {
+    if (!graph->groups.at[g].name) continue;
+    put_text(out, graph->groups.at[g].name);
+    fputs("\\n", out);
+  }
+  if (call->verb == &lg_launch_verb) {
+    lg_command command;
+    LG_TRY(lg_lower(call, &command));
+    put_text(out, ((const lugra_launcher *)call->subject)->kernel->info.name);
+    fprintf(out, "\\n%s", lg_geometry_text(&command.op.launch.geometry).at);
+  } else if (call->verb == &lg_copy_verb || call->verb == &lg_fill_verb) {
+    const lugra_layout *layout = &call->operands.as.items[0].as.array->layout;
+    fprintf(out, "%s\\n%s %s", call->verb->name, lugra_dtype_names()[layout->dtype],
+            lg_extents_text(layout->shape, layout->rank).at);
+  } else {
+    fputs(entry->bodies ? controls[entry->control] : call->verb->name, out);
+  }
+  if (entry->file >= 0) {
+    fputs("\\n", out);
+    put_text(out, graph->files.at[entry->file]);
+    fprintf(out, ":%d", entry->line);
+  }
+  fputs("\"];\n", out);
+  return LUGRA_OK;
+}
+
+static void put_edges(FILE *out, const lg_plan *plan, int index) {
+  const lg_task *task = &plan->tasks[index];
+  for (int e = task->edge; e < task->edge + task->edges; e++) {
+    const lg_edge *edge = &plan->edges.at[e];
+    fprintf(out, "  n%d -> n%d [label=\" %s%s", edge->from, index, causes[edge->cause],
+            *edge->name ? ": " : "");
+    put_text(out, edge->name);
+    fputs(task->programmatic ? "\\n programmatic\", style=dashed];\n" : "\"];\n", out);
+  }
+}
+
+static lugra_status put_level(FILE *out, const lugra_graph *graph, int first, int end);
+
+/* A loop or branch is a box around its own node and one box for each body. */
+static lugra_status put_control(FILE *out, const lugra_graph *graph, int index) {
+  const lg_entry *entries = graph->entries.at, *entry = &entries[index];
+  fprintf(out, "  subgraph cluster_%d {\n  label=\"%s\";\n", index,
+          graph->plan->tasks[index].driven ? "driven by the host" : "");
+  LG_TRY(put_node(out, graph, index));
+  for (int first = index + 1, end; first < entry->end; first = end) {
+    int body = entries[first].scope.body;
+    end = lg_body_end(graph, first);
+    fprintf(out, "  subgraph cluster_%d_%d {\n  label=\"", index, body);
+    if (entry->control == LUGRA_SWITCH)
+      fprintf(out, "case %d\";\n", body + 1);
+    else
+      fprintf(out, "%s\";\n",
+              entry->control == LUGRA_LOOP ? "each round"
+              : body                       ? "otherwise"
+                                           : "then");
+    LG_TRY(put_level(out, graph, first, end));
+    fputs("  }\n", out);
+  }
+  fputs("  }\n", out);
+  return LUGRA_OK;
+}
+
+static lugra_status put_level(FILE *out, const lugra_graph *graph, int first, int end) {
+  for (int i = first; i < end; i = graph->entries.at[i].end) {
+    if (!graph->plan->tasks[i].call) continue;
+    LG_TRY((graph->entries.at[i].bodies ? put_control : put_node)(out, graph, i));
+    put_edges(out, graph->plan, i);
+  }
+  return LUGRA_OK;
+}
+
+lugra_status lugra_graph_dot(lugra_graph *graph, const char **text) {
+  LG_TRY(need_plan(graph));
+  free(graph->dot);
+  graph->dot = NULL;
+  size_t size;
+  FILE *out = open_memstream(&graph->dot, &size);
+  if (!out) return lg_no_memory();
+  fputs(
+      "digraph lugra {\n"
+      "  graph [fontname=Helvetica, fontsize=10, style=rounded, color=gray];\n"
+      "  node [fontname=Helvetica, fontsize=10];\n"
+      "  edge [fontname=Helvetica, fontsize=9];\n",
+      out);
+  lugra_status status = put_level(out, graph, 0, graph->entries.count);
+  fputs("}\n", out);
+  bool failed = ferror(out);
+  if ((fclose(out) || failed || !graph->dot) && !status) status = lg_no_memory();
+  *text = graph->dot;
+  return status;
+}

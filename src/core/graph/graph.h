@@ -1,0 +1,257 @@
+/* A graph: the calls as they were recorded, and the plan that is made from them.
+ *
+ * Entries form one list in program order. A loop or branch is followed by the entries of its
+ * bodies, so `for (i = first; i < end; i = entries[i].end)` visits those of one level. */
+#ifndef LG_GRAPH_H
+#define LG_GRAPH_H
+
+#include "core/kernel.h"
+
+/* One body of a loop or branch; the graph's top level has the owner -1. */
+typedef struct lg_scope {
+  int owner, body;
+} lg_scope;
+
+static inline bool lg_same_scope(lg_scope a, lg_scope b) {
+  return a.owner == b.owner && a.body == b.body;
+}
+
+typedef struct lg_entry {
+  lg_call call; /* owned */
+  lg_scope scope;
+  int end; /* past it and its bodies */
+  lugra_control control;
+  int bodies;
+  int group;  /* the innermost node that it is in, or -1 */
+  int domain; /* with explicit edges, they are inferred only within a run of one domain */
+  int links;  /* the first link whose later side starts here, or -1 */
+  int file, line;
+  lugra_value named; /* a child's host node: its arrays, as its function knows them */
+} lg_entry;
+
+typedef struct lg_span {
+  int first, end;
+} lg_span;
+
+/* What lugra_graph_node() opens. Its end is -1 until it is closed. */
+typedef struct lg_group {
+  char *name;
+  lg_scope scope;
+  lg_span span;
+  int outer;
+  lg_ints after;
+  uint64_t stamp;
+} lg_group;
+
+/* Explicit order between two spans of one body. */
+typedef struct lg_link {
+  lg_span from, to;
+  int next;
+} lg_link;
+
+typedef struct lg_offer {
+  lg_ints replaced;
+  lg_call call;
+  lg_ints families; /* for each access, the first with its buffer; only these may overlap */
+} lg_offer;
+
+typedef struct lg_temporary {
+  lg_buffer *buffer;
+  lg_scope scope;
+  int users, last_user;
+} lg_temporary;
+
+/* The value that a child's parameter has, from one of its launches in this graph on. */
+typedef struct lg_override {
+  lugra_param *param;
+  lugra_value value;
+} lg_override;
+
+typedef struct lg_host {
+  lugra_host_desc desc;
+  lugra_context *context;
+} lg_host;
+
+extern const lg_verb lg_control_verb, lg_host_verb;
+
+/* ---- Plans ---------------------------------------------------------------------------------- */
+
+typedef enum lg_cause {
+  LG_READ_AFTER_WRITE,
+  LG_WRITE_AFTER_WRITE,
+  LG_WRITE_AFTER_READ,
+  LG_EXPLICIT,
+  LG_SHARED_MEMORY
+} lg_cause;
+
+typedef struct lg_edge {
+  int from;
+  lg_cause cause;
+  const char *name; /* of the later command's operand */
+} lg_edge;
+
+/* What becomes of an entry. */
+typedef struct lg_task {
+  const lg_call *call; /* its own or an offered one; NULL if another does its work */
+  int access;          /* its first; the next task's first ends them */
+  int edge, edges;
+  int hazard; /* the last task that writes what this one reads early, or -1 */
+  int turns;  /* the first link that makes it wait for memory, or -1 */
+  lg_op_kind kind;
+  bool driven; /* by the host: a node on the caller's thread, or what the device cannot decide */
+  bool programmatic;
+  int stage, node; /* its piece, and its place there */
+} lg_task;
+
+/* A launch runs stages in order. Each is a piece that the back end runs, or one driven task. */
+typedef struct lg_stage {
+  int task;
+  int end;        /* past it and the stages of its bodies */
+  void *piece;    /* NULL if driven */
+  lg_point ended; /* in the current launch */
+} lg_stage;
+
+/* Two of the summary's accesses that overlap only because of what a parameter is now. */
+typedef struct lg_alias {
+  size_t first, second, distance;
+} lg_alias;
+
+typedef LG_LIST(lg_alias) lg_aliases;
+
+typedef struct lg_plan {
+  lg_task *tasks; /* one for each entry, and one more */
+  LG_LIST(lg_access) accesses;
+  LG_LIST(lg_edge) edges;
+  LG_LIST(lg_link) turns;
+  LG_LIST(lg_stage) stages;
+  LG_LIST(lg_access) summary; /* what a launch touches */
+  lg_aliases aliases;
+  bool everything;
+  lg_buffer world; /* stands for all memory, where a kernel follows pointers */
+  lg_buffer *arenas[LUGRA_PLACES];
+  lg_buffer *pieces;
+} lg_plan;
+
+typedef enum lg_frame { LG_IN_GROUP, LG_IN_CONTROL, LG_IN_OFFER } lg_frame;
+
+struct lugra_graph {
+  lugra_queue queue;
+  uint64_t serial;
+  bool explicit_edges, finished, needs_caller;
+
+  LG_LIST(lg_entry) entries;
+  LG_LIST(lg_group) groups;
+  LG_LIST(lg_link) links;
+  LG_LIST(lg_offer) offers;
+  LG_LIST(lg_temporary) temporaries;
+  LG_LIST(lugra_param *) params;
+  lg_ints params_by_name;
+  LG_LIST(char *) files;
+  LG_LIST(lugra_graph *) children; /* those whose host nodes name their own arrays */
+
+  /* Where recording stands. */
+  lg_frame frames[LUGRA_MAX_NESTING];
+  int depth, deepest;
+  lg_scope scope;
+  int group, domains, file, line;
+  LG_LIST(lg_override) overrides;
+
+  lg_plan *plan; /* NULL if a launch must make it anew */
+  int builds;
+  lugra_stream *last_stream;
+  uint64_t last_epoch;
+  char *dot;
+};
+
+static inline lugra_context *lg_graph_context(const lugra_graph *graph) {
+  return graph->queue.object.context;
+}
+
+static inline lugra_status lg_lower(const lg_call *call, lg_command *command) {
+  return call->verb->lower(NULL, call, command);
+}
+
+/* Past the last entry of the body that starts at `first`, inside a loop or branch. */
+static inline int lg_body_end(const lugra_graph *graph, int first) {
+  const lg_entry *entries = graph->entries.at;
+  int end = first;
+  while (end < graph->entries.count && lg_same_scope(entries[end].scope, entries[first].scope))
+    end = entries[end].end;
+  return end;
+}
+
+/* The accesses of a task and of its bodies. */
+static inline lg_span lg_accesses_of(const lugra_graph *graph, int task) {
+  const lg_task *tasks = graph->plan->tasks;
+  return (lg_span){tasks[task].access, tasks[graph->entries.at[task].end].access};
+}
+
+/* As lg_resolve(), but a temporary stays itself: the plan sees to those that share memory. */
+static inline lg_access lg_identify(lg_access access) {
+  return access.buffer->role == LG_TEMPORARY ? access : lg_resolve(access);
+}
+
+static inline bool lg_clash(lg_access a, lg_access b) {
+  return (a.write || b.write) && lg_meet(lg_identify(a), lg_identify(b));
+}
+
+/* ---- record.c ------------------------------------------------------------------------------- */
+
+lugra_status lg_call_copy(const lg_call *call, lg_call *copy, lg_substitute *substitute,
+                          void *data);
+void lg_call_free(lg_call *call);
+/* Appends an entry at the current place. Its call is a copy, made through `substitute`. */
+lugra_status lg_append(lugra_graph *graph, const lg_call *call, lg_substitute *substitute,
+                       void *data);
+/* Notes the parameters that a call names, as used by entry `index`. */
+lugra_status lg_note_params(lugra_graph *graph, const lg_call *call, int index);
+void lg_truncate(lugra_graph *graph, int count);
+
+/* ---- structure.c ---------------------------------------------------------------------------- */
+
+lugra_status lg_open_frame(lugra_graph *graph, lg_frame frame);
+lugra_status lg_add_link(lugra_graph *graph, lg_span from, lg_span to);
+lugra_status lg_check_loop(const lugra_graph *graph, int loop);
+
+/* ---- offer.c -------------------------------------------------------------------------------- */
+
+static inline bool lg_offering(const lugra_graph *graph) {
+  return graph->depth && graph->frames[graph->depth - 1] == LG_IN_OFFER;
+}
+
+lugra_status lg_not_offering(const lugra_graph *graph);
+lugra_status lg_offer_take(lugra_graph *graph, const lg_call *call, lg_reach reach);
+lugra_status lg_offer_end(lugra_graph *graph);
+/* Gives the plan's tasks the offers that are legal now. */
+lugra_status lg_choose_offers(lugra_graph *graph);
+void lg_offer_free(lg_offer *offer);
+
+/* ---- param.c, child.c and host.c ------------------------------------------------------------ */
+
+/* The parameter that `value` names, if it may take that value on `queue`. */
+lugra_status lg_param_for(const lugra_graph *graph, const lugra_queue *queue,
+                          const lugra_value *value, lugra_param **param);
+lugra_status lg_set_params(lugra_graph *graph, const lugra_queue *queue, const lugra_value *values,
+                           int count);
+void lg_param_end(lugra_param *param);
+lugra_status lg_copy_in(lugra_graph *graph, lugra_graph *child, const lugra_value *params,
+                        int count);
+bool lg_on_caller(const lg_call *call);
+lugra_status lg_run_on_caller(lugra_graph *graph, int task, void *caller);
+
+/* ---- Planning ------------------------------------------------------------------------------- */
+
+lugra_status lg_plan_make(lugra_graph *graph, bool may_chain);
+void lg_plan_free(lugra_graph *graph);
+lugra_status lg_find_aliases(const lg_plan *plan, lg_aliases *aliases);
+/* Gives each task edges that imply all the order it needs, and few more. */
+lugra_status lg_wire(lugra_graph *graph);
+/* Removes every edge that others imply. */
+lugra_status lg_reduce(lg_plan *plan, int count);
+/* Gives the temporaries of one place their offsets. Past `budget`, it adds turns to save memory. */
+lugra_status lg_pack_arena(lugra_graph *graph, lugra_place place, size_t budget, size_t *size);
+lugra_status lg_build(lugra_graph *graph);
+/* Lowers a task to the op that its piece runs. */
+lugra_status lg_task_command(const lugra_graph *graph, int task, lg_command *command);
+
+#endif

@@ -1,0 +1,106 @@
+/* Host nodes: functions that run on a thread of the driver, or on the one that launched. */
+#include "core/graph/graph.h"
+
+static const lg_host *host_of(const lg_call *call) { return ((lg_buffer *)call->subject)->data; }
+
+static void host_release(void *data) {
+  lg_host *host = data;
+  if (host->desc.release) host->desc.release(host->desc.data);
+  free(host);
+}
+
+static void run_on_driver(void *data) {
+  const lg_host *host = data;
+  int code = host->desc.run(host->desc.data, NULL), none = 0;
+  if (code) atomic_compare_exchange_strong(&host->context->host_failure, &none, code);
+}
+
+static lugra_status lower_host(lugra_queue *queue, const lg_call *call, lg_command *command) {
+  lg_buffer *resource = call->subject;
+  lugra_context *context = resource->object.context;
+  context->accesses.count = 0;
+  LG_TRY(lg_add_declared(queue, &call->operands.as.items[0], false));
+  LG_TRY(lg_add_declared(queue, &call->operands.as.items[1], true));
+  LG_TRY(lg_add_access(context, lg_whole(resource, false)));
+  *command = (lg_command){.op = {LG_HOST, .host = {run_on_driver, resource->data}},
+                          .reach = lg_added(context)};
+  return LUGRA_OK;
+}
+
+const lg_verb lg_host_verb = {"host", lower_host};
+
+bool lg_on_caller(const lg_call *call) {
+  return call->verb == &lg_host_verb && host_of(call)->desc.on_caller;
+}
+
+lugra_status lugra_graph_host(lugra_graph *graph, const lugra_host_desc *desc) {
+  if (!desc->run) return lg_invalid("a host node needs a function");
+  lg_host *host = malloc(sizeof *host);
+  if (!host) return lg_no_memory();
+  *host = (lg_host){{.run = desc->run, .data = desc->data, .on_caller = desc->on_caller},
+                    lg_graph_context(graph)};
+  lg_buffer *resource;
+  LG_TRY(lg_resource_create(host->context, host_release, host, &resource));
+  lugra_value operands[] = {desc->reads, desc->writes};
+  lugra_status status = lg_record(
+      graph,
+      &(lg_call){.verb = &lg_host_verb, .subject = resource, .operands = lugra_list(operands, 2)});
+  if (!status) {
+    host->desc.release = desc->release; /* after a failure, `data` is still the caller's */
+    graph->needs_caller |= desc->on_caller;
+  }
+  lugra_release(resource);
+  return status;
+}
+
+/* ---- On the caller's thread ----------------------------------------------------------------- */
+
+typedef LG_LIST(lg_buffer) snapshots;
+
+/* A child's function knows the child's temporaries and parameters. This points each of them at what
+ * stands for it here, and saves how it was, with `next` for its place. */
+static lugra_status redirect(const lugra_value *named, const lugra_value *actual,
+                             snapshots *saved) {
+  for (int i = 0; named->kind == LUGRA_LIST && i < named->count; i++)
+    LG_TRY(redirect(&named->as.items[i], &actual->as.items[i], saved));
+  if (named->kind != LUGRA_ARRAY || !named->as.array->span) return LUGRA_OK;
+  const lugra_array *known = named->as.array, *real = actual->as.array;
+  if (known->buffer == real->buffer) return LUGRA_OK;
+  LG_TRY(LG_PUSH(*saved, *known->buffer));
+  saved->at[saved->count - 1].next = known->buffer;
+  lg_buffer_point(known->buffer, real->buffer, real->offset - known->offset);
+  return LUGRA_OK;
+}
+
+static void restore(snapshots *saved) {
+  while (saved->count--) {
+    const lg_buffer *was = &saved->at[saved->count];
+    was->next->address = was->address;
+    was->next->backing = was->backing;
+    was->next->offset = was->offset;
+    was->next->place = was->place;
+  }
+  free(saved->at);
+}
+
+lugra_status lg_run_on_caller(lugra_graph *graph, int task, void *caller) {
+  lugra_context *context = lg_graph_context(graph);
+  const lg_entry *entry = &graph->entries.at[task];
+  const lg_host *host = host_of(&entry->call);
+  lg_span span = lg_accesses_of(graph, task);
+  lg_reach declared = {graph->plan->accesses.at + span.first, span.end - span.first, false};
+  LG_TRY(lg_order(context, NULL, declared));
+
+  snapshots saved = {0};
+  lugra_status status = redirect(&entry->named, &entry->call.operands, &saved);
+  if (!status) {
+    context->hosting = &declared;
+    int code = host->desc.run(host->desc.data, caller);
+    context->hosting = NULL;
+    /* What follows the node in the graph knows nothing of the work that it issued. */
+    status = lg_order(context, NULL, declared);
+    if (code) status = lg_fail(LUGRA_HOST_ERROR, "a host node failed with code %d", code);
+  }
+  restore(&saved);
+  return status;
+}

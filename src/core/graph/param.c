@@ -1,0 +1,249 @@
+/* Parameters: declaring them, and changing them between launches. */
+#include "core/graph/graph.h"
+
+enum { MATCHED_ALIGNMENT = 16 };
+
+static bool is_number(const lugra_value *value) {
+  return value->kind == LUGRA_INTEGER || value->kind == LUGRA_NUMBER ||
+         value->kind == LUGRA_BOOLEAN;
+}
+
+static bool same_value(const lugra_value *a, const lugra_value *b) {
+  return a->kind == b->kind && a->as.integer == b->as.integer;
+}
+
+/* Where `name` is, or would be, among the sorted names. */
+static int rank_of(const lugra_graph *graph, const char *name, lugra_param **found) {
+  int low = 0, high = graph->params.count;
+  *found = NULL;
+  while (low < high) {
+    int middle = (low + high) / 2;
+    lugra_param *param = graph->params.at[graph->params_by_name.at[middle]];
+    int order = strcmp(param->name, name);
+    if (!order) *found = param;
+    if (order < 0)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+/* Exchanges the parameter's value with `*value`. */
+static void exchange(lugra_param *param, lugra_value *value) {
+  lugra_value old = param->value;
+  param->value = *value;
+  *value = old;
+  if (!param->placeholder) return;
+  const lugra_array *array = param->value.as.array;
+  lg_buffer_point(param->placeholder->buffer, array->buffer, array->offset);
+}
+
+/* ---- Declaring ------------------------------------------------------------------------------ */
+
+static void param_drop(void *object) {
+  lugra_param *param = object;
+  lg_value_free(&param->value);
+  lugra_release(param->placeholder);
+  free(param->users.at);
+  free(param->name);
+  free(param);
+}
+
+void lg_param_end(lugra_param *param) {
+  lg_buffer *buffer = param->placeholder ? param->placeholder->buffer : NULL;
+  if (buffer && buffer->returned) {
+    lugra_retain(buffer->backing);
+    buffer->role = LG_ALIAS;
+    buffer->confined = false;
+  } else if (buffer) {
+    buffer->backing = NULL;
+  }
+  lugra_release(param);
+}
+
+static lugra_status make_placeholder(lugra_graph *graph, lugra_param *param,
+                                     const lugra_array *array) {
+  lugra_context *context = lg_graph_context(graph);
+  if (array->object.context != context) return lg_invalid("the array belongs to another context");
+  if (array->buffer->confined)
+    return lg_invalid("a parameter starts as an ordinary array, not a temporary or a parameter");
+  lg_buffer *buffer = lg_buffer_create(context, LG_PLACEHOLDER, array->buffer->place, array->span);
+  if (!buffer) return LUGRA_OUT_OF_MEMORY;
+  buffer->alignment = LG_MIN(lugra_array_alignment(array), MATCHED_ALIGNMENT);
+  buffer->confined = true;
+  buffer->graph = graph->serial;
+  buffer->index = param->index;
+  lugra_status status = lg_array_over(buffer, 0, &array->layout, &param->placeholder);
+  lugra_release(buffer);
+  return status;
+}
+
+static lugra_status declare(lugra_graph *graph, const char *name, const lugra_value *initial,
+                            int rank, lugra_param **param) {
+  if (!is_number(initial) && initial->kind != LUGRA_ARRAY)
+    return lg_invalid("expected a number or an array, got %s", lg_value_text(initial).at);
+  LG_TRY(LG_RESERVE(graph->params, 1));
+  LG_TRY(LG_RESERVE(graph->params_by_name, 1));
+  lugra_param *made = lg_object_create(lg_graph_context(graph), sizeof *made, param_drop);
+  if (!made) return LUGRA_OUT_OF_MEMORY;
+  made->graph = graph->serial;
+  made->index = graph->params.count;
+  made->name = strdup(name);
+  lugra_status status = made->name ? LUGRA_OK : lg_no_memory();
+  if (!status && initial->kind == LUGRA_ARRAY)
+    status = make_placeholder(graph, made, initial->as.array);
+  LG_TRY(lg_hand_out(status, made, param));
+
+  lugra_value value = lg_value_hold(initial);
+  exchange(made, &value);
+  int *sorted = graph->params_by_name.at + rank;
+  memmove(sorted + 1, sorted, (graph->params_by_name.count++ - rank) * sizeof *sorted);
+  *sorted = made->index;
+  graph->params.at[graph->params.count++] = made;
+  return LUGRA_OK;
+}
+
+lugra_status lugra_graph_param(lugra_graph *graph, const char *name, const lugra_value *initial,
+                               lugra_value *placeholder) {
+  LG_TRY(lg_accepts_work(&graph->queue));
+  lugra_param *param;
+  int rank = rank_of(graph, name, &param);
+  lugra_status status = !param ? declare(graph, name, initial, rank, &param)
+                        : same_value(&param->value, initial)
+                            ? LUGRA_OK
+                            : lg_invalid("it was declared before, with another value");
+  if (status) return lg_fail(status, "parameter '%s': %s", name, lugra_error());
+  *placeholder =
+      lg_value_hold(param->placeholder ? &(lugra_value){LUGRA_ARRAY, .as.array = param->placeholder}
+                                       : &(lugra_value){LUGRA_PARAM, .as.param = param});
+  return LUGRA_OK;
+}
+
+const char *lugra_param_name(const lugra_param *param) { return param->name; }
+
+lugra_value lugra_param_value(const lugra_param *param) { return param->value; }
+
+/* ---- Checking a new value ------------------------------------------------------------------- */
+
+static lugra_status check_array(const lugra_queue *queue, lugra_array *model,
+                                const lugra_value *value) {
+  const lugra_layout *a = &model->layout;
+  const lugra_layout *b = value->kind == LUGRA_ARRAY ? &value->as.array->layout : NULL;
+  if (!b || a->dtype != b->dtype || a->rank != b->rank ||
+      memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) != 0)
+    return lg_invalid("expected %s, got %s",
+                      lg_value_text(&(lugra_value){LUGRA_ARRAY, .as.array = model}).at,
+                      lg_value_text(value).at);
+  for (int axis = 0; a->count && axis < a->rank; axis++)
+    if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis])
+      return lg_invalid("expected the strides %s, got %s", lg_extents_text(a->strides, a->rank).at,
+                        lg_extents_text(b->strides, b->rank).at);
+  size_t alignment = lugra_array_alignment(value->as.array);
+  if (alignment < model->buffer->alignment)
+    return lg_invalid("expected an alignment of %zu bytes, got %zu", model->buffer->alignment,
+                      alignment);
+  if (!queue->records && value->as.array->buffer->role == LG_PLACEHOLDER)
+    return lg_invalid("expected an ordinary array, got a graph's parameter");
+  return lg_usable(queue, value->as.array, false);
+}
+
+static lugra_status check_number(const lugra_queue *queue, const lugra_value *value) {
+  LG_TRY(lg_current(queue, &value));
+  if (is_number(value)) return LUGRA_OK;
+  return lg_invalid("expected a number, got %s", lg_value_text(value).at);
+}
+
+lugra_status lg_param_for(const lugra_graph *graph, const lugra_queue *queue,
+                          const lugra_value *value, lugra_param **param) {
+  if (!value->name) return lg_invalid("a parameter's value needs its name");
+  rank_of(graph, value->name, param);
+  if (!*param) {
+    const char *nearest = NULL;
+    for (int i = 0; i < graph->params.count; i++)
+      nearest =
+          lugra_nearest(value->name, (const char *[]){graph->params.at[i]->name, nearest, NULL});
+    if (!nearest) return lg_invalid("unknown parameter '%s' (the graph has none)", value->name);
+    return lg_invalid("unknown parameter '%s' (did you mean '%s'?)", value->name, nearest);
+  }
+  if ((*param)->placeholder ? check_array(queue, (*param)->placeholder, value)
+                            : check_number(queue, value))
+    return lg_invalid("parameter '%s': %s", value->name, lugra_error());
+  return LUGRA_OK;
+}
+
+/* ---- Changing ------------------------------------------------------------------------------- */
+
+typedef struct change {
+  lugra_param *param;
+  lugra_value other; /* the value that it does not have now */
+} change;
+
+typedef LG_LIST(change) changes;
+
+static lugra_status check_users(const lugra_graph *graph, const lugra_param *param) {
+  for (int i = 0; i < param->users.count && param->users.at[i] < graph->entries.count; i++) {
+    lg_command command;
+    lugra_status status = lg_lower(&graph->entries.at[param->users.at[i]].call, &command);
+    if (status) return lg_fail(status, "parameter '%s': %s", param->name, lugra_error());
+  }
+  return LUGRA_OK;
+}
+
+static bool update_users(lugra_graph *graph, const lugra_param *param) {
+  lugra_context *context = lg_graph_context(graph);
+  for (int i = 0; i < param->users.count && param->users.at[i] < graph->entries.count; i++) {
+    const lg_task *task = &graph->plan->tasks[param->users.at[i]];
+    lg_command command;
+    if (!task->call || task->driven || task->kind == LG_HOST) continue;
+    if (lg_task_command(graph, param->users.at[i], &command) || command.op.kind != task->kind)
+      return false;
+    if (task->kind != LG_NOTHING &&
+        !context->backend->graph_update(context->device, graph->plan->stages.at[task->stage].piece,
+                                        task->node, &command.op))
+      return false;
+  }
+  return true;
+}
+
+static bool same_aliases(const lg_plan *plan) {
+  lg_aliases now = {0};
+  bool same = !lg_find_aliases(plan, &now) && now.count == plan->aliases.count &&
+              (!now.count || !memcmp(now.at, plan->aliases.at, now.count * sizeof *now.at));
+  free(now.at);
+  return same;
+}
+
+/* Brings the plan up to date with values that have just been set. */
+static lugra_status apply(lugra_graph *graph, const changes *made) {
+  bool arrays = false;
+  for (int i = 0; i < made->count; i++) {
+    LG_TRY(check_users(graph, made->at[i].param));
+    arrays |= made->at[i].param->placeholder != NULL;
+  }
+  if (arrays) graph->last_stream = NULL;
+  bool in_place = graph->plan && (!arrays || same_aliases(graph->plan));
+  for (int i = 0; in_place && i < made->count; i++)
+    in_place = update_users(graph, made->at[i].param);
+  return in_place ? LUGRA_OK : lg_plan_make(graph, true);
+}
+
+lugra_status lg_set_params(lugra_graph *graph, const lugra_queue *queue, const lugra_value *values,
+                           int count) {
+  changes made = {0};
+  lugra_status status = LG_RESERVE(made, count);
+  for (int i = 0; !status && i < count; i++) {
+    lugra_param *param;
+    status = lg_param_for(graph, queue, &values[i], &param);
+    if (status || same_value(&param->value, &values[i])) continue;
+    made.at[made.count] = (change){param, lg_value_hold(&values[i])};
+    exchange(param, &made.at[made.count++].other);
+  }
+  if (!status) status = apply(graph, &made);
+  while (made.count--) {
+    if (status) exchange(made.at[made.count].param, &made.at[made.count].other);
+    lg_value_free(&made.at[made.count].other);
+  }
+  free(made.at);
+  return status;
+}

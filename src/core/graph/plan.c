@@ -1,0 +1,159 @@
+/* Planning: from a graph's entries to something that can be launched. */
+#include "core/graph/graph.h"
+
+static bool is_temporary(const lg_buffer *buffer) { return buffer->role == LG_TEMPORARY; }
+
+/* ---- What the tasks touch ------------------------------------------------------------------- */
+
+static lugra_status gather(lugra_graph *graph) {
+  lg_plan *plan = graph->plan;
+  bool with_world = plan->everything;
+  plan->accesses.count = 0;
+  for (int i = 0; i < graph->entries.count; i++) {
+    lg_task *task = &plan->tasks[i];
+    lg_command command;
+    task->access = plan->accesses.count;
+    if (!task->call) continue;
+    LG_TRY(lg_lower(task->call, &command));
+    LG_TRY(LG_RESERVE(plan->accesses, command.reach.count + 1));
+    lg_access world = {&plan->world, 0, 1, "pointers", command.reach.everything, false};
+    for (int a = 0; a < command.reach.count; a++) {
+      plan->accesses.at[plan->accesses.count++] = command.reach.at[a];
+      world.early |= command.reach.at[a].early;
+    }
+    if (with_world) plan->accesses.at[plan->accesses.count++] = world;
+    plan->everything |= command.reach.everything;
+  }
+  plan->tasks[graph->entries.count].access = plan->accesses.count;
+  /* Once one kernel is found to follow pointers, every task counts as reading what they lead to. */
+  return plan->everything && !with_world ? gather(graph) : LUGRA_OK;
+}
+
+/* For each buffer, one range for its reads and one for its writes. */
+static lugra_status summarise(lugra_graph *graph) {
+  lg_plan *plan = graph->plan;
+  for (int write = 0; write < 2; write++) {
+    uint64_t stamp = ++lg_graph_context(graph)->serial;
+    for (int a = 0; a < plan->accesses.count; a++) {
+      lg_access access = plan->accesses.at[a];
+      if (access.write != write || is_temporary(access.buffer) || access.buffer == &plan->world)
+        continue;
+      if (access.buffer->stamp != stamp) {
+        access.buffer->stamp = stamp;
+        access.buffer->slot = plan->summary.count;
+        LG_TRY(LG_PUSH(plan->summary, access));
+      }
+      lg_access *range = &plan->summary.at[access.buffer->slot];
+      range->begin = LG_MIN(range->begin, access.begin);
+      range->end = LG_MAX(range->end, access.end);
+    }
+  }
+  for (int place = 0; place < LUGRA_PLACES; place++)
+    if (plan->arenas[place]) LG_TRY(LG_PUSH(plan->summary, lg_whole(plan->arenas[place], true)));
+  /* Writing its own pieces keeps a graph from overlapping itself. */
+  LG_TRY(LG_PUSH(plan->summary, lg_whole(plan->pieces, true)));
+  return lg_find_aliases(plan, &plan->aliases);
+}
+
+lugra_status lg_find_aliases(const lg_plan *plan, lg_aliases *aliases) {
+  const lg_access *summary = plan->summary.at;
+  for (int i = 0; i < plan->summary.count; i++) {
+    if (summary[i].buffer->role != LG_PLACEHOLDER) continue;
+    for (int j = 0; j < plan->summary.count; j++)
+      if (summary[j].buffer != summary[i].buffer && lg_clash(summary[i], summary[j]))
+        LG_TRY(LG_PUSH(*aliases,
+                       (lg_alias){(size_t)i, (size_t)j,
+                                  lg_resolve(summary[i]).begin - lg_resolve(summary[j]).begin}));
+  }
+  return LUGRA_OK;
+}
+
+/* ---- Temporaries ---------------------------------------------------------------------------- */
+
+static void free_arenas(lugra_graph *graph) {
+  for (int i = 0; i < graph->temporaries.count; i++) {
+    lg_buffer *buffer = graph->temporaries.at[i].buffer;
+    if (!is_temporary(buffer)) continue;
+    buffer->backing = NULL;
+    buffer->address = NULL;
+    buffer->offset = 0;
+  }
+  for (int place = 0; place < LUGRA_PLACES; place++) {
+    lugra_release(graph->plan->arenas[place]);
+    graph->plan->arenas[place] = NULL;
+  }
+}
+
+static lugra_status try_arenas(lugra_graph *graph, size_t budget) {
+  lg_plan *plan = graph->plan;
+  unsigned places = 0;
+  free_arenas(graph);
+  plan->turns.count = 0;
+  for (int i = 0; i < graph->entries.count; i++) plan->tasks[i].turns = -1;
+  for (int i = 0; i < graph->temporaries.count; i++)
+    places |= 1u << graph->temporaries.at[i].buffer->place;
+  for (int place = 0; place < LUGRA_PLACES; place++) {
+    size_t size = 0;
+    if (places >> place & 1) LG_TRY(lg_pack_arena(graph, place, budget, &size));
+    if (size)
+      LG_TRY(lg_allocate(lugra_context_stream(lg_graph_context(graph)), place, size,
+                         &plan->arenas[place]));
+  }
+  for (int i = 0; i < graph->temporaries.count; i++) {
+    lg_buffer *buffer = graph->temporaries.at[i].buffer;
+    if (is_temporary(buffer) && plan->arenas[buffer->place])
+      lg_buffer_point(buffer, plan->arenas[buffer->place], buffer->offset);
+  }
+  return plan->turns.count ? lg_wire(graph) : LUGRA_OK;
+}
+
+/* First with all the memory that parallel branches want, then with what there is, then the least.
+ */
+static lugra_status place_temporaries(lugra_graph *graph, bool may_chain) {
+  lugra_status status = try_arenas(graph, SIZE_MAX);
+  if (status != LUGRA_OUT_OF_MEMORY || !may_chain) return status;
+  lugra_memory memory;
+  free_arenas(graph);
+  LG_TRY(lugra_context_memory(lg_graph_context(graph), &memory));
+  status = try_arenas(graph, memory.free);
+  return status == LUGRA_OUT_OF_MEMORY ? try_arenas(graph, 0) : status;
+}
+
+/* ---- Plans ---------------------------------------------------------------------------------- */
+
+void lg_plan_free(lugra_graph *graph) {
+  lg_plan *plan = graph->plan;
+  if (!plan) return;
+  free_arenas(graph);
+  lugra_release(plan->pieces);
+  void *memory[] = {plan->tasks,     plan->accesses.at, plan->edges.at,   plan->turns.at,
+                    plan->stages.at, plan->summary.at,  plan->aliases.at, plan};
+  for (int i = 0; i < LG_COUNT(memory); i++) free(memory[i]);
+  graph->plan = NULL;
+  graph->last_stream = NULL;
+}
+
+static lugra_status make(lugra_graph *graph, bool may_chain) {
+  lg_plan *plan = graph->plan = calloc(1, sizeof *plan);
+  if (!plan || !(plan->tasks = calloc((size_t)graph->entries.count + 1, sizeof(lg_task))))
+    return lg_no_memory();
+  plan->world.object.context = lg_graph_context(graph);
+  for (int i = 0; i < graph->entries.count; i++) {
+    plan->tasks[i] = (lg_task){.call = &graph->entries.at[i].call, .turns = -1};
+    LG_TRY(lg_check_loop(graph, i));
+  }
+  LG_TRY(lg_choose_offers(graph));
+  LG_TRY(gather(graph));
+  LG_TRY(lg_wire(graph));
+  LG_TRY(place_temporaries(graph, may_chain));
+  LG_TRY(lg_build(graph));
+  return summarise(graph);
+}
+
+lugra_status lg_plan_make(lugra_graph *graph, bool may_chain) {
+  lg_plan_free(graph);
+  lugra_status status = make(graph, may_chain);
+  if (status) lg_plan_free(graph);
+  graph->builds += !status;
+  return status;
+}

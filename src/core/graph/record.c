@@ -1,0 +1,212 @@
+/* Recording: a graph's entries and temporaries, from its making to its end. */
+#include "core/graph/graph.h"
+
+/* ---- Entries -------------------------------------------------------------------------------- */
+
+lugra_status lg_call_copy(const lg_call *call, lg_call *copy, lg_substitute *substitute,
+                          void *data) {
+  *copy = (lg_call){.verb = call->verb, .subject = lugra_retain(call->subject)};
+  lugra_status status = lg_value_copy(&call->operands, &copy->operands, substitute, data);
+  if (!status) status = lg_value_copy(&call->settings, &copy->settings, substitute, data);
+  if (status) lg_call_free(copy);
+  return status;
+}
+
+void lg_call_free(lg_call *call) {
+  lg_value_free(&call->operands);
+  lg_value_free(&call->settings);
+  lugra_release(call->subject);
+  *call = (lg_call){0};
+}
+
+static lugra_status note_users(lugra_graph *graph, const lugra_value *value, int index,
+                               bool counts) {
+  for (int i = 0; value->kind == LUGRA_LIST && i < value->count; i++)
+    LG_TRY(note_users(graph, &value->as.items[i], index, counts));
+  lugra_param *param = value->kind == LUGRA_PARAM ? value->as.param : NULL;
+  const lg_buffer *buffer = value->kind == LUGRA_ARRAY ? value->as.array->buffer : NULL;
+  if (buffer && buffer->role == LG_PLACEHOLDER) param = graph->params.at[buffer->index];
+  if (buffer && buffer->role == LG_TEMPORARY && counts) {
+    lg_temporary *temporary = &graph->temporaries.at[buffer->index];
+    temporary->users += temporary->last_user != index;
+    temporary->last_user = index;
+  }
+  if (!param || (param->users.count && param->users.at[param->users.count - 1] == index))
+    return LUGRA_OK;
+  return LG_PUSH(param->users, index);
+}
+
+lugra_status lg_note_params(lugra_graph *graph, const lg_call *call, int index) {
+  bool counts = call == &graph->entries.at[index].call;
+  LG_TRY(note_users(graph, &call->operands, index, counts));
+  return note_users(graph, &call->settings, index, counts);
+}
+
+lugra_status lg_append(lugra_graph *graph, const lg_call *call, lg_substitute *substitute,
+                       void *data) {
+  int index = graph->entries.count;
+  if (index == LUGRA_MAX_NODES)
+    return lg_invalid("a graph holds at most %d commands", LUGRA_MAX_NODES);
+  LG_TRY(LG_RESERVE(graph->entries, 1));
+  lg_entry *entry = &graph->entries.at[index];
+  *entry = (lg_entry){.scope = graph->scope,
+                      .end = index + 1,
+                      .group = graph->group,
+                      .domain = graph->group < 0 ? ++graph->domains : graph->domains,
+                      .links = -1,
+                      .file = graph->file,
+                      .line = graph->line};
+  LG_TRY(lg_call_copy(call, &entry->call, substitute, data));
+  graph->entries.count++;
+  lugra_status status = lg_note_params(graph, &entry->call, index);
+  if (status) lg_truncate(graph, index);
+  return status;
+}
+
+void lg_truncate(lugra_graph *graph, int count) {
+  while (graph->entries.count > count) {
+    lg_entry *entry = &graph->entries.at[--graph->entries.count];
+    lg_call_free(&entry->call);
+    lg_value_free(&entry->named);
+  }
+}
+
+lugra_status lg_record(lugra_graph *graph, const lg_call *call) {
+  lg_command command;
+  LG_TRY(lg_accepts_work(&graph->queue));
+  LG_TRY(call->verb->lower(&graph->queue, call, &command));
+  if (lg_offering(graph)) return lg_offer_take(graph, call, command.reach);
+  /* Only a parameter among the settings can turn nothing into something. */
+  if (command.op.kind == LG_NOTHING && !call->settings.kind) return LUGRA_OK;
+  return lg_append(graph, call, NULL, NULL);
+}
+
+lugra_status lg_graph_accepts_work(const lugra_graph *graph) {
+  return graph->finished ? lg_invalid("the graph is no longer recording") : LUGRA_OK;
+}
+
+int lugra_graph_position(const lugra_graph *graph) { return graph->entries.count; }
+
+lugra_status lugra_graph_locate(lugra_graph *graph, const char *file, int line) {
+  graph->line = line;
+  for (graph->file = graph->files.count; graph->file--;)
+    if (!strcmp(graph->files.at[graph->file], file)) return LUGRA_OK;
+  LG_TRY(LG_RESERVE(graph->files, 1));
+  if (!(graph->files.at[graph->files.count] = strdup(file))) return lg_no_memory();
+  graph->file = graph->files.count++;
+  return LUGRA_OK;
+}
+
+/* ---- Temporaries ---------------------------------------------------------------------------- */
+
+lugra_status lg_temporary_create(lugra_graph *graph, lugra_place place, size_t size,
+                                 lg_buffer **buffer) {
+  LG_TRY(LG_RESERVE(graph->temporaries, 1));
+  lg_buffer *made = lg_buffer_create(lg_graph_context(graph), LG_TEMPORARY, place, size);
+  if (!made) return LUGRA_OUT_OF_MEMORY;
+  made->confined = true;
+  made->graph = graph->serial;
+  made->index = graph->temporaries.count;
+  graph->temporaries.at[graph->temporaries.count++] = (lg_temporary){made, graph->scope, 0, -1};
+  *buffer = lugra_retain(made);
+  return LUGRA_OK;
+}
+
+lugra_status lg_graph_admits(const lugra_queue *queue, const lg_buffer *buffer) {
+  const lugra_graph *graph = queue->records ? (const lugra_graph *)queue : NULL;
+  if (!buffer->confined || (buffer->returned && !graph)) return LUGRA_OK;
+  bool own = graph && graph->serial == buffer->graph;
+  if (buffer->role == LG_PLACEHOLDER)
+    return own ? LUGRA_OK : lg_invalid("an array parameter is used outside its graph");
+  for (lg_scope scope = own ? graph->scope : (lg_scope){0}; own;
+       scope = graph->entries.at[scope.owner].scope) {
+    if (lg_same_scope(scope, graph->temporaries.at[buffer->index].scope)) return LUGRA_OK;
+    if (scope.owner < 0) break;
+  }
+  return lg_invalid(
+      "a temporary is used outside the graph or body that made it: return it, or "
+      "make it with keep");
+}
+
+bool lg_graph_owns(const lugra_queue *queue, const lugra_param *param) {
+  return queue->records && queue->object.context == param->object.context &&
+         ((const lugra_graph *)queue)->serial == param->graph;
+}
+
+int lugra_graph_users(const lugra_graph *graph, const lugra_array *array) {
+  const lg_buffer *buffer = array->buffer;
+  bool own = buffer->object.context == lg_graph_context(graph) && buffer->graph == graph->serial;
+  return own && buffer->role == LG_TEMPORARY ? graph->temporaries.at[buffer->index].users : -1;
+}
+
+lugra_status lugra_graph_output(lugra_graph *graph, lugra_array *array) {
+  lg_buffer *buffer = array->buffer, *memory;
+  LG_TRY(lg_accepts_work(&graph->queue));
+  if (!buffer->confined) return LUGRA_OK;
+  LG_TRY(lg_usable(&graph->queue, array, false));
+  if (buffer->role == LG_PLACEHOLDER) {
+    buffer->returned = true;
+    return LUGRA_OK;
+  }
+  LG_TRY(lg_allocate(lugra_context_stream(lg_graph_context(graph)), buffer->place, buffer->size,
+                     &memory));
+  lg_buffer_point(buffer, memory, 0);
+  buffer->role = LG_ALIAS;
+  buffer->confined = false;
+  return LUGRA_OK;
+}
+
+/* ---- Graphs --------------------------------------------------------------------------------- */
+
+static void forget_overrides(lugra_graph *graph) {
+  while (graph->overrides.count) {
+    lg_override *override = &graph->overrides.at[--graph->overrides.count];
+    lugra_release(override->param);
+    lg_value_free(&override->value);
+  }
+}
+
+static void graph_drop(void *object) {
+  lugra_graph *graph = object;
+  lg_plan_free(graph);
+  lg_truncate(graph, 0);
+  forget_overrides(graph);
+  for (int i = 0; i < graph->groups.count; i++) {
+    free(graph->groups.at[i].name);
+    free(graph->groups.at[i].after.at);
+  }
+  for (int i = 0; i < graph->offers.count; i++) lg_offer_free(&graph->offers.at[i]);
+  for (int i = 0; i < graph->temporaries.count; i++) lugra_release(graph->temporaries.at[i].buffer);
+  for (int i = 0; i < graph->params.count; i++) lg_param_end(graph->params.at[i]);
+  for (int i = 0; i < graph->files.count; i++) free(graph->files.at[i]);
+  for (int i = 0; i < graph->children.count; i++) lugra_release(graph->children.at[i]);
+  void *memory[] = {graph->entries.at,     graph->groups.at, graph->links.at,
+                    graph->offers.at,      graph->params.at, graph->params_by_name.at,
+                    graph->temporaries.at, graph->files.at,  graph->children.at,
+                    graph->overrides.at,   graph->dot,       graph};
+  for (int i = 0; i < LG_COUNT(memory); i++) free(memory[i]);
+}
+
+lugra_status lugra_graph_create(lugra_context *context, const lugra_graph_desc *desc,
+                                lugra_graph **graph) {
+  LG_TRY(lg_accepts_work(&lugra_context_stream(context)->queue));
+  lugra_graph *made = lg_object_create(context, sizeof *made, graph_drop);
+  if (!made) return LUGRA_OUT_OF_MEMORY;
+  made->queue.records = true;
+  made->serial = ++context->serial;
+  made->explicit_edges = desc && desc->explicit_edges;
+  made->scope.owner = made->group = made->file = -1;
+  *graph = made;
+  return LUGRA_OK;
+}
+
+lugra_queue *lugra_graph_queue(lugra_graph *graph) { return &graph->queue; }
+
+lugra_status lugra_graph_finish(lugra_graph *graph, bool may_chain) {
+  LG_TRY(lg_accepts_work(&graph->queue));
+  if (graph->depth) return lg_invalid("a node, loop, branch or offer is still open");
+  LG_TRY(lg_plan_make(graph, may_chain));
+  forget_overrides(graph);
+  graph->finished = true;
+  return LUGRA_OK;
+}

@@ -1,0 +1,90 @@
+/* Launching a graph. */
+#include "core/graph/graph.h"
+
+typedef struct replay {
+  lugra_graph *graph;
+  lugra_stream *stream;
+  void *caller;
+} replay;
+
+static lugra_status run_stages(const replay *r, int first, int end, int body);
+
+static lugra_status run_piece(const replay *r, void *piece) {
+  lugra_context *context = lg_graph_context(r->graph);
+  return context->backend->graph_launch(context->device, piece, r->stream->native);
+}
+
+/* A host node waits for the stages that it has edges from, while later ones go on. */
+static lugra_status run_host(const replay *r, int index) {
+  const lg_plan *plan = r->graph->plan;
+  const lg_task *task = &plan->tasks[index];
+  for (int e = task->edge; e < task->edge + task->edges; e++)
+    LG_TRY(lg_wait(NULL, plan->stages.at[plan->tasks[plan->edges.at[e].from].stage].ended));
+  return lg_run_on_caller(r->graph, index, r->caller);
+}
+
+static lugra_status run_control(const replay *r, int stage) {
+  const lg_stage *control = &r->graph->plan->stages.at[stage];
+  const lg_entry *entry = &r->graph->entries.at[control->task];
+  int32_t flag;
+  do {
+    LG_TRY(lugra_stream_sync(r->stream));
+    LG_TRY(lg_fetch(entry->call.operands.as.items[0].as.array, &flag));
+    int body = entry->control != LUGRA_SWITCH ? !flag : flag > 0 ? flag - 1 : -1;
+    LG_TRY(run_stages(r, stage + 1, control->end, body));
+  } while (flag && entry->control == LUGRA_LOOP);
+  return LUGRA_OK;
+}
+
+static lugra_status run_stages(const replay *r, int first, int end, int body) {
+  for (int s = first; s < end; s = r->graph->plan->stages.at[s].end) {
+    lg_stage *stage = &r->graph->plan->stages.at[s];
+    const lg_entry *entry = &r->graph->entries.at[stage->task];
+    if (entry->scope.body != body) continue;
+    if (!stage->piece && !entry->bodies) {
+      LG_TRY(run_host(r, stage->task));
+      continue;
+    }
+    LG_TRY(stage->piece ? run_piece(r, stage->piece) : run_control(r, s));
+    stage->ended = lg_stream_advance(r->stream);
+    if (r->graph->needs_caller) LG_TRY(lg_stream_mark(r->stream));
+  }
+  return LUGRA_OK;
+}
+
+static lugra_status launch(const replay *r) {
+  lugra_graph *graph = r->graph;
+  lugra_context *context = lg_graph_context(graph);
+  const lg_plan *plan = graph->plan;
+  /* If nothing has happened since its last launch, this one can share that one's number, and every
+   * note that was made then holds. */
+  if (graph->last_stream == r->stream && graph->last_epoch == context->epoch)
+    return run_piece(r, plan->stages.at[0].piece);
+
+  lg_reach reach = {plan->summary.at, plan->summary.count, plan->everything};
+  LG_TRY(lg_order(context, r->stream, reach));
+  lugra_status status = run_stages(r, 0, plan->stages.count, 0);
+  lg_note(r->stream, reach);
+  bool whole = !status && plan->stages.count == 1 && plan->stages.at[0].piece;
+  graph->last_stream = whole && r->stream->done < r->stream->issued ? r->stream : NULL;
+  graph->last_epoch = context->epoch;
+  return status;
+}
+
+lugra_status lugra_graph_launch(lugra_queue *queue, lugra_graph *graph, const lugra_value *params,
+                                int count, void *caller) {
+  if (queue->object.context != lg_graph_context(graph))
+    return lg_invalid("the graph belongs to another context");
+  if (!graph->finished) return lg_invalid("the graph is not finished");
+  LG_TRY(lg_accepts_work(queue));
+  if (queue->records) return lg_copy_in((lugra_graph *)queue, graph, params, count);
+  if (graph->needs_caller && !caller)
+    return lg_invalid("the graph has host nodes that only its script can run");
+  if (count || !graph->plan) LG_TRY(lg_set_params(graph, queue, params, count));
+  /* A host node may drop the caller's references. */
+  replay r = {lugra_retain(graph), lugra_retain(queue), caller};
+  lugra_status status = launch(&r);
+  lugra_release(queue);
+  lugra_release(graph);
+  return status;
+}

@@ -1,0 +1,66 @@
+/* Loaded code: images, their kernels, and launchers. */
+#ifndef LG_KERNEL_H
+#define LG_KERNEL_H
+
+#include "core/command.h"
+
+/* One load of a program. It is the data of a resource, whose byte ranges stand for its code and
+ * constants below LG_VARIABLES, and for the globals that kernels may write from there on. */
+typedef struct lg_image {
+  lugra_context *context;
+  lg_program program;
+  void *native;
+  bool has_variables, has_pointers;
+} lg_image;
+
+#define LG_VARIABLES ((size_t)1 << 60)
+
+/* Takes over `program`, even on failure. */
+lugra_status lg_image_load(lugra_context *context, lg_program *program, lg_buffer **code);
+lugra_status lg_image_compile(lugra_context *context, const lugra_compile_desc *desc,
+                              lg_buffer **code);
+/* An array over one of the image's globals. One with no type is an array of bytes. */
+lugra_status lg_image_global(lg_buffer *code, const lg_global *global, lugra_array **array);
+/* The function of a kernel that the core uses itself, compiled at first use. */
+lugra_status lg_builtin_function(lugra_context *context, const char *source, const char *name,
+                                 void **function);
+
+/* A global of a kernel's image, and the one that stands for it in the module. */
+typedef struct lg_twin {
+  lugra_array *own, *shared;
+  bool constant;
+} lg_twin;
+
+struct lugra_kernel {
+  lg_object object;
+  lugra_kernel_info info;
+  lg_buffer *code;
+  lg_function function;
+  lg_signature signature;
+  lg_program declared; /* where the signature of a binary's kernel lives */
+  size_t *offsets, size;
+  LG_LIST(lg_twin) twins;
+};
+
+/* The members of lugra_launch_desc, as a list. */
+enum { LG_THREADS, LG_GRID, LG_BLOCK, LG_CLUSTER, LG_SHARED, LG_READS, LG_WRITES, LG_SETTINGS };
+
+struct lugra_launcher {
+  lg_object object;
+  lugra_kernel *kernel;
+  lg_geometry geometry;
+  bool apart;
+  lugra_value settings; /* nil, unless they name arrays or placeholders */
+};
+
+lugra_status lg_geometry_of(const lugra_queue *queue, const lugra_kernel *kernel,
+                            const lugra_value *settings, lg_geometry *geometry);
+lg_text lg_geometry_text(const lg_geometry *geometry); /* "<<<128, 256>>>" */
+
+/* Writes the arguments to the context's room, and adds their accesses. */
+lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel, const lugra_value *arguments,
+                     int count, bool *follows_pointers);
+/* Fails if an argument that is written partly overlaps another. They have been packed. */
+lugra_status lg_check_apart(const lugra_kernel *kernel, const lugra_value *arguments);
+
+#endif

@@ -1,0 +1,109 @@
+/* Launchers and launches. */
+#include "core/kernel.h"
+
+static void launcher_drop(void *object) {
+  lugra_launcher *launcher = object;
+  lg_value_free(&launcher->settings);
+  lugra_release(launcher->kernel);
+  free(launcher);
+}
+
+/* Whether a value names anything that each launch must look at again. */
+static bool varies(const lugra_value *value) {
+  for (int i = 0; value->kind == LUGRA_LIST && i < value->count; i++)
+    if (varies(&value->as.items[i])) return true;
+  return value->kind == LUGRA_ARRAY || value->kind == LUGRA_PARAM;
+}
+
+static lugra_status apply_settings(lugra_queue *queue, const lugra_kernel *kernel,
+                                   const lugra_value *settings, lg_geometry *geometry) {
+  LG_TRY(lg_geometry_of(queue, kernel, settings, geometry));
+  LG_TRY(lg_add_declared(queue, &settings[LG_READS], false));
+  return lg_add_declared(queue, &settings[LG_WRITES], true);
+}
+
+lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc *desc,
+                                   lugra_launcher **launcher) {
+  lugra_value items[LG_SETTINGS] = {desc->threads, desc->grid,  desc->block, desc->cluster,
+                                    desc->shared,  desc->reads, desc->writes};
+  lugra_value settings = lugra_list(items, LG_SETTINGS);
+  lg_geometry geometry = {.cooperative = desc->cooperative};
+  kernel->object.context->accesses.count = 0;
+  lugra_status status = apply_settings(NULL, kernel, items, &geometry);
+  if (status) return lg_fail(status, "%s: %s", kernel->info.name, lugra_error());
+
+  lugra_launcher *made = lg_object_create(kernel->object.context, sizeof *made, launcher_drop);
+  if (!made) return LUGRA_OUT_OF_MEMORY;
+  made->kernel = lugra_retain(kernel);
+  made->geometry = geometry;
+  made->apart = desc->apart;
+  if (varies(&settings)) status = lg_value_copy(&settings, &made->settings, NULL, NULL);
+  return lg_hand_out(status, made, launcher);
+}
+
+void lugra_launcher_text(const lugra_launcher *launcher, char *text, size_t size) {
+  snprintf(text, size, "%s%s", launcher->kernel->info.name,
+           lg_geometry_text(&launcher->geometry).at);
+}
+
+static inline lugra_status build(lugra_queue *queue, const lg_call *call, lg_command *command) {
+  const lugra_launcher *launcher = call->subject;
+  const lugra_kernel *kernel = launcher->kernel;
+  const lg_image *image = kernel->code->data;
+  lugra_context *context = kernel->object.context;
+  lg_launch_op *launch = &command->op.launch;
+  *launch =
+      (lg_launch_op){kernel->function.handle, launcher->geometry, context->arguments, kernel->size};
+
+  bool follows_pointers;
+  context->accesses.count = 0;
+  LG_TRY(lg_pack(queue, kernel, call->operands.as.items, call->operands.count, &follows_pointers));
+  if (launcher->apart) LG_TRY(lg_check_apart(kernel, call->operands.as.items));
+  if (call->settings.kind)
+    LG_TRY(apply_settings(queue, kernel, call->settings.as.items, &launch->geometry));
+  lg_access code = {kernel->code, 0, LG_VARIABLES, "constants", false, false};
+  LG_TRY(lg_add_access(context, code));
+  if (image->has_variables)
+    LG_TRY(lg_add_access(context, (lg_access){kernel->code, LG_VARIABLES, 2 * LG_VARIABLES,
+                                              "globals", true, false}));
+
+  const unsigned *grid = launch->geometry.grid;
+  command->op.kind = grid[0] && grid[1] && grid[2] ? LG_LAUNCH : LG_NOTHING;
+  command->reach = lg_added(context);
+  command->reach.everything = follows_pointers || image->has_pointers;
+  command->waits = kernel->signature.waits;
+  return LUGRA_OK;
+}
+
+static lugra_status lower_launch(lugra_queue *queue, const lg_call *call, lg_command *command) {
+  const lugra_launcher *launcher = call->subject;
+  lugra_status status = build(queue, call, command);
+  return status ? lg_fail(status, "%s: %s", launcher->kernel->info.name, lugra_error()) : LUGRA_OK;
+}
+
+const lg_verb lg_launch_verb = {"kernel", lower_launch};
+
+/* Lends the module's globals to an image that has its own twins of them. */
+static lugra_status launch_with_twins(lugra_queue *queue, const lg_call *call) {
+  const lugra_kernel *kernel = ((lugra_launcher *)call->subject)->kernel;
+  const lg_twin *twins = kernel->twins.at;
+  lg_command checked;
+  int node;
+  LG_TRY(lower_launch(queue, call, &checked));
+  if (queue->records) LG_TRY(lugra_graph_node((lugra_graph *)queue, NULL, NULL, 0, &node));
+  for (int i = 0; i < kernel->twins.count; i++)
+    LG_TRY(lg_move(queue, twins[i].own, twins[i].shared));
+  LG_TRY(lg_submit(queue, call));
+  for (int i = 0; i < kernel->twins.count; i++)
+    if (!twins[i].constant) LG_TRY(lg_move(queue, twins[i].shared, twins[i].own));
+  return queue->records ? lugra_graph_end((lugra_graph *)queue) : LUGRA_OK;
+}
+
+lugra_status lugra_launch(lugra_queue *queue, lugra_launcher *launcher,
+                          const lugra_value *arguments, int count) {
+  lg_call call = {&lg_launch_verb, launcher, lugra_list(arguments, count), launcher->settings};
+  if (queue->object.context != launcher->object.context)
+    return lg_invalid("%s: the kernel belongs to another context", launcher->kernel->info.name);
+  LG_TRY(lg_accepts_work(queue));
+  return launcher->kernel->twins.count ? launch_with_twins(queue, &call) : lg_submit(queue, &call);
+}

@@ -1,0 +1,80 @@
+/* Order between streams. Each buffer lists the commands that may still be using it, by byte range,
+ * and a new command waits for just those that it conflicts with. */
+#include "core/core.h"
+
+/* A longer list has its oldest uses merged, which keeps the cost of a command bounded. */
+enum { MAX_USES = 48, MERGED_USES = 32 };
+
+static inline bool conflicts(const lg_use *use, const lg_access *access) {
+  return (use->write || access->write) && use->begin < access->end && access->begin < use->end;
+}
+
+lugra_status lg_order(lugra_context *context, lugra_stream *stream, lg_reach reach) {
+  if (stream && context->streams.count == 1) return LUGRA_OK;
+  if (context->barrier.stream) LG_TRY(lg_wait(stream, context->barrier));
+  for (int i = 0; reach.everything && i < context->streams.count; i++)
+    LG_TRY(lg_wait(stream, (lg_point){context->streams.at[i], context->streams.at[i]->issued}));
+  for (int i = 0; i < reach.count; i++) {
+    lg_access access = lg_resolve(reach.at[i]);
+    /* Newest first: one wait then covers a stream's older uses too. */
+    for (int u = access.buffer->uses.count; u--;) {
+      const lg_use *use = &access.buffer->uses.at[u];
+      if (use->point.stream != stream && conflicts(use, &access))
+        LG_TRY(lg_wait(stream, use->point));
+    }
+  }
+  return LUGRA_OK;
+}
+
+lg_point lg_obstacle(lg_access access) {
+  access = lg_resolve(access);
+  for (int u = access.buffer->uses.count; u--;) {
+    const lg_use *use = &access.buffer->uses.at[u];
+    if (!lg_passed(use->point) && conflicts(use, &access)) return use->point;
+  }
+  lg_point barrier = access.buffer->object.context->barrier;
+  return lg_passed(barrier) ? (lg_point){0} : barrier;
+}
+
+static void merge_oldest(lg_buffer *buffer) {
+  lg_use *uses = buffer->uses.at;
+  int kept = 0;
+  for (int u = 0; u < MERGED_USES; u++) {
+    lg_use *like = uses;
+    while (like < uses + kept &&
+           (like->point.stream != uses[u].point.stream || like->write != uses[u].write))
+      like++;
+    if (like == uses + kept) uses[kept++] = uses[u];
+    like->begin = LG_MIN(like->begin, uses[u].begin);
+    like->end = LG_MAX(like->end, uses[u].end);
+    like->point.number = LG_MAX(like->point.number, uses[u].point.number);
+  }
+  memmove(uses + kept, uses + MERGED_USES, (buffer->uses.count - MERGED_USES) * sizeof *uses);
+  buffer->uses.count -= MERGED_USES - kept;
+}
+
+/* Whether waiting for the new command makes waiting for `use` needless. */
+static inline bool supersedes(lg_point point, const lg_access *access, const lg_use *use) {
+  return access->begin <= use->begin && use->end <= access->end &&
+         (access->write || (!use->write && use->point.stream == point.stream));
+}
+
+void lg_note(lugra_stream *stream, lg_reach reach) {
+  lg_point point = lg_stream_advance(stream);
+  if (reach.everything) stream->queue.object.context->barrier = point;
+  for (int i = 0; i < reach.count; i++) {
+    lg_access access = lg_resolve(reach.at[i]);
+    lg_buffer *buffer = access.buffer;
+    int kept = 0;
+    for (int u = 0; u < buffer->uses.count; u++) {
+      const lg_use *use = &buffer->uses.at[u];
+      if (!supersedes(point, &access, use) && !lg_passed(use->point))
+        buffer->uses.at[kept++] = *use;
+    }
+    buffer->uses.count = kept;
+    if (kept >= MAX_USES) merge_oldest(buffer);
+    /* With no room to note the command, let it end: then there is nothing to note. */
+    if (LG_PUSH(buffer->uses, (lg_use){point, access.begin, access.end, access.write}))
+      lg_stream_drain(stream);
+  }
+}

@@ -1,0 +1,83 @@
+/* Values: describing, copying and freeing them. */
+#include <inttypes.h>
+
+#include "core/command.h"
+
+lg_text lg_extents_text(const int64_t *extents, int count) {
+  lg_text text = {"{"};
+  size_t length = 1;
+  for (int i = 0; i < count; i++)
+    length += snprintf(text.at + length, sizeof text.at - length, "%s%" PRId64, i ? ", " : "",
+                       extents[i]);
+  text.at[length] = '}';
+  return text;
+}
+
+lg_text lg_value_text(const lugra_value *value) {
+  lg_text text = {"nil"};
+  char *at = text.at;
+  const size_t size = sizeof text.at;
+  switch (value->kind) {
+  case LUGRA_NIL: break;
+  case LUGRA_INTEGER: snprintf(at, size, "%" PRId64, value->as.integer); break;
+  case LUGRA_NUMBER: snprintf(at, size, "%.15g", value->as.number); break;
+  case LUGRA_BOOLEAN: snprintf(at, size, "%s", value->as.integer ? "true" : "false"); break;
+  case LUGRA_NULL: snprintf(at, size, "null"); break;
+  case LUGRA_PARAM: snprintf(at, size, "the number parameter '%s'", value->as.param->name); break;
+  case LUGRA_LIST: snprintf(at, size, "a table of %d", value->count); break;
+  case LUGRA_OTHER: snprintf(at, size, "%s", value->as.text); break;
+  case LUGRA_ARRAY: {
+    const lugra_layout *layout = &value->as.array->layout;
+    snprintf(at, size, "an array of %s %.200s", lugra_dtype_names()[layout->dtype],
+             lg_extents_text(layout->shape, layout->rank).at);
+  }
+  }
+  return text;
+}
+
+lugra_status lg_current(const lugra_queue *queue, const lugra_value **value) {
+  if ((*value)->kind != LUGRA_PARAM) return LUGRA_OK;
+  const lugra_param *param = (*value)->as.param;
+  if (queue && !lg_graph_owns(queue, param))
+    return lg_invalid("the parameter '%s' is used outside its graph", param->name);
+  *value = &param->value;
+  return LUGRA_OK;
+}
+
+lugra_value lg_value_hold(const lugra_value *value) {
+  lugra_value held = *value;
+  held.name = NULL;
+  if (held.kind == LUGRA_ARRAY) lugra_retain(held.as.array);
+  if (held.kind == LUGRA_PARAM) lugra_retain(held.as.param);
+  return held;
+}
+
+lugra_status lg_value_copy(const lugra_value *value, lugra_value *copy, lg_substitute *substitute,
+                           void *data) {
+  *copy = (lugra_value){0};
+  if (value->kind == LUGRA_LIST) {
+    lugra_value *items = calloc((size_t)value->count + 1, sizeof *items);
+    if (!items) return lg_no_memory();
+    *copy = lugra_list(items, value->count);
+    for (int i = 0; i < value->count; i++)
+      LG_TRY(lg_value_copy(&value->as.items[i], &items[i], substitute, data));
+  } else if (substitute) {
+    LG_TRY(substitute(data, value, copy));
+  } else {
+    *copy = lg_value_hold(value);
+  }
+  if (value->name && !(copy->name = strdup(value->name))) return lg_no_memory();
+  return LUGRA_OK;
+}
+
+void lg_value_free(lugra_value *value) {
+  if (value->kind == LUGRA_ARRAY) lugra_release(value->as.array);
+  if (value->kind == LUGRA_PARAM) lugra_release(value->as.param);
+  if (value->kind == LUGRA_LIST) {
+    lugra_value *items = (lugra_value *)value->as.items;
+    for (int i = 0; i < value->count; i++) lg_value_free(&items[i]);
+    free(items);
+  }
+  free((char *)value->name);
+  *value = (lugra_value){0};
+}

@@ -1,0 +1,90 @@
+/* Loads the driver, and tells a machine with no GPU from one whose GPU cannot be used. */
+#ifdef LUGRA_CUDA
+#include "cuda/driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { OLDEST_DRIVER = 12040 };
+
+lg_driver lg_cu;
+
+static struct {
+  void *library;
+  int version, count;
+  char fault[256];
+} loaded;
+
+static const struct {
+  const char *name;
+  int version;
+  size_t offset;
+} symbols[] = {
+#define LG_SYMBOL(name, version) {"cu" #name, version, offsetof(lg_driver, name)},
+    LG_DRIVER_SYMBOLS(LG_SYMBOL)
+#undef LG_SYMBOL
+};
+
+#define FIND(name, version) ((PFN_##name##_v##version)dlsym(loaded.library, #name))
+
+static void open_library(void) {
+  loaded.library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  PFN_cuDriverGetVersion_v2020 get = loaded.library ? FIND(cuDriverGetVersion, 2020) : NULL;
+  if (!get || get(&loaded.version)) loaded.version = 0;
+}
+
+int lg_cuda_driver_version(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, open_library);
+  return loaded.version;
+}
+
+static void start_driver(void) {
+  int version = lg_cuda_driver_version();
+  PFN_cuInit_v2000 init = loaded.library ? FIND(cuInit, 2000) : NULL;
+  CUresult result = init ? init(0) : CUDA_ERROR_NO_DEVICE;
+  if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY) return;
+  if (result) {
+    const char *cause = "an unknown error";
+    if (FIND(cuGetErrorString, 6000)) FIND(cuGetErrorString, 6000)(result, &cause);
+    snprintf(loaded.fault, sizeof loaded.fault,
+             "the NVIDIA driver does not start (%s): check it with nvidia-smi, and reboot if it "
+             "was just updated",
+             cause ? cause : "an unknown error");
+    return;
+  }
+  PFN_cuGetProcAddress_v12000 get = dlsym(loaded.library, "cuGetProcAddress_v2");
+  bool complete = get && version >= OLDEST_DRIVER;
+  for (int i = 0; complete && i < LG_COUNT(symbols); i++) {
+    void *function = NULL;
+    get(symbols[i].name, &function, symbols[i].version, CU_GET_PROC_ADDRESS_DEFAULT, NULL);
+    memcpy((char *)&lg_cu + symbols[i].offset, &function, sizeof function);
+    complete = function;
+  }
+  if (complete)
+    lg_cu.DeviceGetCount(&loaded.count);
+  else
+    snprintf(loaded.fault, sizeof loaded.fault,
+             "the NVIDIA driver supports CUDA %d.%d, and lugra needs 12.4 or later: update it to "
+             "version 550 or later",
+             version / 1000, version % 1000 / 10);
+}
+
+lugra_status lg_cuda_count(int *count) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, start_driver);
+  *count = loaded.count;
+  if (!*loaded.fault) return LUGRA_OK;
+  return lg_fail(LUGRA_UNAVAILABLE, "%s, or ask for the device \"cpu\"", loaded.fault);
+}
+
+lugra_status lg_cuda_fail(CUresult result, const char *function) {
+  const char *name = NULL, *cause = NULL;
+  lg_cu.GetErrorName(result, &name);
+  lg_cu.GetErrorString(result, &cause);
+  return lg_fail(result == CUDA_ERROR_OUT_OF_MEMORY ? LUGRA_OUT_OF_MEMORY : LUGRA_DEVICE_ERROR,
+                 "%s (%s in %s)", cause ? cause : "unknown error", name ? name : "?", function);
+}
+#endif

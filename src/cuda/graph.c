@@ -1,0 +1,201 @@
+/* CUDA graphs, built node by node. */
+#ifdef LUGRA_CUDA
+#include <stdlib.h>
+#include <string.h>
+
+#include "cuda/driver.h"
+
+/* Headers before CUDA 12.8 have no name for it. */
+#define COND_TYPE_SWITCH ((CUgraphConditionalNodeType)2)
+
+typedef struct made_node {
+  CUgraphNode handle;
+  unsigned cluster[3]; /* which no update can change */
+  bool followed;
+  CUgraph *bodies;
+  CUgraphConditionalHandle condition;
+} made_node;
+
+/* Updates name the nodes of the source, so that stays. */
+typedef struct graph {
+  CUgraph source;
+  CUgraphExec executable;
+  made_node nodes[];
+} graph;
+
+static void translate(const lg_device *device, const lg_op *op, CUgraphNodeParams *params,
+                      lg_cuda_launch *launch) {
+  memset(params, 0, sizeof *params);
+  params->type = CU_GRAPH_NODE_TYPE_EMPTY;
+  launch->count = 0;
+  if (op->kind == LG_LAUNCH) {
+    const unsigned *grid = op->launch.geometry.grid, *block = op->launch.geometry.block;
+    lg_cuda_prepare(&op->launch, launch);
+    params->type = CU_GRAPH_NODE_TYPE_KERNEL;
+    params->kernel = (CUDA_KERNEL_NODE_PARAMS_v3){op->launch.function,
+                                                  grid[0],
+                                                  grid[1],
+                                                  grid[2],
+                                                  block[0],
+                                                  block[1],
+                                                  block[2],
+                                                  op->launch.geometry.shared,
+                                                  .extra = launch->extra};
+  } else if (op->kind == LG_COPY) {
+    params->type = CU_GRAPH_NODE_TYPE_MEMCPY;
+    params->memcpy.copyCtx = device->context;
+    params->memcpy.copyParams = lg_cuda_copy(&op->copy);
+  } else if (op->kind == LG_FILL) {
+    params->type = CU_GRAPH_NODE_TYPE_MEMSET;
+    params->memset = (CUDA_MEMSET_NODE_PARAMS_v2){.dst = (CUdeviceptr)op->fill.to,
+                                                  .value = op->fill.pattern,
+                                                  .elementSize = op->fill.size,
+                                                  .width = op->fill.count,
+                                                  .height = 1,
+                                                  .ctx = device->context};
+  } else if (op->kind == LG_HOST) {
+    params->type = CU_GRAPH_NODE_TYPE_HOST;
+    params->host = (CUDA_HOST_NODE_PARAMS_v2){op->host.run, op->host.data};
+  }
+}
+
+/* ---- Building ------------------------------------------------------------------------------- */
+
+typedef struct builder {
+  lg_device *device;
+  const lg_node *nodes;
+  graph *graph;
+  LG_LIST(CUgraphNode) after; /* the edges of the next node, */
+  int last;                   /* and the node that the last of them comes from */
+} builder;
+
+static lugra_status follow(builder *b, int earlier) {
+  b->graph->nodes[earlier].followed = true;
+  b->last = earlier;
+  return LG_PUSH(b->after, b->graph->nodes[earlier].handle);
+}
+
+static lugra_status add(builder *b, CUgraph into, const lg_op *op, bool programmatic,
+                        CUgraphNode *node) {
+  static const CUgraphEdgeData early = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                        .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  CUgraphNodeParams params;
+  lg_cuda_launch launch;
+  translate(b->device, op, &params, &launch);
+  LG_TRY(CU(GraphAddNode, node, into, b->after.at, programmatic ? &early : NULL, b->after.count,
+            &params));
+  for (unsigned i = 0; i < launch.count; i++)
+    LG_TRY(CU(GraphKernelNodeSetAttribute, *node, launch.attributes[i].id,
+              &launch.attributes[i].value));
+  return LUGRA_OK;
+}
+
+/* Adds the kernel that passes a control node's flag on to its condition. */
+static lugra_status add_decision(builder *b, CUgraph into, int index, CUgraphNode *node) {
+  const lg_control_op *control = &b->nodes[index].op.control;
+  struct {
+    CUgraphConditionalHandle condition;
+    const int32_t *flag;
+    int picks;
+  } arguments = {b->graph->nodes[index].condition, control->flag, control->control == LUGRA_SWITCH};
+  lg_op op = {LG_LAUNCH, .launch = {control->helper,
+                                    {.grid = {1, 1, 1}, .block = {1, 1, 1}},
+                                    &arguments,
+                                    2 * sizeof(void *) + sizeof(int)}};
+  const lg_op *before = b->after.count == 1 ? &b->nodes[b->last].op : NULL;
+  bool programmatic = b->device->info.features & LUGRA_PROGRAMMATIC && before &&
+                      before->kind == LG_LAUNCH && !before->launch.geometry.cooperative;
+  return add(b, into, &op, programmatic, node);
+}
+
+static lugra_status add_control(builder *b, CUgraph into, int index) {
+  const lg_control_op *control = &b->nodes[index].op.control;
+  made_node *made = &b->graph->nodes[index];
+  CUgraphNode decision;
+  LG_TRY(CU(GraphConditionalHandleCreate, &made->condition, into, b->device->context, 0, 0));
+  LG_TRY(add_decision(b, into, index, &decision));
+  CUgraphNodeParams params;
+  memset(&params, 0, sizeof params);
+  params.type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
+  params.conditional.handle = made->condition;
+  params.conditional.type = control->control == LUGRA_LOOP   ? CU_GRAPH_COND_TYPE_WHILE
+                            : control->control == LUGRA_WHEN ? CU_GRAPH_COND_TYPE_IF
+                                                             : COND_TYPE_SWITCH;
+  params.conditional.size = (unsigned)control->bodies;
+  params.conditional.ctx = b->device->context;
+  LG_TRY(CU(GraphAddNode, &made->handle, into, &decision, NULL, 1, &params));
+  made->bodies = params.conditional.phGraph_out;
+  return LUGRA_OK;
+}
+
+/* A loop's body ends by deciding on the next round. */
+static lugra_status close_loop(builder *b, int loop, int count) {
+  b->after.count = 0;
+  for (int i = loop + 1; i < count && b->nodes[i].owner >= loop; i++)
+    if (b->nodes[i].owner == loop && !b->graph->nodes[i].followed) LG_TRY(follow(b, i));
+  CUgraphNode decision;
+  return add_decision(b, b->graph->nodes[loop].bodies[0], loop, &decision);
+}
+
+static lugra_status build(builder *b, int count) {
+  graph *g = b->graph;
+  LG_TRY(CU(GraphCreate, &g->source, 0));
+  for (int i = 0; i < count; i++) {
+    const lg_node *node = &b->nodes[i];
+    CUgraph into = node->owner < 0 ? g->source : g->nodes[node->owner].bodies[node->body];
+    b->after.count = 0;
+    for (int e = 0; e < node->after_count; e++) LG_TRY(follow(b, node->after[e]));
+    LG_TRY(node->op.kind == LG_CONTROL
+               ? add_control(b, into, i)
+               : add(b, into, &node->op, node->programmatic, &g->nodes[i].handle));
+    if (node->op.kind == LG_LAUNCH)
+      memcpy(g->nodes[i].cluster, node->op.launch.geometry.cluster, sizeof g->nodes[i].cluster);
+  }
+  for (int i = 0; i < count; i++)
+    if (b->nodes[i].op.kind == LG_CONTROL && b->nodes[i].op.control.control == LUGRA_LOOP)
+      LG_TRY(close_loop(b, i, count));
+  return CU(GraphInstantiateWithFlags, &g->executable, g->source, 0);
+}
+
+lugra_status lg_cuda_graph_build(lg_device *device, const lg_node *nodes, int count, void **made) {
+  LG_ENTER(device);
+  builder b = {device, nodes, calloc(1, sizeof(graph) + count * sizeof(made_node)), .last = 0};
+  if (!b.graph) return lg_no_memory();
+  lugra_status status = build(&b, count);
+  free(b.after.at);
+  if (status)
+    lg_cuda_graph_destroy(device, b.graph);
+  else
+    *made = b.graph;
+  return status;
+}
+
+/* ---- Using ---------------------------------------------------------------------------------- */
+
+bool lg_cuda_graph_update(lg_device *device, void *made, int node, const lg_op *op) {
+  const graph *g = made;
+  const made_node *old = &g->nodes[node];
+  if (op->kind == LG_CONTROL ||
+      (op->kind == LG_LAUNCH &&
+       memcmp(old->cluster, op->launch.geometry.cluster, sizeof old->cluster) != 0))
+    return false;
+  LG_ENTER(device);
+  CUgraphNodeParams params;
+  lg_cuda_launch launch;
+  translate(device, op, &params, &launch);
+  return !lg_cu.GraphExecNodeSetParams(g->executable, old->handle, &params);
+}
+
+lugra_status lg_cuda_graph_launch(lg_device *device, void *made, void *stream) {
+  LG_ENTER(device);
+  return CU(GraphLaunch, ((const graph *)made)->executable, stream);
+}
+
+void lg_cuda_graph_destroy(lg_device *device, void *made) {
+  LG_ENTER(device);
+  graph *g = made;
+  if (g->executable) lg_cu.GraphExecDestroy(g->executable);
+  if (g->source) lg_cu.GraphDestroy(g->source);
+  free(g);
+}
+#endif

@@ -1,0 +1,106 @@
+/* Loading code, and finding its functions and globals. */
+#ifdef LUGRA_CUDA
+#include <elf.h>
+#include <string.h>
+
+#include "cuda/driver.h"
+
+typedef struct fatbin_header {
+  uint32_t magic;
+  uint16_t version, header_size;
+  uint64_t size;
+} fatbin_header;
+
+static bool fits(uint64_t offset, uint64_t length, size_t size) {
+  return offset <= size && length <= size - offset;
+}
+
+/* The driver is told no size, so it would read past the end of a file that was cut short. */
+static bool is_whole(lg_bytes binary) {
+  union {
+    Elf64_Ehdr elf;
+    fatbin_header fat;
+  } head = {0};
+  memcpy(&head, binary.data, LG_MIN(binary.size, sizeof head));
+  if (head.fat.magic == 0xba55ed50u)
+    return binary.size >= sizeof head.fat && fits(head.fat.header_size, head.fat.size, binary.size);
+  if (memcmp(head.elf.e_ident, ELFMAG, SELFMAG) != 0) return true;
+  return binary.size >= sizeof head.elf &&
+         fits(head.elf.e_shoff, head.elf.e_shnum * sizeof(Elf64_Shdr), binary.size) &&
+         fits(head.elf.e_phoff, head.elf.e_phnum * sizeof(Elf64_Phdr), binary.size);
+}
+
+lugra_status lg_cuda_image_load(lg_device *device, lg_bytes binary, void **image) {
+  if (!is_whole(binary)) return lg_invalid("the file is cut short");
+  LG_ENTER(device);
+  char log[2048] = "";
+  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  void *values[] = {log, (void *)sizeof log};
+  lugra_status status = CU(ModuleLoadDataEx, (CUmodule *)image, binary.data, 2, options, values);
+  return status && *log ? lg_fail(LUGRA_COMPILE_ERROR, "%s\n%s", lugra_error(), log) : status;
+}
+
+void lg_cuda_image_unload(lg_device *device, void *image) {
+  LG_ENTER(device);
+  lg_cu.ModuleUnload(image);
+}
+
+static lugra_status find_offsets(CUfunction function, const lg_signature *signature,
+                                 size_t *offsets) {
+  int count = 0;
+  for (size_t offset, size; !lg_cu.FuncGetParamInfo(function, count, &offset, &size); count++) {
+    if (count >= signature->count) continue;
+    const lg_member *param = &signature->params[count];
+    offsets[count] = offset;
+    if (size != param->type->size)
+      return lg_invalid("%s: parameter %d is declared as %s %s, of %zu bytes, but takes %zu",
+                        signature->name, count + 1, param->type->spelling, param->name,
+                        param->type->size, size);
+  }
+  if (count == signature->count) return LUGRA_OK;
+  return lg_invalid("%s: the signature has %d parameters, but the kernel takes %d", signature->name,
+                    signature->count, count);
+}
+
+lugra_status lg_cuda_image_function(lg_device *device, void *image, const lg_signature *signature,
+                                    lg_function *function, size_t *offsets) {
+  LG_ENTER(device);
+  CUfunction found;
+  CUresult result = lg_cu.ModuleGetFunction(&found, image, signature->symbol);
+  if (result == CUDA_ERROR_NOT_FOUND)
+    return lg_invalid(
+        "the module has no kernel named '%s'; unless it is extern \"C\", its name is "
+        "mangled",
+        signature->symbol);
+  LG_TRY(lg_cuda_check(result, "cuModuleGetFunction"));
+  LG_TRY(find_offsets(found, signature, offsets));
+  function->handle = found;
+  LG_TRY(CU(FuncGetAttribute, &function->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, found));
+  LG_TRY(CU(FuncGetAttribute, &function->local, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, found));
+  LG_TRY(CU(FuncGetAttribute, &function->shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, found));
+  LG_TRY(
+      CU(FuncGetAttribute, &function->max_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, found));
+  /* These only lift limits: a launch still gets just what it asks for. */
+  if (device->info.features & LUGRA_CLUSTERS)
+    LG_TRY(CU(FuncSetAttribute, found, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
+  return CU(FuncSetAttribute, found, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+            device->info.max_shared - function->shared);
+}
+
+lugra_status lg_cuda_image_global(lg_device *device, void *image, const char *symbol,
+                                  void **address, size_t *size) {
+  LG_ENTER(device);
+  CUdeviceptr pointer;
+  CUresult result = lg_cu.ModuleGetGlobal(&pointer, size, image, symbol);
+  if (result == CUDA_ERROR_NOT_FOUND) return lg_invalid("there is no global named '%s'", symbol);
+  LG_TRY(lg_cuda_check(result, "cuModuleGetGlobal"));
+  *address = (void *)pointer;
+  return LUGRA_OK;
+}
+
+lugra_status lg_cuda_occupancy(lg_device *device, void *function, int threads, int shared,
+                               int *blocks) {
+  LG_ENTER(device);
+  return CU(OccupancyMaxActiveBlocksPerMultiprocessor, blocks, function, threads, (size_t)shared);
+}
+#endif

@@ -1,0 +1,80 @@
+/* Ops, as the driver takes them. */
+#ifdef LUGRA_CUDA
+#include "cuda/driver.h"
+
+void lg_cuda_prepare(const lg_launch_op *op, lg_cuda_launch *launch) {
+  /* The arguments are laid out already, so the driver copies them in one piece. */
+  launch->size = op->size;
+  launch->list[0] = CU_LAUNCH_PARAM_BUFFER_POINTER;
+  launch->list[1] = (void *)op->arguments;
+  launch->list[2] = CU_LAUNCH_PARAM_BUFFER_SIZE;
+  launch->list[3] = &launch->size;
+  launch->list[4] = CU_LAUNCH_PARAM_END;
+  launch->extra = op->size ? launch->list : NULL;
+  launch->count = 0;
+  const unsigned *cluster = op->geometry.cluster;
+  if (cluster[0])
+    launch->attributes[launch->count++] =
+        (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                            .value.clusterDim = {cluster[0], cluster[1], cluster[2]}};
+  if (op->geometry.cooperative)
+    launch->attributes[launch->count++] =
+        (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};
+}
+
+CUDA_MEMCPY3D lg_cuda_copy(const lg_copy_op *op) {
+  return (CUDA_MEMCPY3D){.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                         .srcDevice = (CUdeviceptr)op->from,
+                         .srcPitch = op->rows > 1 ? op->from_pitch : 0,
+                         .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                         .dstDevice = (CUdeviceptr)op->to,
+                         .dstPitch = op->rows > 1 ? op->to_pitch : 0,
+                         .WidthInBytes = op->width,
+                         .Height = op->rows,
+                         .Depth = 1};
+}
+
+static lugra_status launch(CUstream stream, const lg_launch_op *op) {
+  const unsigned *grid = op->geometry.grid, *block = op->geometry.block;
+  lg_cuda_launch ready;
+  lg_cuda_prepare(op, &ready);
+  if (!ready.count)
+    return CU(LaunchKernel, op->function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+              op->geometry.shared, stream, NULL, ready.extra);
+  CUlaunchConfig config = {
+      grid[0], grid[1],          grid[2],    block[0], block[1], block[2], op->geometry.shared,
+      stream,  ready.attributes, ready.count};
+  return CU(LaunchKernelEx, &config, op->function, NULL, ready.extra);
+}
+
+static lugra_status copy(CUstream stream, const lg_copy_op *op) {
+  if (op->rows == 1)
+    return CU(MemcpyAsync, (CUdeviceptr)op->to, (CUdeviceptr)op->from, op->width, stream);
+  CUDA_MEMCPY3D pitched = lg_cuda_copy(op);
+  return CU(Memcpy3DAsync, &pitched, stream);
+}
+
+static lugra_status fill(CUstream stream, const lg_fill_op *op) {
+  CUdeviceptr to = (CUdeviceptr)op->to;
+  if (op->size == 4) return CU(MemsetD32Async, to, op->pattern, op->count, stream);
+  if (op->size == 2) return CU(MemsetD16Async, to, (unsigned short)op->pattern, op->count, stream);
+  return CU(MemsetD8Async, to, (unsigned char)op->pattern, op->count, stream);
+}
+
+static lugra_status prefetch(const lg_device *device, CUstream stream, const lg_prefetch_op *op) {
+  CUmemLocation location = {op->to_host ? CU_MEM_LOCATION_TYPE_HOST : CU_MEM_LOCATION_TYPE_DEVICE,
+                            device->device};
+  CUresult result = lg_cu.MemPrefetchAsync((CUdeviceptr)op->address, op->size, location, 0, stream);
+  /* It is a hint, which a device that cannot share pages with the host does not take. */
+  return result == CUDA_ERROR_INVALID_DEVICE ? LUGRA_OK
+                                             : lg_cuda_check(result, "cuMemPrefetchAsync");
+}
+
+lugra_status lg_cuda_run(lg_device *device, void *stream, const lg_op *op) {
+  LG_ENTER(device);
+  if (op->kind == LG_LAUNCH) return launch(stream, &op->launch);
+  if (op->kind == LG_COPY) return copy(stream, &op->copy);
+  if (op->kind == LG_FILL) return fill(stream, &op->fill);
+  return prefetch(device, stream, &op->prefetch);
+}
+#endif

@@ -1,0 +1,224 @@
+/* Reading Lua's arguments: options, numbers, shapes, and operands of any kind. */
+#include "lua/binding.h"
+
+enum { MAX_VALUES = 1 << 20 };
+
+/* ---- Options -------------------------------------------------------------------------------- */
+
+static int find(const char *name, const char *const *names) {
+  for (int i = 0; names[i]; i++)
+    if (!strcmp(names[i], name)) return i;
+  return -1;
+}
+
+bool ll_options(lua_State *L, int index, const char *const *names) {
+  if (lua_isnoneornil(L, index)) return false;
+  if (!lua_istable(L, index))
+    ll_error(L, "expected a table of options, got %s", luaL_typename(L, index));
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+    if (lua_type(L, -2) != LUA_TSTRING)
+      ll_error(L, "options go by name, such as '%s', not by %s", names[0], luaL_typename(L, -2));
+    const char *key = lua_tostring(L, -2);
+    if (find(key, names) < 0)
+      ll_error(L, "unknown option '%s' (did you mean '%s'?)", key, lugra_nearest(key, names));
+  }
+  return true;
+}
+
+bool ll_option(lua_State *L, int index, const char *name, int type) {
+  int found = LUA_TNIL;
+  if (lua_istable(L, index))
+    found = lua_getfield(L, index, name);
+  else
+    lua_pushnil(L);
+  if (found != LUA_TNIL && found != type)
+    ll_error(L, "%s: expected a %s, got %s", name, lua_typename(L, type), lua_typename(L, found));
+  return found != LUA_TNIL;
+}
+
+bool ll_flag_option(lua_State *L, int index, const char *name, bool otherwise) {
+  bool flag = ll_option(L, index, name, LUA_TBOOLEAN) ? lua_toboolean(L, -1) : otherwise;
+  lua_pop(L, 1);
+  return flag;
+}
+
+lua_Integer ll_integer_option(lua_State *L, int index, const char *name, lua_Integer least,
+                              lua_Integer most, lua_Integer otherwise) {
+  lua_Integer value = otherwise;
+  if (ll_option(L, index, name, LUA_TNUMBER)) {
+    value = ll_integer(L, -1, name);
+    if (value < least || value > most)
+      ll_error(L, "%s: expected an integer from %I to %I, got %I", name, least, most, value);
+  }
+  lua_pop(L, 1);
+  return value;
+}
+
+/* ---- Plain arguments ------------------------------------------------------------------------ */
+
+lua_Integer ll_integer(lua_State *L, int index, const char *what) {
+  int whole = 0;
+  lua_Integer value = lua_type(L, index) == LUA_TNUMBER ? lua_tointegerx(L, index, &whole) : 0;
+  if (whole) return value;
+  if (lua_type(L, index) == LUA_TNUMBER)
+    ll_error(L, "%s: expected an integer, got %f", what, lua_tonumber(L, index));
+  ll_error(L, "%s: expected an integer, got %s", what, luaL_typename(L, index));
+}
+
+const char *ll_string(lua_State *L, int index, const char *what) {
+  if (lua_type(L, index) != LUA_TSTRING)
+    ll_error(L, "%s: expected a string, got %s", what, luaL_typename(L, index));
+  size_t length;
+  const char *text = lua_tolstring(L, index, &length);
+  if (strlen(text) != length)
+    ll_error(L, "%s: expected text with no NUL bytes, such as UTF-8", what);
+  return text;
+}
+
+int ll_choice(lua_State *L, int index, const char *what, const char *const *names) {
+  const char *name = ll_string(L, index, what);
+  int found = find(name, names);
+  if (found < 0)
+    ll_error(L, "unknown %s '%s' (did you mean '%s'?)", what, name, lugra_nearest(name, names));
+  return found;
+}
+
+int ll_shape(lua_State *L, int index, int64_t shape[LUGRA_MAX_RANK]) {
+  if (!lua_istable(L, index)) {
+    shape[0] = ll_integer(L, index, "shape");
+    return 1;
+  }
+  index = lua_absindex(L, index);
+  int rank = 0;
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
+    if (++rank > LUGRA_MAX_RANK) ll_error(L, "an array has at most %d axes", LUGRA_MAX_RANK);
+  for (int axis = 0; axis < rank; axis++) {
+    lua_rawgeti(L, index, axis + 1);
+    shape[axis] = ll_integer(L, -1, "shape");
+    lua_pop(L, 1);
+  }
+  return rank;
+}
+
+/* ---- Operands ------------------------------------------------------------------------------- */
+
+static lugra_value other(const char *text) {
+  return (lugra_value){.kind = LUGRA_OTHER, .as.text = text};
+}
+
+static inline lugra_value convert(lua_State *L, int index, int type) {
+  switch (type) {
+  case LUA_TNUMBER:
+    return lua_isinteger(L, index) ? lugra_integer(lua_tointeger(L, index))
+                                   : lugra_number(lua_tonumber(L, index));
+  case LUA_TUSERDATA: {
+    const ll_handle *handle = ll_test(L, index, &ll_array);
+    if (handle) return handle->object ? lugra_operand(handle->object) : other("a closed array");
+    if (!(handle = ll_test(L, index, &ll_param))) return other("a userdata that is not an array");
+    if (!handle->object) return other("a closed parameter");
+    return (lugra_value){.kind = LUGRA_PARAM, .as.param = handle->object};
+  }
+  case LUA_TBOOLEAN:
+    return (lugra_value){.kind = LUGRA_BOOLEAN, .as.integer = lua_toboolean(L, index)};
+  case LUA_TLIGHTUSERDATA:
+    return lua_touserdata(L, index) ? other("a light userdata") : (lugra_value){.kind = LUGRA_NULL};
+  case LUA_TSTRING: return other("a string");
+  case LUA_TTABLE: return other("a table");
+  case LUA_TFUNCTION: return other("a function");
+  case LUA_TTHREAD: return other("a coroutine");
+  default: return (lugra_value){.kind = LUGRA_NIL};
+  }
+}
+
+lugra_value ll_value(lua_State *L, int index) { return convert(L, index, lua_type(L, index)); }
+
+/* Room for a tree of values. With none yet, it only counts. */
+typedef struct room {
+  lugra_value *values;
+  int used, size;
+} room;
+
+static void convert_tree(lua_State *L, int index, room *r, int slot, int depth) {
+  if (!lua_istable(L, index)) {
+    if (r->values) r->values[slot] = ll_value(L, index);
+    return;
+  }
+  if (depth == LUGRA_MAX_NESTING)
+    ll_error(L, "tables nest at most %d deep here", LUGRA_MAX_NESTING);
+  int count = 0, positions = 0;
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1), count++)
+    positions += lua_type(L, -2) != LUA_TSTRING;
+  int first = r->used, named = first + positions;
+  if (count > r->size - r->used) ll_error(L, "the tables hold more than %d values", r->size);
+  r->used += count;
+  if (r->values) r->values[slot] = lugra_list(r->values + first, count);
+
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+    bool has_name = lua_type(L, -2) == LUA_TSTRING;
+    lua_Integer position = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
+    if (!has_name && (position < 1 || position > positions))
+      ll_error(L, "expected a table of names, or a list with no gaps");
+    int item = has_name ? named++ : first + (int)position - 1;
+    convert_tree(L, lua_gettop(L), r, item, depth + 1);
+    if (has_name && r->values) r->values[item].name = lua_tostring(L, -2);
+  }
+}
+
+static const lugra_value *convert_trees(lua_State *L, int first, int count, lugra_value *plain) {
+  luaL_checkstack(L, 2 * LUGRA_MAX_NESTING + LUA_MINSTACK, NULL);
+  room r = {NULL, count, MAX_VALUES};
+  for (int i = 0; i < count; i++) convert_tree(L, first + i, &r, i, 0);
+  int size = r.used;
+  r = (room){size > LL_PLAIN_VALUES ? lua_newuserdatauv(L, size * sizeof *plain, 0) : plain, count,
+             size};
+  for (int i = 0; i < count; i++) convert_tree(L, first + i, &r, i, 0);
+  return r.values;
+}
+
+const lugra_value *ll_values(lua_State *L, int first, int count,
+                             lugra_value plain[LL_PLAIN_VALUES]) {
+  if (count > LL_PLAIN_VALUES) return convert_trees(L, first, count, plain);
+  for (int i = 0; i < count; i++) {
+    int type = lua_type(L, first + i);
+    if (type == LUA_TTABLE) return convert_trees(L, first, count, plain);
+    plain[i] = convert(L, first + i, type);
+  }
+  return plain;
+}
+
+lugra_value ll_field(const lugra_value *list, const char *name) {
+  lugra_value found = {.kind = LUGRA_NIL};
+  for (int i = 0; list->kind == LUGRA_LIST && i < list->count; i++)
+    if (list->as.items[i].name && !strcmp(list->as.items[i].name, name)) found = list->as.items[i];
+  found.name = NULL;
+  return found;
+}
+
+/* ---- Results -------------------------------------------------------------------------------- */
+
+void ll_push_value(lua_State *L, lugra_value value) {
+  if (value.kind == LUGRA_NUMBER)
+    lua_pushnumber(L, value.as.number);
+  else if (value.kind == LUGRA_BOOLEAN)
+    lua_pushboolean(L, (int)value.as.integer);
+  else
+    lua_pushinteger(L, value.as.integer);
+}
+
+void ll_push_extents(lua_State *L, const int64_t *extents, int count) {
+  lua_createtable(L, count, 0);
+  for (int i = 0; i < count; i++) {
+    lua_pushinteger(L, extents[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
+}
+
+void ll_set_integer(lua_State *L, const char *name, lua_Integer value) {
+  lua_pushinteger(L, value);
+  lua_setfield(L, -2, name);
+}
+
+void ll_set_string(lua_State *L, const char *name, const char *value) {
+  lua_pushstring(L, value);
+  lua_setfield(L, -2, name);
+}

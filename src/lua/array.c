@@ -1,0 +1,258 @@
+/* Arrays: making them, their properties and their views. */
+#include "lua/binding.h"
+
+static const char *const places[] = {"device", "pinned", "managed", NULL};
+
+static lugra_array *self(lua_State *L) { return ll_object(L, 1, &ll_array); }
+
+static const lugra_layout *layout_of(lua_State *L) { return lugra_array_layout(self(L)); }
+
+/* ---- Making --------------------------------------------------------------------------------- */
+
+void ll_array_options(lua_State *L, int index, const char *const *names, lugra_array_desc *desc) {
+  if (!ll_options(L, index, names)) return;
+  if (ll_option(L, index, "place", LUA_TSTRING)) desc->place = ll_choice(L, -1, "place", places);
+  lua_pop(L, 1);
+  desc->keep = ll_flag_option(L, index, "keep", false);
+}
+
+void ll_create_array(lua_State *L, int parent, const ll_class *class,
+                     const lugra_array_desc *desc) {
+  ll_pace(L, ll_check(L, parent, class)->scope);
+  ll_handle *made = ll_push(L, &ll_array, parent);
+  LL_RETRY(L, lugra_array_create(ll_queue(L, ll_check(L, parent, class)->scope), desc,
+                                 (lugra_array **)&made->object));
+}
+
+lugra_queue *ll_first_queue(lua_State *L, const ll_scope *scope, const lugra_array_desc *desc) {
+  return desc->keep ? lugra_stream_queue(scope->stream) : ll_queue(L, scope);
+}
+
+static lugra_array_desc create(lua_State *L) {
+  ll_check(L, 1, &ll_context);
+  lugra_array_desc desc = {.dtype = ll_choice(L, 2, "type", lugra_dtype_names())};
+  desc.rank = ll_shape(L, 3, desc.shape);
+  ll_array_options(L, 4, (const char *[]){"place", "keep", NULL}, &desc);
+  ll_create_array(L, 1, &ll_context, &desc);
+  return desc;
+}
+
+int ll_context_empty(lua_State *L) {
+  create(L);
+  return 1;
+}
+
+int ll_context_zeros(lua_State *L) {
+  lugra_array_desc desc = create(L);
+  const ll_handle *made = lua_touserdata(L, -1);
+  lugra_value zero = lugra_integer(0);
+  ll_raise_if(L, lugra_fill(ll_first_queue(L, made->scope, &desc), made->object, &zero));
+  return 1;
+}
+
+static int array_like(lua_State *L) {
+  const lugra_layout *layout = layout_of(L);
+  lugra_array_desc desc = {.dtype = layout->dtype, .rank = layout->rank};
+  memcpy(desc.shape, layout->shape, sizeof desc.shape);
+  ll_array_options(L, 2, (const char *[]){"place", "keep", NULL}, &desc);
+  ll_create_array(L, 1, &ll_array, &desc);
+  return 1;
+}
+
+static int array_clone(lua_State *L) {
+  array_like(L);
+  const ll_handle *made = lua_touserdata(L, -1);
+  ll_raise_if(L, lugra_copy(ll_queue(L, made->scope), made->object, self(L)));
+  return 1;
+}
+
+static int array_fill(lua_State *L) {
+  lugra_value plain[LL_PLAIN_VALUES];
+  lua_settop(L, 2);
+  const lugra_value *value = ll_values(L, 2, 1, plain);
+  const ll_handle *array = ll_check(L, 1, &ll_array);
+  ll_raise_if(L, lugra_fill(ll_queue(L, array->scope), array->object, value));
+  lua_settop(L, 1);
+  return 1;
+}
+
+static int array_prefetch(lua_State *L) {
+  bool to_host = !lua_isnoneornil(L, 2) &&
+                 ll_choice(L, 2, "destination", (const char *[]){"device", "host", NULL});
+  const ll_handle *array = ll_check(L, 1, &ll_array);
+  ll_raise_if(L, lugra_prefetch(ll_queue(L, array->scope), array->object, to_host));
+  lua_settop(L, 1);
+  return 1;
+}
+
+/* ---- Views ---------------------------------------------------------------------------------- */
+
+int64_t ll_position(lua_State *L, int index, int64_t extent, const char *what) {
+  lua_Integer given = ll_integer(L, index, what);
+  if (given > extent || given < -extent || !given)
+    ll_error(L, "%s %I is out of range (1 to %I, or -1 to -%I from the end)", what, given,
+             (lua_Integer)extent, (lua_Integer)extent);
+  return given < 0 ? extent + given : given - 1;
+}
+
+static int axis_at(lua_State *L, int index, const lugra_layout *layout) {
+  if (!layout->rank) ll_error(L, "an array of rank 0 has no axes");
+  return lua_isnil(L, index) ? 0 : (int)ll_position(L, index, layout->rank, "dim");
+}
+
+/* Sets the stack to `arguments` values, and pushes the view to come. */
+static lugra_array **push_view(lua_State *L, int arguments) {
+  self(L);
+  lua_settop(L, arguments);
+  return (lugra_array **)&ll_push(L, &ll_array, 1)->object;
+}
+
+static int array_slice(lua_State *L) {
+  lugra_array **view = push_view(L, 4), *array = self(L);
+  const lugra_layout *layout = lugra_array_layout(array);
+  int axis = axis_at(L, 4, layout);
+  lua_Integer extent = layout->shape[axis];
+  lua_Integer given[] = {ll_integer(L, 2, "first"), ll_integer(L, 3, "last")};
+  lua_Integer first = given[0] < 0 ? extent + given[0] + 1 : given[0];
+  lua_Integer last = given[1] < 0 ? extent + given[1] + 1 : given[1];
+  if (first < 1 || last > extent || last < first - 1)
+    ll_error(L, "the slice %I to %I is out of range (dim %d has 1 to %I)", given[0], given[1],
+             axis + 1, extent);
+  ll_raise_if(L, lugra_array_slice(array, axis, first - 1, last - first + 1, view));
+  return 1;
+}
+
+static int array_select(lua_State *L) {
+  lugra_array **view = push_view(L, 3), *array = self(L);
+  const lugra_layout *layout = lugra_array_layout(array);
+  int axis = axis_at(L, 3, layout);
+  ll_raise_if(
+      L, lugra_array_select(array, axis, ll_position(L, 2, layout->shape[axis], "index"), view));
+  return 1;
+}
+
+static int array_reshape(lua_State *L) {
+  lugra_array **view = push_view(L, 2);
+  int64_t shape[LUGRA_MAX_RANK];
+  int rank = ll_shape(L, 2, shape);
+  ll_raise_if(L, lugra_array_reshape(self(L), rank, shape, view));
+  return 1;
+}
+
+static int array_transpose(lua_State *L) {
+  lugra_array **view = push_view(L, 3);
+  int rank = layout_of(L)->rank, a = rank - 2, b = rank - 1;
+  if (!lua_isnil(L, 2) || !lua_isnil(L, 3)) {
+    a = (int)ll_position(L, 2, rank, "dim");
+    b = (int)ll_position(L, 3, rank, "dim");
+  } else if (rank < 2) {
+    ll_error(L, "cannot transpose an array of rank %d", rank);
+  }
+  ll_raise_if(L, lugra_array_transpose(self(L), a, b, view));
+  return 1;
+}
+
+static int array_view(lua_State *L) {
+  lugra_array **view = push_view(L, 2);
+  ll_raise_if(L, lugra_array_view(self(L), ll_choice(L, 2, "type", lugra_dtype_names()), view));
+  return 1;
+}
+
+/* ---- Properties ----------------------------------------------------------------------------- */
+
+static int array_dtype(lua_State *L) {
+  lua_pushstring(L, lugra_dtype_names()[layout_of(L)->dtype]);
+  return 1;
+}
+
+static int array_shape(lua_State *L) {
+  lugra_layout layout = *layout_of(L);
+  ll_push_extents(L, layout.shape, layout.rank);
+  return 1;
+}
+
+static int array_strides(lua_State *L) {
+  lugra_layout layout = *layout_of(L);
+  ll_push_extents(L, layout.strides, layout.rank);
+  return 1;
+}
+
+static int array_alignment(lua_State *L) {
+  lua_pushinteger(L, (lua_Integer)lugra_array_alignment(self(L)));
+  return 1;
+}
+
+static int array_contiguous(lua_State *L) {
+  lua_pushboolean(L, layout_of(L)->contiguous);
+  return 1;
+}
+
+static int array_place(lua_State *L) {
+  lua_pushstring(L, places[lugra_array_place(self(L))]);
+  return 1;
+}
+
+static int array_address(lua_State *L) {
+  void *address;
+  ll_raise_if(L, lugra_array_address(self(L), &address));
+  lua_pushinteger(L, (lua_Integer)(intptr_t)address);
+  return 1;
+}
+
+/* Seven bits to a byte, which keeps most keys short enough for Lua to intern. */
+static char *put_number(char *to, uint64_t number) {
+  for (; number > 127; number >>= 7) *to++ = (char)(number | 128);
+  *to++ = (char)number;
+  return to;
+}
+
+static int array_layout(lua_State *L) {
+  const lugra_layout *layout = layout_of(L);
+  size_t alignment = lugra_array_alignment(self(L));
+  char key[3 + 20 * LUGRA_MAX_RANK] = {(char)layout->dtype, (char)layout->rank,
+                                       (char)(alignment < 16 ? alignment : 16)};
+  char *end = key + 3;
+  for (int axis = 0; axis < layout->rank; axis++)
+    end =
+        put_number(put_number(end, (uint64_t)layout->shape[axis]), (uint64_t)layout->strides[axis]);
+  lua_pushlstring(L, key, (size_t)(end - key));
+  return 1;
+}
+
+static int array_overlap(lua_State *L) {
+  lugra_overlap overlap = lugra_array_overlap(self(L), ll_object(L, 2, &ll_array));
+  lua_pushstring(L, overlap == LUGRA_DISJOINT  ? NULL
+                    : overlap == LUGRA_PARTIAL ? "partial"
+                                               : "same");
+  return 1;
+}
+
+static int array_length(lua_State *L) {
+  lua_pushinteger(L, layout_of(L)->count);
+  return 1;
+}
+
+static int array_describe(lua_State *L) {
+  ll_require(L, "lugra.internal.format");
+  lua_pushvalue(L, 1);
+  lua_call(L, 1, 1);
+  return 1;
+}
+
+static const luaL_Reg methods[] = {{"slice", array_slice},         {"select", array_select},
+                                   {"reshape", array_reshape},     {"view", array_view},
+                                   {"transpose", array_transpose}, {"overlap", array_overlap},
+                                   {"fill", array_fill},           {"copy", ll_array_copy},
+                                   {"clone", array_clone},         {"like", array_like},
+                                   {"prefetch", array_prefetch},   {"totable", ll_array_totable},
+                                   {"bytes", ll_array_bytes},      {"get", ll_array_get},
+                                   {"set", ll_array_set},          {NULL, NULL}};
+
+static const luaL_Reg properties[] = {
+    {"dtype", array_dtype},         {"shape", array_shape},           {"strides", array_strides},
+    {"alignment", array_alignment}, {"contiguous", array_contiguous}, {"place", array_place},
+    {"address", array_address},     {"layout", array_layout},         {NULL, NULL}};
+
+static const luaL_Reg metamethods[] = {{"__len", array_length}, {NULL, NULL}};
+
+const ll_class ll_array = {"array", methods, properties, metamethods, .describe = array_describe};

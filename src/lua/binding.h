@@ -1,0 +1,194 @@
+/* What the Lua binding's files share.
+ *
+ * Any Lua call that allocates may jump, or run a finaliser that closes an argument. So a binding
+ * reads its options and pushes its empty result first, then resolves its handles and calls the
+ * core.
+ */
+#ifndef LL_BINDING_H
+#define LL_BINDING_H
+
+#include <lauxlib.h>
+#include <lua.h>
+#include <string.h>
+
+#include "lugra_lua.h"
+
+#define LL_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+
+/* ---- Handles -------------------------------------------------------------------------------- */
+
+/* A context's settings in this Lua state: a userdata that each of its handles holds. */
+typedef struct ll_scope {
+  lugra_context *context; /* borrowed from whichever handle led here */
+  lugra_stream *stream;
+  lugra_graph *recording;
+  bool recording_in_finaliser;
+  int callbacks; /* that wait to run */
+  int quiet;     /* above 0 while a host node or a callback runs, which no callback interrupts */
+  size_t settled,
+      allowance; /* memory in use after the last collection, and growth before the next */
+} ll_scope;
+
+/* The user values of a scope, and of a handle. */
+enum { LL_SCOPE_CONTEXT = 1, LL_SCOPE_CALLBACKS, LL_SCOPE_RECORDER, LL_SCOPE_VALUES = 3 };
+enum { LL_SCOPE = 1, LL_EXTRA };
+
+typedef struct ll_class {
+  const char *name;
+  const luaL_Reg *methods, *properties, *metamethods; /* each may be NULL */
+  lua_CFunction describe;                             /* of an open one; may be NULL */
+  bool extra;                                         /* it has the user value LL_EXTRA */
+} ll_class;
+
+typedef struct ll_handle {
+  const ll_class *class;
+  void *object; /* NULL once closed */
+  ll_scope *scope;
+} ll_handle;
+
+extern const ll_class ll_context, ll_array, ll_module, ll_kernel, ll_launcher, ll_stream, ll_event,
+    ll_graph, ll_recorder, ll_node, ll_param;
+
+void ll_register(lua_State *L, const ll_class *class);
+
+/* The handle at `index`, open or closed, or NULL. Its first word tells, which is much quicker than
+ * comparing metatables. */
+static inline ll_handle *ll_test(lua_State *L, int index, const ll_class *class) {
+  ll_handle *handle = lua_touserdata(L, index);
+  return handle && lua_rawlen(L, index) == sizeof *handle && handle->class == class ? handle : NULL;
+}
+
+__attribute__((cold, noreturn)) void ll_wrong_handle(lua_State *L, int index,
+                                                     const ll_class *class);
+
+/* The open handle at `index`. */
+static inline ll_handle *ll_check(lua_State *L, int index, const ll_class *class) {
+  ll_handle *handle = ll_test(L, index, class);
+  if (!handle || !handle->object) ll_wrong_handle(L, index, class);
+  return handle;
+}
+
+static inline void *ll_object(lua_State *L, int index, const ll_class *class) {
+  return ll_check(L, index, class)->object;
+}
+
+/* Pushes an empty handle in the scope of the handle at `parent`, or in the scope that is there. */
+ll_handle *ll_push(lua_State *L, const ll_class *class, int parent);
+void ll_close(ll_handle *handle);
+/* Pushes a user value of the scope of the handle at `index`, and returns its type. */
+int ll_get_scoped(lua_State *L, int index, int which);
+void ll_set_scoped(lua_State *L, int index, int which);
+/* The property `context` of every class. */
+int ll_push_context(lua_State *L);
+
+/* ---- Errors --------------------------------------------------------------------------------- */
+
+/* Finds the innermost Lua function that is not lugra's own. It allocates nothing. */
+bool ll_user_frame(lua_State *L, lua_Debug *frame);
+/* As luaL_error(), but at the user's line. */
+__attribute__((cold, noreturn)) void ll_error(lua_State *L, const char *format, ...);
+
+static inline void ll_raise_if(lua_State *L, lugra_status status) {
+  if (status) ll_error(L, "%s", lugra_error());
+}
+
+void ll_recover(lua_State *L, lugra_status status, int tries);
+
+/* Evaluates `call`, which resolves its own handles, and raises if it fails. Out of memory, it first
+ * collects garbage and tries again. */
+#define LL_RETRY(L, call)                                                              \
+  do {                                                                                 \
+    lugra_status status_;                                                              \
+    for (int tries_ = 0; (status_ = (call)); tries_++) ll_recover(L, status_, tries_); \
+  } while (0)
+
+/* Raises what lua_pcall() caught in the body of `what`. */
+__attribute__((noreturn)) void ll_rethrow(lua_State *L, const char *what);
+
+/* ---- Where work goes ------------------------------------------------------------------------ */
+
+bool ll_in_finaliser(lua_State *L);
+/* The graph that is recording this code, or NULL. */
+lugra_graph *ll_recording(lua_State *L, const ll_scope *scope);
+lugra_queue *ll_queue_slowly(lua_State *L, const ll_scope *scope);
+
+static inline lugra_queue *ll_queue(lua_State *L, const ll_scope *scope) {
+  return scope->recording ? ll_queue_slowly(L, scope) : lugra_stream_queue(scope->stream);
+}
+
+void ll_not_recording(lua_State *L, const ll_scope *scope, const char *what);
+/* Collects garbage if enough device memory has been made since the last time. */
+void ll_pace(lua_State *L, ll_scope *scope);
+/* Ends a wait or poll on the handle at `index`: runs the callbacks that are due. */
+void ll_deliver(lua_State *L, int index);
+
+/* ---- Arguments ------------------------------------------------------------------------------ */
+
+/* Checks that `index` is absent or a table with only these keys, and says which. */
+bool ll_options(lua_State *L, int index, const char *const *names);
+/* Pushes an option, which is nil if there is no table, and checks its type unless it is nil. */
+bool ll_option(lua_State *L, int index, const char *name, int type);
+bool ll_flag_option(lua_State *L, int index, const char *name, bool otherwise);
+lua_Integer ll_integer_option(lua_State *L, int index, const char *name, lua_Integer least,
+                              lua_Integer most, lua_Integer otherwise);
+/* Unlike luaL_checkinteger() and luaL_checkstring(), these convert nothing. */
+lua_Integer ll_integer(lua_State *L, int index, const char *what);
+const char *ll_string(lua_State *L, int index, const char *what);
+int ll_choice(lua_State *L, int index, const char *what, const char *const *names);
+/* Reads a count or a list of extents, and returns how many. */
+int ll_shape(lua_State *L, int index, int64_t shape[LUGRA_MAX_RANK]);
+
+enum { LL_PLAIN_VALUES = 32 };
+
+/* Converts `count` stack slots to values, which borrow from them. Tables and long lists need more
+ * room than `plain`: then it pushes a userdata, and so allocates, before it resolves any handle. */
+const lugra_value *ll_values(lua_State *L, int first, int count,
+                             lugra_value plain[LL_PLAIN_VALUES]);
+/* Converts one value that is not a table. */
+lugra_value ll_value(lua_State *L, int index);
+/* The named item of a list, or nil. */
+lugra_value ll_field(const lugra_value *list, const char *name);
+void ll_push_value(lua_State *L, lugra_value value);
+
+/* ---- Across files --------------------------------------------------------------------------- */
+
+/* Pushes a module of lua/, such as "lugra.rmsnorm"; false if there is none. */
+bool ll_require(lua_State *L, const char *name);
+
+int ll_devices(lua_State *L);
+int ll_open(lua_State *L);
+int ll_cubin(lua_State *L);
+int ll_context_compile(lua_State *L);
+int ll_context_module(lua_State *L);
+int ll_context_kernel(lua_State *L);
+int ll_context_stream(lua_State *L);
+int ll_context_current_stream(lua_State *L);
+int ll_context_graph(lua_State *L);
+int ll_stream_callback(lua_State *L);
+int ll_context_empty(lua_State *L);
+int ll_context_zeros(lua_State *L);
+int ll_context_array(lua_State *L);
+
+/* Pushes a new array in the scope of the handle at `parent`, of the class `class`. */
+void ll_create_array(lua_State *L, int parent, const ll_class *class, const lugra_array_desc *desc);
+/* Where a new array's first contents go: one that is kept gets them at once, even in a recording.
+ */
+lugra_queue *ll_first_queue(lua_State *L, const ll_scope *scope, const lugra_array_desc *desc);
+/* Reads the options of a new array. `names` lists those allowed. */
+void ll_array_options(lua_State *L, int index, const char *const *names, lugra_array_desc *desc);
+/* The position, from 0, that an index from 1 or from the end names. */
+int64_t ll_position(lua_State *L, int index, int64_t extent, const char *what);
+int ll_array_copy(lua_State *L);
+int ll_array_totable(lua_State *L);
+int ll_array_bytes(lua_State *L);
+int ll_array_get(lua_State *L);
+int ll_array_set(lua_State *L);
+void ll_push_extents(lua_State *L, const int64_t *extents, int count);
+void ll_set_integer(lua_State *L, const char *name, lua_Integer value);
+void ll_set_string(lua_State *L, const char *name, const char *value);
+
+/* Pushes the table in the handle's LL_EXTRA that is called `name`, making it if need be. */
+void ll_extra_table(lua_State *L, int index, const char *name);
+int ll_run_host_node(void *function, void *caller);
+
+#endif

@@ -1,0 +1,102 @@
+/* Callbacks: Lua functions that run at a wait or poll, once the work before them has ended.
+ *
+ * A scope keeps a queue for each stream that has any. A queue is a table of events, from its item
+ * HEAD to its item TAIL, and each event's extra value is its function. */
+#include "lua/binding.h"
+
+enum { HEAD = -1, TAIL = -2 };
+
+static lua_Integer bound(lua_State *L, int queue, int which) {
+  lua_rawgeti(L, queue, which);
+  lua_Integer position = lua_tointeger(L, -1);
+  lua_pop(L, 1);
+  return position;
+}
+
+static void set_bound(lua_State *L, int queue, int which, lua_Integer position) {
+  lua_pushinteger(L, position);
+  lua_rawseti(L, queue, which);
+}
+
+/* Pushes the scope's list of queues, then the stream's queue. */
+static void push_queue(lua_State *L, const void *stream) {
+  if (ll_get_scoped(L, 1, LL_SCOPE_CALLBACKS) == LUA_TNIL) {
+    lua_newtable(L);
+    lua_copy(L, -1, -2);
+    ll_set_scoped(L, 1, LL_SCOPE_CALLBACKS);
+  }
+  int queues = lua_gettop(L), queue = queues + 1;
+  if (lua_rawgetp(L, queues, stream) != LUA_TNIL) return;
+  lua_pop(L, 1);
+  lua_newtable(L);
+  set_bound(L, queue, HEAD, 1);
+  set_bound(L, queue, TAIL, 0);
+  lua_pushvalue(L, queue);
+  lua_rawseti(L, queues, (lua_Integer)lua_rawlen(L, queues) + 1);
+  lua_pushvalue(L, queue);
+  lua_rawsetp(L, queues, stream);
+}
+
+int ll_stream_callback(lua_State *L) {
+  const void *stream = ll_object(L, 1, &ll_stream);
+  luaL_checktype(L, 2, LUA_TFUNCTION);
+  lua_settop(L, 2);
+  push_queue(L, stream);
+  ll_handle *event = ll_push(L, &ll_event, 1);
+  lua_pushvalue(L, 2);
+  lua_setiuservalue(L, -2, LL_EXTRA);
+  ll_raise_if(L, lugra_stream_record(ll_object(L, 1, &ll_stream), (lugra_event **)&event->object));
+  lua_Integer tail = bound(L, 4, TAIL) + 1;
+  lua_rawseti(L, 4, tail);
+  set_bound(L, 4, TAIL, tail);
+  event->scope->callbacks++;
+  return 0;
+}
+
+/* Takes the queue's first callback, and pushes its function, if it is due. */
+static bool take_due(lua_State *L, int queue) {
+  lua_Integer head = bound(L, queue, HEAD);
+  lua_rawgeti(L, queue, head);
+  ll_handle *event = lua_touserdata(L, -1);
+  bool due = false;
+  if (event && event->object) ll_raise_if(L, lugra_event_done(event->object, &due));
+  if (!due) {
+    lua_pop(L, 1);
+    return false;
+  }
+  lua_getiuservalue(L, -1, LL_EXTRA);
+  lua_remove(L, -2);
+  event->scope->callbacks--;
+  ll_close(event);
+  lua_pushnil(L);
+  lua_rawseti(L, queue, head);
+  set_bound(L, queue, HEAD, head + 1);
+  return true;
+}
+
+/* One failure holds back no other callback. The first is raised once all have run. */
+void ll_deliver(lua_State *L, int index) {
+  ll_scope *scope = ((ll_handle *)lua_touserdata(L, index))->scope;
+  if (!scope->callbacks || scope->quiet || scope->recording || ll_in_finaliser(L)) return;
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  int top = lua_gettop(L), queues = top + 1, failure = top + 2, queue = top + 3, failures = 0;
+  ll_get_scoped(L, index, LL_SCOPE_CALLBACKS);
+  lua_pushnil(L);
+  for (int i = 1; lua_rawgeti(L, queues, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
+    /* A callback that sets another does not keep this wait going. */
+    lua_Integer tail = bound(L, queue, TAIL);
+    while (bound(L, queue, HEAD) <= tail && take_due(L, queue)) {
+      scope->quiet++;
+      int status = lua_pcall(L, 0, 0, 0);
+      scope->quiet--;
+      if (status != LUA_OK && !failures++) lua_replace(L, failure);
+      lua_settop(L, queue);
+    }
+  }
+  if (failures > 1 && lua_type(L, failure) == LUA_TSTRING)
+    lua_pushfstring(L, "%s (and %d more callbacks failed)", lua_tostring(L, failure), failures - 1);
+  else
+    lua_pushvalue(L, failure);
+  if (failures) ll_rethrow(L, "a callback");
+  lua_settop(L, top);
+}

@@ -1,0 +1,164 @@
+/* Devices and contexts. */
+#include <stdlib.h>
+
+#include "lua/binding.h"
+
+/* In the order of lugra_feature's bits. */
+static const char *const features[] = {"ptx",      "cooperative",  "clusters",
+                                       "managed",  "programmatic", "conditionals",
+                                       "switches", "host_memory",  NULL};
+
+enum { MAX_DEVICES = 64, COLLECTIONS_TO_FILL = 16 };
+
+static void push_device(lua_State *L, const lugra_device_info *device) {
+  lua_newtable(L);
+  ll_set_string(L, "id", device->id);
+  ll_set_string(L, "name", device->name);
+  ll_set_string(L, "arch", device->arch);
+  ll_set_integer(L, "memory", (lua_Integer)device->memory);
+  ll_set_integer(L, "driver", device->driver);
+  ll_set_integer(L, "multiprocessors", device->multiprocessors);
+  ll_set_integer(L, "max_threads", device->max_threads);
+  ll_set_integer(L, "max_threads_per_multiprocessor", device->max_threads_per_multiprocessor);
+  ll_set_integer(L, "max_shared", device->max_shared);
+  ll_set_integer(L, "max_shared_per_multiprocessor", device->max_shared_per_multiprocessor);
+  ll_set_integer(L, "l2_cache", device->l2_cache);
+  const int *block = device->max_block, *grid = device->max_grid;
+  ll_push_extents(L, (int64_t[]){block[0], block[1], block[2]}, 3);
+  lua_setfield(L, -2, "max_block");
+  ll_push_extents(L, (int64_t[]){grid[0], grid[1], grid[2]}, 3);
+  lua_setfield(L, -2, "max_grid");
+}
+
+int ll_devices(lua_State *L) {
+  lugra_device_info devices[MAX_DEVICES];
+  int count;
+  ll_raise_if(L, lugra_devices(devices, MAX_DEVICES, &count));
+  lua_newtable(L);
+  for (int i = 0; i < count && i < MAX_DEVICES; i++) {
+    push_device(L, &devices[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
+static void read_open_options(lua_State *L, lugra_context_desc *desc) {
+  ll_options(L, 2, (const char *[]){"memory_limit", "shuffle", "without", NULL});
+  desc->memory_limit = (size_t)ll_integer_option(L, 2, "memory_limit", 1, LUA_MAXINTEGER, 0);
+  desc->shuffle = (uint64_t)ll_integer_option(L, 2, "shuffle", 1, LUA_MAXINTEGER, 0);
+  bool lacks = ll_option(L, 2, "without", LUA_TTABLE);
+  for (int i = 1; lacks && lua_rawgeti(L, 3, i) != LUA_TNIL; i++, lua_pop(L, 1))
+    desc->without |= 1u << ll_choice(L, -1, "feature", features);
+}
+
+int ll_open(lua_State *L) {
+  if (lua_istable(L, 1) && lua_gettop(L) == 1) {
+    lua_pushnil(L);
+    lua_insert(L, 1);
+  }
+  lua_settop(L, 2);
+  lugra_context_desc desc = {.device = lua_isnil(L, 1) ? NULL : ll_string(L, 1, "device")};
+  read_open_options(L, &desc);
+  lua_settop(L, 2);
+
+  ll_scope *scope = lua_newuserdatauv(L, sizeof *scope, LL_SCOPE_VALUES);
+  *scope = (ll_scope){0};
+  ll_handle *handle = ll_push(L, &ll_context, 3);
+  lua_pushvalue(L, 4);
+  lua_setiuservalue(L, 3, LL_SCOPE_CONTEXT);
+  LL_RETRY(L, lugra_context_open(&desc, &scope->context));
+  handle->object = scope->context;
+  scope->stream = lugra_context_stream(scope->context);
+  const lugra_device_info *device = lugra_context_device(scope->context);
+  bool limited = desc.memory_limit && desc.memory_limit < device->memory;
+  scope->allowance = (limited ? desc.memory_limit : device->memory) / COLLECTIONS_TO_FILL;
+
+  const char *chosen = getenv("LUGRA_DEVICE");
+  bool fell_back = !desc.device && !(chosen && *chosen) && !strcmp(device->id, "cpu");
+  if (fell_back && lua_getfield(L, LUA_REGISTRYINDEX, LUGRA_NOTICE) == LUA_TFUNCTION) {
+    lua_pushliteral(L, "found no NVIDIA GPU, so kernels run on the cpu device");
+    lua_call(L, 1, 0);
+  }
+  lua_settop(L, 4);
+  return 1;
+}
+
+/* A copy, since a finaliser may close the context while Lua is being handed its strings. */
+static lugra_device_info device_of(lua_State *L) {
+  return *lugra_context_device(ll_object(L, 1, &ll_context));
+}
+
+static int context_supports(lua_State *L) {
+  unsigned present = device_of(L).features;
+  lua_pushboolean(L, present >> ll_choice(L, 2, "feature", features) & 1);
+  return 1;
+}
+
+static int context_attributes(lua_State *L) {
+  lugra_device_info device = device_of(L);
+  push_device(L, &device);
+  return 1;
+}
+
+static int context_memory(lua_State *L) {
+  lugra_memory memory;
+  ll_raise_if(L, lugra_context_memory(ll_object(L, 1, &ll_context), &memory));
+  lua_createtable(L, 0, 4);
+  ll_set_integer(L, "used", (lua_Integer)memory.used);
+  ll_set_integer(L, "peak", (lua_Integer)memory.peak);
+  ll_set_integer(L, "free", (lua_Integer)memory.free);
+  ll_set_integer(L, "total", (lua_Integer)memory.total);
+  return 1;
+}
+
+static int context_trim(lua_State *L) {
+  lugra_context_trim(ll_object(L, 1, &ll_context));
+  return 0;
+}
+
+static int context_sync(lua_State *L) {
+  const ll_handle *self = ll_check(L, 1, &ll_context);
+  ll_not_recording(L, self->scope, "wait");
+  ll_raise_if(L, lugra_context_sync(self->object));
+  ll_deliver(L, 1);
+  return 0;
+}
+
+static int context_device(lua_State *L) {
+  lugra_device_info device = device_of(L);
+  lua_pushstring(L, device.id);
+  return 1;
+}
+
+static int context_recording(lua_State *L) {
+  if (!ll_recording(L, ll_check(L, 1, &ll_context)->scope)) return 0;
+  ll_get_scoped(L, 1, LL_SCOPE_RECORDER);
+  return 1;
+}
+
+static int context_describe(lua_State *L) {
+  lugra_device_info device = device_of(L);
+  lua_pushfstring(L, "context on %s (%s)", device.id, device.name);
+  return 1;
+}
+
+static const luaL_Reg methods[] = {{"supports", context_supports},
+                                   {"attributes", context_attributes},
+                                   {"memory", context_memory},
+                                   {"trim", context_trim},
+                                   {"sync", context_sync},
+                                   {"empty", ll_context_empty},
+                                   {"zeros", ll_context_zeros},
+                                   {"array", ll_context_array},
+                                   {"compile", ll_context_compile},
+                                   {"module", ll_context_module},
+                                   {"kernel", ll_context_kernel},
+                                   {"stream", ll_context_stream},
+                                   {"current_stream", ll_context_current_stream},
+                                   {"graph", ll_context_graph},
+                                   {NULL, NULL}};
+
+static const luaL_Reg properties[] = {
+    {"device", context_device}, {"recording", context_recording}, {NULL, NULL}};
+
+const ll_class ll_context = {"context", methods, properties, .describe = context_describe};

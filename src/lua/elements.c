@@ -1,0 +1,288 @@
+/* An array's elements, to and from Lua's tables, strings and numbers. */
+#include <stdio.h>
+
+#include "lua/binding.h"
+
+#define MAX_TABLE_BYTES ((double)((int64_t)1 << 36))
+
+static size_t bytes_of(const lugra_layout *layout) {
+  return (size_t)layout->count * lugra_dtype_size(layout->dtype);
+}
+
+/* ---- From tables ---------------------------------------------------------------------------- */
+
+typedef struct nest {
+  lugra_dtype dtype;
+  int rank;
+  int64_t shape[LUGRA_MAX_RANK + 1], path[LUGRA_MAX_RANK];
+  int64_t count;
+  char *next; /* where the next element goes */
+} nest;
+
+/* Takes the shape from the first item at each depth. Complex elements may be pairs. */
+static void measure(lua_State *L, int index, nest *n) {
+  int top = lua_gettop(L);
+  luaL_checkstack(L, LUGRA_MAX_RANK + LUA_MINSTACK, NULL);
+  for (lua_pushvalue(L, index); lua_istable(L, -1) && n->rank <= LUGRA_MAX_RANK;
+       lua_rawgeti(L, -1, 1))
+    n->shape[n->rank++] = (int64_t)lua_rawlen(L, -1);
+  if (n->dtype == LUGRA_C64 && n->rank > 1 && n->shape[n->rank - 1] == 2) n->rank--;
+  if (n->rank > LUGRA_MAX_RANK) ll_error(L, "an array has at most %d axes", LUGRA_MAX_RANK);
+  lua_settop(L, top);
+  double count = 1;
+  for (int axis = 0; axis < n->rank; axis++) count *= (double)n->shape[axis];
+  if (count * (double)lugra_dtype_size(n->dtype) > MAX_TABLE_BYTES)
+    ll_error(L, "the tables hold %f elements, which is too many", count);
+  n->count = (int64_t)count;
+}
+
+__attribute__((noreturn)) static void fail_at(lua_State *L, const nest *n, int depth,
+                                              const char *message) {
+  char path[24 * LUGRA_MAX_RANK] = "";
+  for (int axis = 0, length = 0; axis < depth; axis++)
+    length += snprintf(path + length, sizeof path - length, "[%lld]", (long long)n->path[axis]);
+  ll_error(L, "data%s: %s", path, message);
+}
+
+static lugra_status encode_top(lua_State *L, lugra_dtype dtype, void *element) {
+  if (dtype != LUGRA_C64 || !lua_istable(L, -1) || lua_rawlen(L, -1) != 2) {
+    lugra_value value = ll_value(L, -1);
+    return lugra_encode(dtype, &value, element);
+  }
+  lua_rawgeti(L, -1, 1);
+  lua_rawgeti(L, -2, 2);
+  lugra_value parts[] = {ll_value(L, -2), ll_value(L, -1)}, pair = lugra_list(parts, 2);
+  lua_pop(L, 2);
+  return lugra_encode(dtype, &pair, element);
+}
+
+static bool is_list_of(lua_State *L, int64_t length) {
+  if (!lua_istable(L, -1) || (int64_t)lua_rawlen(L, -1) != length) return false;
+  if (length) return true;
+  lua_pushnil(L);
+  if (!lua_next(L, -2)) return true;
+  lua_pop(L, 2);
+  return false;
+}
+
+/* Encodes the table on top of the stack. */
+static void flatten(lua_State *L, nest *n, int depth) {
+  if (!is_list_of(L, n->shape[depth]))
+    fail_at(L, n, depth,
+            lua_pushfstring(L, "expected a list of %I; the tables are ragged",
+                            (lua_Integer)n->shape[depth]));
+  size_t size = lugra_dtype_size(n->dtype);
+  for (n->path[depth] = 1; n->path[depth] <= n->shape[depth]; n->path[depth]++, lua_pop(L, 1)) {
+    lua_rawgeti(L, -1, n->path[depth]);
+    if (depth + 1 < n->rank) {
+      flatten(L, n, depth + 1);
+      continue;
+    }
+    if (encode_top(L, n->dtype, n->next)) fail_at(L, n, n->rank, lugra_error());
+    n->next += size;
+  }
+}
+
+/* The bytes of the string or table at `index`, whose shape goes to `n`. It may push a userdata. */
+static const char *read_data(lua_State *L, int index, nest *n, size_t *size) {
+  if (lua_type(L, index) == LUA_TSTRING) {
+    const char *bytes = lua_tolstring(L, index, size);
+    size_t each = lugra_dtype_size(n->dtype);
+    if (*size % each)
+      ll_error(L, "%I bytes are not a whole number of %s elements", (lua_Integer)*size,
+               lugra_dtype_names()[n->dtype]);
+    n->rank = 1;
+    n->count = n->shape[0] = (int64_t)(*size / each);
+    return bytes;
+  }
+  if (!lua_istable(L, index))
+    ll_error(L, "expected a table or a string of bytes, got %s", luaL_typename(L, index));
+  measure(L, index, n);
+  *size = (size_t)n->count * lugra_dtype_size(n->dtype);
+  char *bytes = n->next = lua_newuserdatauv(L, *size, 0);
+  lua_pushvalue(L, index);
+  flatten(L, n, 0);
+  lua_pop(L, 1);
+  return bytes;
+}
+
+static const char *push_shape_text(lua_State *L, const int64_t *shape, int rank) {
+  luaL_Buffer text;
+  luaL_buffinit(L, &text);
+  for (int axis = 0; axis < rank; axis++) {
+    lua_pushfstring(L, axis ? ", %I" : "%I", (lua_Integer)shape[axis]);
+    luaL_addvalue(&text);
+  }
+  luaL_pushresult(&text);
+  return lua_pushfstring(L, "{%s}", lua_tostring(L, -1));
+}
+
+/* Flat data fits any shape of its size, and nested data only its own unless `reshapes`. */
+static void check_fit(lua_State *L, const nest *n, const int64_t *shape, int rank, bool reshapes) {
+  double count = 1;
+  for (int axis = 0; axis < rank; axis++) count *= (double)shape[axis];
+  bool same = n->rank == rank && !memcmp(n->shape, shape, rank * sizeof *shape);
+  if (count == (double)n->count && (same || reshapes || n->rank == 1 || !n->count)) return;
+  const char *expected = push_shape_text(L, shape, rank);
+  ll_error(L, "expected data of shape %s, got %s", expected, push_shape_text(L, n->shape, n->rank));
+}
+
+int ll_context_array(lua_State *L) {
+  ll_check(L, 1, &ll_context);
+  lua_settop(L, 4);
+  lugra_array_desc desc = {.dtype = ll_choice(L, 2, "type", lugra_dtype_names())};
+  ll_array_options(L, 4, (const char *[]){"shape", "place", "keep", NULL}, &desc);
+  nest n = {.dtype = desc.dtype};
+  size_t size;
+  const char *bytes = read_data(L, 3, &n, &size);
+  if (lua_istable(L, 4) && lua_getfield(L, 4, "shape") != LUA_TNIL) {
+    desc.rank = ll_shape(L, -1, desc.shape);
+    check_fit(L, &n, desc.shape, desc.rank, true);
+  } else {
+    desc.rank = n.rank;
+    memcpy(desc.shape, n.shape, sizeof desc.shape);
+  }
+  ll_create_array(L, 1, &ll_context, &desc);
+  const ll_handle *made = lua_touserdata(L, -1);
+  LL_RETRY(L, lugra_write(ll_first_queue(L, made->scope, &desc), made->object, bytes, size));
+  return 1;
+}
+
+static lugra_queue *queue_of(lua_State *L) { return ll_queue(L, ll_check(L, 1, &ll_array)->scope); }
+
+int ll_array_copy(lua_State *L) {
+  lua_settop(L, 2);
+  lugra_layout layout = *lugra_array_layout(ll_object(L, 1, &ll_array));
+  if (lua_isuserdata(L, 2)) {
+    LL_RETRY(L, lugra_copy(queue_of(L), ll_object(L, 1, &ll_array), ll_object(L, 2, &ll_array)));
+  } else {
+    nest n = {.dtype = layout.dtype};
+    size_t size;
+    const char *bytes = read_data(L, 2, &n, &size);
+    check_fit(L, &n, layout.shape, layout.rank, false);
+    LL_RETRY(L, lugra_write(queue_of(L), ll_object(L, 1, &ll_array), bytes, size));
+  }
+  lua_settop(L, 1);
+  return 1;
+}
+
+/* ---- To tables and strings ------------------------------------------------------------------ */
+
+static lugra_layout readable(lua_State *L) {
+  const ll_handle *array = ll_check(L, 1, &ll_array);
+  ll_not_recording(L, array->scope, "read an array");
+  return *lugra_array_layout(array->object);
+}
+
+static void push_element(lua_State *L, lugra_dtype dtype, const char *element) {
+  if (dtype != LUGRA_C64) {
+    ll_push_value(L, lugra_decode(dtype, element));
+    return;
+  }
+  lua_createtable(L, 2, 0);
+  for (int part = 0; part < 2; part++) {
+    ll_push_value(L, lugra_decode(LUGRA_F32, element + part * sizeof(float)));
+    lua_rawseti(L, -2, part + 1);
+  }
+}
+
+static const char *push_nested(lua_State *L, const lugra_layout *layout, int depth,
+                               const char *next) {
+  if (depth == layout->rank) {
+    push_element(L, layout->dtype, next);
+    return next + lugra_dtype_size(layout->dtype);
+  }
+  lua_createtable(L, (int)layout->shape[depth], 0);
+  for (int64_t i = 1; i <= layout->shape[depth]; i++) {
+    next = push_nested(L, layout, depth + 1, next);
+    lua_rawseti(L, -2, i);
+  }
+  return next;
+}
+
+int ll_array_totable(lua_State *L) {
+  lugra_layout layout = readable(L);
+  double items = 1;
+  for (int axis = 0; axis < layout.rank && layout.shape[axis]; axis++)
+    items *= (double)layout.shape[axis];
+  if (items > INT32_MAX)
+    ll_error(L, "the array is too large for tables: slice it, or take its bytes");
+  char *bytes = lua_newuserdatauv(L, bytes_of(&layout), 0);
+  LL_RETRY(L, lugra_read(ll_object(L, 1, &ll_array), bytes, bytes_of(&layout)));
+  ll_deliver(L, 1);
+  push_nested(L, &layout, 0, bytes);
+  return 1;
+}
+
+int ll_array_bytes(lua_State *L) {
+  lugra_layout layout = readable(L);
+  luaL_Buffer buffer;
+  char *bytes = luaL_buffinitsize(L, &buffer, bytes_of(&layout));
+  LL_RETRY(L, lugra_read(ll_object(L, 1, &ll_array), bytes, bytes_of(&layout)));
+  luaL_pushresultsize(&buffer, bytes_of(&layout));
+  ll_deliver(L, 1);
+  return 1;
+}
+
+/* ---- One element ---------------------------------------------------------------------------- */
+
+static void read_indices(lua_State *L, int count, const lugra_layout *layout, int64_t *indices) {
+  if (count != layout->rank && (count || layout->count != 1))
+    ll_error(L, "expected %d %s, got %d", layout->rank, layout->rank == 1 ? "index" : "indices",
+             count);
+  for (int axis = 0; axis < count; axis++)
+    indices[axis] = ll_position(L, 2 + axis, layout->shape[axis], "index");
+}
+
+/* A write goes straight to memory that the host reaches. Only a fill takes a placeholder. */
+static lugra_status store(lugra_queue *queue, lugra_array *view, const lugra_value *value,
+                          char *element) {
+  lugra_dtype dtype = lugra_array_layout(view)->dtype;
+  if (value->kind == LUGRA_PARAM) return lugra_fill(queue, view, value);
+  lugra_status status = lugra_encode(dtype, value, element);
+  return status ? status : lugra_write(queue, view, element, lugra_dtype_size(dtype));
+}
+
+/* Writes one element if there is a `queue`, and reads it otherwise. */
+static lugra_status move_element(lugra_queue *queue, lugra_array *array, const int64_t *indices,
+                                 const lugra_value *value, char *element) {
+  const lugra_layout *layout = lugra_array_layout(array);
+  lugra_array *view = lugra_retain(array);
+  lugra_status status = LUGRA_OK;
+  for (int axis = 0; !status && axis < layout->rank; axis++) {
+    lugra_array *inner = NULL;
+    status = lugra_array_select(view, 0, indices[axis], &inner);
+    lugra_release(view);
+    view = inner;
+  }
+  size_t size = lugra_dtype_size(layout->dtype);
+  if (!status && !queue) status = lugra_read(view, element, size);
+  if (!status && queue) status = store(queue, view, value, element);
+  lugra_release(view);
+  return status;
+}
+
+int ll_array_get(lua_State *L) {
+  lugra_layout layout = readable(L);
+  int64_t indices[LUGRA_MAX_RANK] = {0};
+  char element[sizeof(double)];
+  read_indices(L, lua_gettop(L) - 1, &layout, indices);
+  ll_raise_if(L, move_element(NULL, ll_object(L, 1, &ll_array), indices, NULL, element));
+  ll_deliver(L, 1);
+  push_element(L, layout.dtype, element);
+  return 1;
+}
+
+int ll_array_set(lua_State *L) {
+  int top = lua_gettop(L);
+  int64_t indices[LUGRA_MAX_RANK] = {0};
+  lugra_value plain[LL_PLAIN_VALUES];
+  const lugra_layout *layout = lugra_array_layout(ll_object(L, 1, &ll_array));
+  if (top < 2) ll_error(L, "expected indices and a value");
+  read_indices(L, top - 2, layout, indices);
+  const lugra_value *value = ll_values(L, top, 1, plain);
+  char element[sizeof(double)];
+  ll_raise_if(L, move_element(queue_of(L), ll_object(L, 1, &ll_array), indices, value, element));
+  lua_settop(L, 1);
+  return 1;
+}

@@ -1,0 +1,186 @@
+/* Graphs: recording one from a function, and launching it.
+ *
+ * The functions of its host nodes are in the graph's extra value, where the collector sees them.
+ * The core knows each by its address. */
+#include "lua/binding.h"
+
+/* ---- Recording ------------------------------------------------------------------------------ */
+
+/* The stack of ctx:graph, under the function's results. */
+enum { CONTEXT = 1, BODY, OPTIONS, GRAPH, RECORDER };
+
+/* Marks the arrays among the values from 3 on, at any depth of tables, as outputs of the graph
+ * at 1. */
+static void mark_outputs(lua_State *L) {
+  int top = lua_gettop(L), pending = top + 1, seen = top + 2, value = top + 3;
+  lua_Integer count = 0;
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  lua_newtable(L);
+  lua_newtable(L);
+  for (int i = 3; i <= top; i++) {
+    lua_pushvalue(L, i);
+    lua_rawseti(L, pending, ++count);
+  }
+  for (; count; lua_settop(L, seen)) {
+    lua_rawgeti(L, pending, count--);
+    const ll_handle *array = ll_test(L, value, &ll_array);
+    if (array)
+      LL_RETRY(L, array->object ? lugra_graph_output(ll_object(L, 1, &ll_graph), array->object)
+                                : LUGRA_OK);
+    if (!lua_istable(L, value) || lua_rawgetp(L, seen, lua_topointer(L, value)) != LUA_TNIL)
+      continue;
+    lua_pushvalue(L, value);
+    lua_rawsetp(L, seen, lua_topointer(L, value));
+    for (lua_pushnil(L); lua_next(L, value);) {
+      lua_rawseti(L, pending, ++count);
+      lua_pushvalue(L, -1);
+      lua_rawseti(L, pending, ++count);
+    }
+  }
+  lua_settop(L, top);
+}
+
+/* Runs protected, with the graph, the recorder and the function; returns the function's results. */
+static int record(lua_State *L) {
+  lua_pushvalue(L, 2);
+  lua_call(L, 1, LUA_MULTRET);
+  int top = lua_gettop(L);
+  mark_outputs(L);
+  ll_extra_table(L, 2, "deferred");
+  for (int i = 1; lua_rawgeti(L, top + 1, i) != LUA_TNIL; i++) {
+    lua_pushvalue(L, 2);
+    lua_call(L, 1, 0);
+  }
+  lua_settop(L, top);
+
+  /* Garbage is no reason to make branches take turns with memory. */
+  lugra_graph *graph = ll_object(L, 1, &ll_graph);
+  if (lugra_graph_finish(graph, false)) {
+    lua_gc(L, LUA_GCCOLLECT);
+    LL_RETRY(L, lugra_graph_finish(graph, true));
+  }
+  return top - 2;
+}
+
+int ll_context_graph(lua_State *L) {
+  ll_scope *scope = ll_check(L, CONTEXT, &ll_context)->scope;
+  luaL_checktype(L, BODY, LUA_TFUNCTION);
+  lua_settop(L, OPTIONS);
+  ll_options(L, OPTIONS, (const char *[]){"infer", NULL});
+  lugra_graph_desc desc = {.explicit_edges = !ll_flag_option(L, OPTIONS, "infer", true)};
+  ll_pace(L, ll_check(L, CONTEXT, &ll_context)->scope);
+  ll_handle *graph = ll_push(L, &ll_graph, CONTEXT), *recorder = ll_push(L, &ll_recorder, CONTEXT);
+  ll_extra_table(L, RECORDER, "hosts");
+  lua_setiuservalue(L, GRAPH, LL_EXTRA);
+  ll_raise_if(L, lugra_graph_create(ll_object(L, CONTEXT, &ll_context), &desc,
+                                    (lugra_graph **)&graph->object));
+  recorder->object = lugra_retain(graph->object);
+
+  ll_scope outer = *scope;
+  ll_get_scoped(L, CONTEXT, LL_SCOPE_RECORDER);
+  lua_pushvalue(L, RECORDER);
+  ll_set_scoped(L, CONTEXT, LL_SCOPE_RECORDER);
+  scope->recording = graph->object;
+  scope->recording_in_finaliser = ll_in_finaliser(L);
+  lua_pushcfunction(L, record);
+  lua_pushvalue(L, GRAPH);
+  lua_pushvalue(L, RECORDER);
+  lua_pushvalue(L, BODY);
+  int status = lua_pcall(L, 3, LUA_MULTRET, 0);
+  scope->recording = outer.recording;
+  scope->recording_in_finaliser = outer.recording_in_finaliser;
+  ll_close(recorder);
+
+  /* The results may have filled the stack, and dropping the recorder makes room. */
+  lua_remove(L, RECORDER);
+  lua_rotate(L, RECORDER, -1);
+  ll_set_scoped(L, CONTEXT, LL_SCOPE_RECORDER);
+  if (status == LUA_OK) return lua_gettop(L) - OPTIONS;
+  ll_close(graph);
+  ll_rethrow(L, "ctx:graph");
+}
+
+/* ---- Launching ------------------------------------------------------------------------------ */
+
+typedef struct caller {
+  lua_State *L;
+  ll_scope *scope;
+  int hosts; /* where the table of functions is on the stack */
+  bool failed;
+} caller;
+
+int ll_run_host_node(void *function, void *data) {
+  caller *c = data;
+  lua_rawgetp(c->L, c->hosts, function);
+  c->scope->quiet++;
+  c->failed = lua_pcall(c->L, 0, 0, 0) != LUA_OK;
+  c->scope->quiet--;
+  return c->failed;
+}
+
+/* A graph that is launched in a recording lends it its host functions. */
+static void lend_hosts(lua_State *L, int hosts) {
+  ll_get_scoped(L, 1, LL_SCOPE_RECORDER);
+  ll_extra_table(L, hosts + 1, "hosts");
+  for (lua_pushnil(L); lua_next(L, hosts);) lua_rawsetp(L, hosts + 2, lua_touserdata(L, -2));
+  lua_settop(L, hosts);
+}
+
+static lugra_status launch(lua_State *L, caller *c) {
+  lugra_value plain[LL_PLAIN_VALUES];
+  const lugra_value *params = ll_values(L, 2, 1, plain);
+  const ll_handle *self = ll_check(L, 1, &ll_graph);
+  return lugra_graph_launch(ll_queue(L, self->scope), self->object, params->as.items, params->count,
+                            c);
+}
+
+static int graph_launch(lua_State *L) {
+  caller c = {L, ll_check(L, 1, &ll_graph)->scope, 3, false};
+  lua_settop(L, 2);
+  if (!lua_isnil(L, 2) && !lua_istable(L, 2))
+    ll_error(L, "expected a table of parameters, got %s", luaL_typename(L, 2));
+  lua_getiuservalue(L, 1, LL_EXTRA);
+  if (ll_recording(L, c.scope)) lend_hosts(L, c.hosts);
+  lugra_status status = launch(L, &c);
+  if (c.failed) ll_rethrow(L, "a host node");
+  ll_raise_if(L, status);
+  return 0;
+}
+
+/* ---- Looking -------------------------------------------------------------------------------- */
+
+static lugra_graph_info info_of(lua_State *L) {
+  lugra_graph_info info;
+  LL_RETRY(L, lugra_graph_describe(ll_object(L, 1, &ll_graph), &info));
+  return info;
+}
+
+static int graph_info(lua_State *L) {
+  lugra_graph_info info = info_of(L);
+  lua_createtable(L, 0, 6);
+  ll_set_integer(L, "nodes", info.nodes);
+  ll_set_integer(L, "edges", info.edges);
+  ll_set_integer(L, "depth", info.depth);
+  ll_set_integer(L, "bytes", (lua_Integer)info.bytes);
+  ll_set_integer(L, "programmatic", info.programmatic);
+  ll_set_integer(L, "builds", info.builds);
+  return 1;
+}
+
+static int graph_dot(lua_State *L) {
+  const char *text;
+  LL_RETRY(L, lugra_graph_dot(ll_object(L, 1, &ll_graph), &text));
+  lua_pushstring(L, text);
+  return 1;
+}
+
+static int graph_describe(lua_State *L) {
+  lugra_graph_info info = info_of(L);
+  lua_pushfstring(L, "graph of %d nodes and %d edges", info.nodes, info.edges);
+  return 1;
+}
+
+static const luaL_Reg methods[] = {
+    {"launch", graph_launch}, {"info", graph_info}, {"dot", graph_dot}, {NULL, NULL}};
+
+const ll_class ll_graph = {"graph", methods, .describe = graph_describe, .extra = true};

@@ -1,0 +1,142 @@
+/* Handles: the userdata through which Lua holds a reference to one of the core's objects. */
+#include "lua/binding.h"
+
+#define CLASS ((const ll_class *)lua_touserdata(L, lua_upvalueindex(1)))
+
+void ll_wrong_handle(lua_State *L, int index, const ll_class *class) {
+  if (ll_test(L, index, class)) ll_error(L, "attempt to use a closed %s", class->name);
+  const char *got = luaL_getmetafield(L, index, "__name") == LUA_TSTRING ? lua_tostring(L, -1)
+                                                                         : luaL_typename(L, index);
+  ll_error(L, "expected a lugra.%s, got %s%s", class->name, got,
+           index == 1 ? " (call a method with ':')" : "");
+}
+
+_Static_assert(sizeof(ll_scope) != sizeof(ll_handle), "their sizes tell them apart");
+
+ll_handle *ll_push(lua_State *L, const ll_class *class, int parent) {
+  ll_handle *handle = lua_newuserdatauv(L, sizeof *handle, class->extra ? LL_EXTRA : LL_SCOPE);
+  if (lua_rawlen(L, parent) == sizeof *handle)
+    lua_getiuservalue(L, parent, LL_SCOPE);
+  else
+    lua_pushvalue(L, parent);
+  *handle = (ll_handle){class, NULL, lua_touserdata(L, -1)};
+  lua_setiuservalue(L, -2, LL_SCOPE);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, class);
+  lua_setmetatable(L, -2);
+  return handle;
+}
+
+void ll_close(ll_handle *handle) {
+  void *object = handle->object;
+  handle->object = NULL;
+  lugra_release(object);
+}
+
+int ll_get_scoped(lua_State *L, int index, int which) {
+  lua_getiuservalue(L, index, LL_SCOPE);
+  int type = lua_getiuservalue(L, -1, which);
+  lua_remove(L, -2);
+  return type;
+}
+
+void ll_set_scoped(lua_State *L, int index, int which) {
+  lua_getiuservalue(L, index, LL_SCOPE);
+  lua_insert(L, -2);
+  lua_setiuservalue(L, -2, which);
+  lua_pop(L, 1);
+}
+
+void ll_extra_table(lua_State *L, int index, const char *name) {
+  if (lua_getiuservalue(L, index, LL_EXTRA) != LUA_TTABLE) {
+    lua_pop(L, 1);
+    lua_newtable(L);
+    lua_pushvalue(L, -1);
+    lua_setiuservalue(L, index, LL_EXTRA);
+  }
+  luaL_getsubtable(L, -1, name);
+  lua_remove(L, -2);
+}
+
+/* The handle that was opened or, once that is closed, another in its place. */
+int ll_push_context(lua_State *L) {
+  const ll_handle *owner = lua_touserdata(L, 1);
+  ll_get_scoped(L, 1, LL_SCOPE_CONTEXT);
+  if (((ll_handle *)lua_touserdata(L, -1))->object) return 1;
+  ll_handle *fresh = ll_push(L, &ll_context, 1);
+  fresh->object = lugra_retain(lugra_context_of(ll_object(L, 1, owner->class)));
+  lua_pushvalue(L, -1);
+  ll_set_scoped(L, 1, LL_SCOPE_CONTEXT);
+  return 1;
+}
+
+/* ---- What every class has ------------------------------------------------------------------- */
+
+static ll_handle *self(lua_State *L) {
+  ll_handle *handle = ll_test(L, 1, CLASS);
+  if (!handle) ll_wrong_handle(L, 1, CLASS);
+  return handle;
+}
+
+static int handle_close(lua_State *L) {
+  ll_handle *handle = self(L);
+  if (handle->class == &ll_context && handle->object) lugra_context_trim(handle->object);
+  ll_close(handle);
+  if (!handle->class->extra) return 0;
+  lua_pushnil(L);
+  lua_setiuservalue(L, 1, LL_EXTRA);
+  return 0;
+}
+
+static int handle_tostring(lua_State *L) {
+  const ll_handle *handle = self(L);
+  if (handle->object && handle->class->describe) return handle->class->describe(L);
+  if (handle->object) {
+    lugra_device_info device = *lugra_context_device(handle->scope->context);
+    lua_pushfstring(L, "%s on %s: %p", handle->class->name, device.id, (const void *)handle);
+  } else {
+    lua_pushfstring(L, "%s (closed)", handle->class->name);
+  }
+  return 1;
+}
+
+/* Upvalue 2 maps a method's name to its function, and a property's to its entry. */
+static int handle_index(lua_State *L) {
+  lua_settop(L, 2);
+  if (lua_rawget(L, lua_upvalueindex(2)) != LUA_TLIGHTUSERDATA) return 1;
+  ll_check(L, 1, CLASS);
+  return ((const luaL_Reg *)lua_touserdata(L, 2))->func(L);
+}
+
+static void set_closure(lua_State *L, const ll_class *class, lua_CFunction function,
+                        const char *name) {
+  lua_pushlightuserdata(L, (void *)class);
+  lua_pushcclosure(L, function, 1);
+  lua_setfield(L, -2, name);
+}
+
+static void set_property(lua_State *L, const luaL_Reg *property) {
+  lua_pushlightuserdata(L, (void *)property);
+  lua_setfield(L, -2, property->name);
+}
+
+void ll_register(lua_State *L, const ll_class *class) {
+  static const luaL_Reg context = {"context", ll_push_context};
+  lua_createtable(L, 0, 8);
+  lua_pushfstring(L, "lugra.%s", class->name);
+  lua_setfield(L, -2, "__name");
+  set_closure(L, class, handle_close, "__gc");
+  set_closure(L, class, handle_close, "__close");
+  set_closure(L, class, handle_tostring, "__tostring");
+  if (class->metamethods) luaL_setfuncs(L, class->metamethods, 0);
+
+  lua_pushlightuserdata(L, (void *)class);
+  lua_newtable(L);
+  set_closure(L, class, handle_close, "close");
+  set_property(L, &context);
+  if (class->methods) luaL_setfuncs(L, class->methods, 0);
+  for (const luaL_Reg *property = class->properties; property && property->name; property++)
+    set_property(L, property);
+  lua_pushcclosure(L, handle_index, 2);
+  lua_setfield(L, -2, "__index");
+  lua_rawsetp(L, LUA_REGISTRYINDEX, class);
+}

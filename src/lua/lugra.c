@@ -1,0 +1,125 @@
+/* The module: its functions in C, and those in lua/, which load when they are first named. */
+#include "lua/binding.h"
+
+static const ll_class *const classes[] = {&ll_context,  &ll_array,  &ll_module, &ll_kernel,
+                                          &ll_launcher, &ll_stream, &ll_event,  &ll_graph,
+                                          &ll_recorder, &ll_node,   &ll_param};
+
+/* Registry keys: the modules loaded so far, and the globals that they see. */
+static const char loaded_key, globals_key;
+
+enum { MAX_OPTIONS = 32 };
+
+/* ---- Modules in Lua ------------------------------------------------------------------------- */
+
+bool ll_require(lua_State *L, const char *name) {
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &loaded_key);
+  int loaded = lua_gettop(L);
+  if (lua_getfield(L, loaded, name) == LUA_TNIL) {
+    const char *source = lugra_file(lua_pushfstring(L, "lua/%s.lua", luaL_gsub(L, name, ".", "/")));
+    if (!source) {
+      lua_settop(L, loaded - 1);
+      return false;
+    }
+    if (luaL_loadbufferx(L, source, strlen(source), lua_pushfstring(L, "=%s", name), "t"))
+      lua_error(L);
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &globals_key);
+    lua_setupvalue(L, -2, 1);
+    lua_call(L, 0, 1);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, loaded, name);
+  }
+  lua_replace(L, loaded);
+  lua_settop(L, loaded);
+  return true;
+}
+
+/* The `require` of lugra's own modules, which finds them whatever a host has done to `package`. */
+static int require(lua_State *L) {
+  const char *name = ll_string(L, 1, "require");
+  if (!ll_require(L, name)) ll_error(L, "lugra has no module '%s'", name);
+  return 1;
+}
+
+/* lua/lugra/NAME.lua returns gpu.NAME. */
+static int load_operation(lua_State *L) {
+  const char *name = lua_type(L, 2) == LUA_TSTRING ? lua_tostring(L, 2) : ".";
+  if (strpbrk(name, "./") || !ll_require(L, lua_pushfstring(L, "lugra.%s", name))) return 0;
+  lua_pushvalue(L, -1);
+  lua_setfield(L, 1, name);
+  return 1;
+}
+
+/* ---- For those who write operations --------------------------------------------------------- */
+
+static int gpu_type(lua_State *L) {
+  for (int i = 0; i < LL_COUNT(classes); i++) {
+    if (!ll_test(L, 1, classes[i])) continue;
+    lua_pushstring(L, classes[i]->name);
+    return 1;
+  }
+  luaL_pushfail(L);
+  return 1;
+}
+
+static int gpu_error(lua_State *L) { ll_error(L, "%s", luaL_checkstring(L, 1)); }
+
+static int gpu_options(lua_State *L) {
+  const char *names[MAX_OPTIONS + 1] = {NULL};
+  luaL_checktype(L, 2, LUA_TTABLE);
+  int count = 0;
+  for (; lua_rawgeti(L, 2, count + 1) != LUA_TNIL; lua_pop(L, 1)) {
+    luaL_argcheck(L, count < MAX_OPTIONS, 2, "too many names");
+    names[count++] = ll_string(L, -1, "names");
+  }
+  luaL_argcheck(L, count, 2, "no names");
+  ll_options(L, 1, names);
+  return 0;
+}
+
+static int gpu_sizeof(lua_State *L) {
+  lua_pushinteger(L, (lua_Integer)lugra_dtype_size(ll_choice(L, 1, "type", lugra_dtype_names())));
+  return 1;
+}
+
+/* ---- Opening -------------------------------------------------------------------------------- */
+
+static const luaL_Reg functions[] = {
+    {"devices", ll_devices}, {"open", ll_open},        {"cubin", ll_cubin},    {"type", gpu_type},
+    {"error", gpu_error},    {"options", gpu_options}, {"sizeof", gpu_sizeof}, {NULL, NULL}};
+
+/* Makes the value on top the __index of the table under it. */
+static void set_fallback(lua_State *L) {
+  lua_createtable(L, 0, 1);
+  lua_insert(L, -2);
+  lua_setfield(L, -2, "__index");
+  lua_setmetatable(L, -2);
+}
+
+int luaopen_lugra(lua_State *L) {
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &loaded_key) == LUA_TTABLE) {
+    lua_getfield(L, -1, "lugra");
+    return 1;
+  }
+  for (int i = 0; i < LL_COUNT(classes); i++) ll_register(L, classes[i]);
+
+  lua_newtable(L);
+  lua_pushcfunction(L, require);
+  lua_setfield(L, -2, "require");
+  lua_pushglobaltable(L);
+  set_fallback(L);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &globals_key);
+
+  luaL_newlib(L, functions);
+  ll_set_string(L, "version", LUGRA_VERSION);
+  lua_pushlightuserdata(L, NULL);
+  lua_setfield(L, -2, "null");
+  lua_pushcfunction(L, load_operation);
+  set_fallback(L);
+
+  lua_newtable(L);
+  lua_pushvalue(L, -2);
+  lua_setfield(L, -2, "lugra");
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &loaded_key);
+  return 1;
+}

@@ -1,0 +1,97 @@
+/* Streams and events. */
+#include "lua/binding.h"
+
+/* The open handle at 1, for a call that a recording cannot hold. */
+static void *outside_recording(lua_State *L, const ll_class *class, const char *what) {
+  const ll_handle *self = ll_check(L, 1, class);
+  ll_not_recording(L, self->scope, what);
+  return self->object;
+}
+
+/* ---- Streams -------------------------------------------------------------------------------- */
+
+int ll_context_stream(lua_State *L) {
+  ll_check(L, 1, &ll_context);
+  ll_options(L, 2, (const char *[]){"priority", NULL});
+  int priority = (int)ll_integer_option(L, 2, "priority", -INT32_MAX, INT32_MAX, 0);
+  lugra_stream **stream = (lugra_stream **)&ll_push(L, &ll_stream, 1)->object;
+  LL_RETRY(L, lugra_stream_create(ll_object(L, 1, &ll_context), priority, stream));
+  return 1;
+}
+
+int ll_context_current_stream(lua_State *L) {
+  ll_handle *stream = ll_push(L, &ll_stream, 1);
+  stream->object = lugra_retain(ll_check(L, 1, &ll_context)->scope->stream);
+  return 1;
+}
+
+static int stream_run(lua_State *L) {
+  const ll_handle *self = ll_check(L, 1, &ll_stream);
+  luaL_checktype(L, 2, LUA_TFUNCTION);
+  ll_scope *scope = self->scope;
+  lugra_stream *outer = scope->stream, *stream = lugra_retain(self->object);
+  scope->stream = stream;
+  int status = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 0);
+  scope->stream = outer;
+  lugra_release(stream);
+  if (status != LUA_OK) ll_rethrow(L, "stream:run");
+  return lua_gettop(L) - 1;
+}
+
+static int stream_sync(lua_State *L) {
+  ll_raise_if(L, lugra_stream_sync(outside_recording(L, &ll_stream, "wait")));
+  ll_deliver(L, 1);
+  return 0;
+}
+
+static int stream_record(lua_State *L) {
+  ll_check(L, 1, &ll_stream);
+  lugra_event **event = (lugra_event **)&ll_push(L, &ll_event, 1)->object;
+  LL_RETRY(L, lugra_stream_record(outside_recording(L, &ll_stream, "record an event"), event));
+  return 1;
+}
+
+static int stream_wait(lua_State *L) {
+  lugra_stream *stream = outside_recording(L, &ll_stream, "wait for an event");
+  ll_raise_if(L, lugra_stream_wait(stream, ll_object(L, 2, &ll_event)));
+  return 0;
+}
+
+static const luaL_Reg stream_methods[] = {{"run", stream_run},
+                                          {"sync", stream_sync},
+                                          {"record", stream_record},
+                                          {"wait", stream_wait},
+                                          {"callback", ll_stream_callback},
+                                          {NULL, NULL}};
+
+const ll_class ll_stream = {"stream", .methods = stream_methods};
+
+/* ---- Events --------------------------------------------------------------------------------- */
+
+static int event_sync(lua_State *L) {
+  ll_raise_if(L, lugra_event_sync(outside_recording(L, &ll_event, "wait")));
+  ll_deliver(L, 1);
+  return 0;
+}
+
+static int event_done(lua_State *L) {
+  bool done;
+  ll_raise_if(L, lugra_event_done(ll_object(L, 1, &ll_event), &done));
+  ll_deliver(L, 1);
+  lua_pushboolean(L, done);
+  return 1;
+}
+
+static int event_elapsed(lua_State *L) {
+  double seconds;
+  lugra_event *event = outside_recording(L, &ll_event, "wait");
+  ll_raise_if(L, lugra_event_elapsed(event, ll_object(L, 2, &ll_event), &seconds));
+  ll_deliver(L, 1);
+  lua_pushnumber(L, seconds);
+  return 1;
+}
+
+static const luaL_Reg event_methods[] = {
+    {"sync", event_sync}, {"done", event_done}, {"elapsed", event_elapsed}, {NULL, NULL}};
+
+const ll_class ll_event = {"event", event_methods, .extra = true};
