@@ -1,0 +1,93 @@
+---@meta
+
+---@alias lugra.Dtype
+---| "i8" | "u8" | "i16" | "u16" | "i32" | "u32" | "i64" | "u64"
+---| "bool" | "f16" | "bf16" | "f32" | "f64" | "c64"
+---@alias lugra.Place "device"|"pinned"|"managed"
+---@alias lugra.Shape integer|integer[]
+---@alias lugra.Element number|boolean|number[] a complex one is {real, imaginary}
+
+---@class lugra.ArrayOptions
+---@field place? lugra.Place
+---@field keep? boolean in a graph: an ordinary array, not a temporary
+
+---@class lugra.DataOptions: lugra.ArrayOptions
+---@field shape? lugra.Shape
+
+--- Indices start at 1, and negative ones count from the end.
+---@class lugra.Array: lugra.Object
+---@field dtype lugra.Dtype
+---@field shape integer[]
+---@field strides integer[] in elements
+---@field contiguous boolean
+---@field alignment integer of the first element, in bytes, up to 256
+---@field place lugra.Place
+---@field address integer of the first element
+---@field layout string a key for its type, shape, strides and alignment up to 16 bytes
+---@operator len: integer
+local Array = {}
+
+---@param first integer
+---@param last integer
+---@param dim? integer
+---@return lugra.Array view
+function Array:slice(first, last, dim) end
+
+---@param index integer
+---@param dim? integer
+---@return lugra.Array view without that axis
+function Array:select(index, dim) end
+
+---@param shape lugra.Shape one extent may be -1, for whatever fits
+---@return lugra.Array view
+function Array:reshape(shape) end
+
+--- Swaps two axes, by default the last two.
+---@param a? integer
+---@param b? integer
+---@return lugra.Array view
+function Array:transpose(a, b) end
+
+---@param dtype lugra.Dtype
+---@return lugra.Array view of the same bytes
+function Array:view(dtype) end
+
+---@param other lugra.Array
+---@return "same"|"partial"|nil
+function Array:overlap(other) end
+
+---@param value lugra.Element|lugra.Param
+---@return lugra.Array self
+function Array:fill(value) end
+
+---@param source lugra.Array|table|string
+---@return lugra.Array self
+function Array:copy(source) end
+
+---@param options? lugra.ArrayOptions
+---@return lugra.Array copy which is contiguous
+function Array:clone(options) end
+
+--- A new array of the same type and shape, whose elements are not set.
+---@param options? lugra.ArrayOptions
+---@return lugra.Array
+function Array:like(options) end
+
+--- Moves a managed array's pages ahead of their use.
+---@param destination? "device"|"host"
+---@return lugra.Array self
+function Array:prefetch(destination) end
+
+---@return any elements in nested tables
+function Array:totable() end
+
+---@return string elements in row-major order
+function Array:bytes() end
+
+---@param ... integer an index for each axis
+---@return any element
+function Array:get(...) end
+
+---@param ... lugra.Element|lugra.Param an index for each axis, then the value
+---@return lugra.Array self
+function Array:set(...) end

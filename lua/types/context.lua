@@ -1,0 +1,102 @@
+---@meta
+
+---@alias lugra.Feature
+---| "ptx" # inline PTX; PTX, cubin and fatbin modules; the toolkit's headers
+---| "cooperative" # cooperative launches
+---| "clusters" # thread-block clusters
+---| "managed" # managed memory
+---| "programmatic" # programmatic dependent launch in graphs
+---| "conditionals" # loops and one-armed branches decided on the device
+---| "switches" # branches of several arms decided on the device
+---| "host_memory" # the device's memory is the host's
+
+---@class lugra.Device
+---@field id string "cuda:0" or "cpu"
+---@field name string
+---@field arch string "sm_90" or "x86_64"
+---@field memory integer
+---@field driver integer 13000 for CUDA 13.0; 0 where there is none
+---@field multiprocessors integer
+---@field max_threads integer in a block
+---@field max_threads_per_multiprocessor integer
+---@field max_block integer[]
+---@field max_grid integer[]
+---@field max_shared integer in a block, static and dynamic together
+---@field max_shared_per_multiprocessor integer
+---@field l2_cache integer
+
+---@class lugra.OpenOptions
+---@field memory_limit? integer on the bytes that live objects hold
+---@field shuffle? integer on "cpu": run graphs in a random legal order, from this seed
+---@field without? lugra.Feature[] features to do without, as an older device would
+
+---@class lugra.Context: lugra.Object
+---@field device string the id that was opened
+---@field recording? lugra.Recorder the graph that is recording this code
+local Context = {}
+
+---@param feature lugra.Feature
+---@return boolean
+function Context:supports(feature) end
+
+---@return lugra.Device
+function Context:attributes() end
+
+---@return { used: integer, peak: integer, free: integer, total: integer }
+function Context:memory() end
+
+--- Gives cached memory back to the device.
+function Context:trim() end
+
+--- Waits for all of its work.
+function Context:sync() end
+
+---@param dtype lugra.Dtype
+---@param shape lugra.Shape
+---@param options? lugra.ArrayOptions
+---@return lugra.Array
+function Context:empty(dtype, shape, options) end
+
+---@param dtype lugra.Dtype
+---@param shape lugra.Shape
+---@param options? lugra.ArrayOptions
+---@return lugra.Array
+function Context:zeros(dtype, shape, options) end
+
+---@param dtype lugra.Dtype
+---@param data table|string nested tables, or bytes
+---@param options? lugra.DataOptions
+---@return lugra.Array
+function Context:array(dtype, data, options) end
+
+---@param source string CUDA C
+---@param options? lugra.CompileOptions
+---@return lugra.Module
+function Context:compile(source, options) end
+
+---@param path string a .cu, .ptx, .cubin or .fatbin file
+---@param options? lugra.CompileOptions
+---@return lugra.Module
+function Context:module(path, options) end
+
+---@param source string CUDA C
+---@param name? string not needed where there is one kernel
+---@param options? lugra.CompileOptions
+---@return lugra.Kernel
+---@overload fun(self: lugra.Context, source: string, options: lugra.CompileOptions): lugra.Kernel
+function Context:kernel(source, name, options) end
+
+---@param options? { priority?: integer } a higher one runs first
+---@return lugra.Stream
+function Context:stream(options) end
+
+--- The stream that work goes to now.
+---@return lugra.Stream
+function Context:current_stream() end
+
+--- Records what `body` issues, and runs none of it.
+---@param body fun(g: lugra.Recorder): ...
+---@param options? { infer?: boolean }
+---@return lugra.Graph graph
+---@return any ... what `body` returned
+function Context:graph(body, options) end

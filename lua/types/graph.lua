@@ -1,0 +1,89 @@
+---@meta
+
+---@class lugra.GraphInfo
+---@field nodes integer
+---@field edges integer
+---@field depth integer nodes on the longest path
+---@field bytes integer of temporaries
+---@field programmatic integer edges that let a kernel start before the last has ended
+---@field builds integer times instantiated
+
+---@class lugra.Graph: lugra.Object
+local Graph = {}
+
+---@param params? table<string, number|boolean|lugra.Array> which hold from this launch on
+function Graph:launch(params) end
+
+---@return lugra.GraphInfo
+function Graph:info() end
+
+---@return string text for Graphviz
+function Graph:dot() end
+
+--- A graph's placeholder for a number.
+---@class lugra.Param: lugra.Object
+---@field value number|boolean what it is now
+
+--- A group of commands, to name in `after`.
+---@class lugra.Node: lugra.Object
+
+---@class lugra.NodeOptions
+---@field name? string
+---@field after? lugra.Node|string|(lugra.Node|string)[]
+
+--- The `g` of a recording.
+---@class lugra.Recorder: lugra.Object
+local Recorder = {}
+
+---@param name string
+---@param initial number|boolean
+---@return lugra.Param
+---@overload fun(self: lugra.Recorder, name: string, initial: lugra.Array): lugra.Array
+function Recorder:param(name, initial) end
+
+---@param options? lugra.NodeOptions
+---@param body function
+---@return lugra.Node node
+---@return any ... what `body` returned
+---@overload fun(self: lugra.Recorder, body: function): lugra.Node, ...
+function Recorder:node(options, body) end
+
+---@param flag lugra.Array one i32, tested before each round
+---@param body fun()
+function Recorder:loop(flag, body) end
+
+---@param flag lugra.Array one i32
+---@param body fun()
+---@param otherwise? fun()
+function Recorder:when(flag, body, otherwise) end
+
+---@param index lugra.Array one i32, which counts from 1
+---@param bodies fun()[]
+function Recorder:switch(index, bodies) end
+
+---@param options? { reads?: lugra.Array|lugra.Array[], writes?: lugra.Array|lugra.Array[] }
+---@param body fun()
+function Recorder:host(options, body) end
+
+--- Calls `pass` once the graph's function has returned, and before the graph is planned.
+---@param pass fun(g: lugra.Recorder)
+function Recorder:defer(pass) end
+
+--- How many commands it has recorded, which is also the number of the last.
+---@return integer
+function Recorder:count() end
+
+--- How many commands touch a temporary; nil for any other array.
+---@param array lugra.Array
+---@return integer?
+function Recorder:users(array) end
+
+--- Whether these commands, in rising order, could all run in the place of the last.
+---@param commands integer[]
+---@return boolean
+function Recorder:joinable(commands) end
+
+--- Offers the one command that `body` issues in the place of several.
+---@param commands integer[]
+---@param body fun()
+function Recorder:offer(commands, body) end

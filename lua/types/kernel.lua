@@ -1,0 +1,58 @@
+---@meta
+
+---@class lugra.CompileOptions
+---@field name? string the source's name in messages
+---@field defines? table<string|integer, string|number|boolean> by name, or a list of "NAME=value"
+---@field include? string[] folders
+---@field headers? table<string, string> texts by name
+---@field options? string[] as NVRTC spells them
+---@field kernels? string[] instances of templates to compile now
+
+---@class lugra.Module: lugra.Object
+local Module = {}
+
+---@param name? string such as "ns::scale<float, 4>"
+---@param options? { signature?: string } a C parameter list, for a module with no source
+---@return lugra.Kernel
+function Module:kernel(name, options) end
+
+---@param name string
+---@return lugra.Array
+function Module:global(name) end
+
+---@alias lugra.Size integer|lugra.Param|(integer|lugra.Param)[] a count, or {x, y, z}
+
+---@class lugra.LaunchOptions
+---@field threads? lugra.Size exact while it fits one block, rounded up to whole blocks beyond
+---@field grid? lugra.Size
+---@field block? lugra.Size
+---@field cluster? lugra.Size
+---@field shared? integer|lugra.Param dynamic bytes
+---@field cooperative? boolean
+---@field reads? lugra.Array|lugra.Array[] what the kernel reads by address
+---@field writes? lugra.Array|lugra.Array[] what it writes by address
+---@field apart? boolean refuse an argument that is written and partly overlaps another
+
+---@class lugra.KernelAttributes
+---@field registers integer for each thread
+---@field local_memory integer bytes for each thread
+---@field shared integer static bytes for each block
+---@field max_threads integer in a block
+---@field waits boolean it may start under a programmatic edge
+
+---@class lugra.Kernel: lugra.Object
+---@field name string
+---@field signature string such as "float a, const float *x"
+---@overload fun(options: lugra.LaunchOptions): lugra.Launcher
+local Kernel = {}
+
+---@return lugra.KernelAttributes
+function Kernel:attributes() end
+
+---@param options { block: integer, shared?: integer }
+---@return integer blocks that fit on one multiprocessor
+function Kernel:occupancy(options) end
+
+--- A kernel and its launch size. Calling it launches.
+---@class lugra.Launcher: lugra.Object
+---@overload fun(...: any)

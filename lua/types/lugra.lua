@@ -1,0 +1,65 @@
+---@meta lugra
+-- The module. The other files here describe its objects, and lua/lugra its operations.
+
+---@class lugra
+---@field version string
+---@field null lightuserdata a null pointer, for a kernel's argument
+local gpu = {}
+
+---@return lugra.Device[] devices GPUs first
+function gpu.devices() end
+
+---@param id? string "cuda", "cuda:N" or "cpu"; default: LUGRA_DEVICE, the first GPU, or "cpu"
+---@param options? lugra.OpenOptions
+---@return lugra.Context
+---@overload fun(options: lugra.OpenOptions): lugra.Context
+function gpu.open(id, options) end
+
+---@class lugra.CubinOptions: lugra.CompileOptions
+---@field arch string such as "sm_90"
+
+--- Compiles for a GPU that need not be present.
+---@param source string
+---@param options lugra.CubinOptions
+---@return string cubin
+---@return table<string, { signature: string, waits: boolean }> kernels by name
+function gpu.cubin(source, options) end
+
+--- The kind of one of lugra's objects, open or closed, and nil for any other value.
+---@param value any
+---@return lugra.Kind?
+function gpu.type(value) end
+
+---@param dtype lugra.Dtype
+---@return integer bytes
+function gpu.sizeof(dtype) end
+
+--- Raises an error at the line of the script that called into lugra.
+---@param message string
+function gpu.error(message) end
+
+--- Raises an error unless `options` is nil or a table with only these keys.
+---@param options any
+---@param names string[]
+function gpu.options(options, names) end
+
+gpu.map = require "lugra.map"
+gpu.reduce = require "lugra.reduce"
+gpu.rmsnorm = require "lugra.rmsnorm"
+gpu.rmsnorm_backward = require "lugra.rmsnorm_backward"
+gpu.softmax = require "lugra.softmax"
+gpu.tune = require "lugra.tune"
+
+---@alias lugra.Kind
+---| "context" | "array" | "module" | "kernel" | "launcher" | "stream" | "event"
+---| "graph" | "recorder" | "node" | "param"
+
+--- What every object has. It also serves as a `<close>` variable.
+---@class lugra.Object
+---@field context lugra.Context
+local Object = {}
+
+--- Ends this handle alone. Closing twice is fine.
+function Object:close() end
+
+return gpu

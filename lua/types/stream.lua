@@ -1,0 +1,35 @@
+---@meta
+
+---@class lugra.Stream: lugra.Object
+local Stream = {}
+
+--- Sends the work that `body` issues to this stream.
+---@param body function
+---@param ... any its arguments
+---@return any ... its results
+function Stream:run(body, ...) end
+
+function Stream:sync() end
+
+---@return lugra.Event
+function Stream:record() end
+
+---@param event lugra.Event
+function Stream:wait(event) end
+
+--- Runs `callback` at the first wait or poll after the work before it has ended.
+---@param callback fun()
+function Stream:callback(callback) end
+
+---@class lugra.Event: lugra.Object
+local Event = {}
+
+function Event:sync() end
+
+---@return boolean
+function Event:done() end
+
+--- Waits for both events.
+---@param later lugra.Event
+---@return number seconds
+function Event:elapsed(later) end
