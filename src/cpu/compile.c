@@ -31,12 +31,18 @@ static const flags survey_pass = {
     "-DLG_SURVEY -c -O0 -g -gdwarf-4 -gz=none -ffunction-sections -fdata-sections",
     "-femit-class-debug-always", "-fstandalone-debug"};
 
-/* A kernel's out-of-line copy is never called, and -fwhole-program leaves it out. TLS descriptors
- * are several times faster than the default way to threadIdx and shared memory. */
+/* For g++:
+ * - A kernel's out-of-line copy is never called, and -fwhole-program leaves it out.
+ * - TLS descriptors are several times faster than the default way to threadIdx and shared memory.
+ * - Joining neighbouring stores would count as taking threadIdx's address, after which any store
+ *   might change it, and no loop over threads would be vectorised.
+ * - With the tests of `i < n && j < m` kept apart, both can be lifted out of such a loop. */
 static const flags final_pass = {
     "-O3 -fstack-clash-protection -fno-plt -shared -nostdlib -s "
     "-Wl,-z,defs,-z,noexecstack,-z,separate-code",
-    "-fwhole-program -mtls-dialect=gnu2 --param=vect-max-version-for-alias-checks=32", ""};
+    "-fwhole-program -mtls-dialect=gnu2 -fno-tree-slp-vectorize -fno-store-merging "
+    "--param=logical-op-non-short-circuit=0 --param=vect-max-version-for-alias-checks=32",
+    ""};
 
 static const flags libraries = {"-x none -Wl,--as-needed -lm -lc -lgcc", "", ""};
 

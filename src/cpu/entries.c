@@ -37,8 +37,10 @@ static void write_kernels(FILE *out, const lg_survey *survey, const lg_program *
     const char *type = lg_format(survey->arena, "%s::lg_kernel_%d", kernel->scope, i);
     fprintf(out, "{\"%s\", ", program->kernels.at[i].symbol);
     write_string(out, program->kernels.at[i].name);
-    fprintf(out, ", %s::lg_thread, %s%s, %zu, %d, %s::lg_sizes},\n", type,
-            kernel->waits ? "nullptr" : type, kernel->waits ? "" : "::lg_sweep", kernel->shared,
+    const char *sweep =
+        kernel->waits ? "nullptr"
+                      : lg_format(survey->arena, "%s::lg_sweep<%d>", type, !kernel->cooperates);
+    fprintf(out, ", %s::lg_thread, %s, %zu, %d, %s::lg_sizes},\n", type, sweep, kernel->shared,
             kernel->max_threads, type);
   }
   fputs("{}};\n", out);

@@ -1,8 +1,8 @@
 /* Schedules the threads of a block that has been split into fibers.
  *
- * The ready lanes of a warp run in turn, each until it waits or ends. Only then are the warp's
- * meetings settled, so the common step is a bit scan. When a warp can go no further, the next one
- * runs. These functions only choose a fiber; their caller makes the switch. */
+ * In a round, the ready lanes of one warp run in a chain: each goes on until it has to wait, and
+ * switches straight to the next. The last comes back here, where their waits are settled. */
+#include <stdio.h>
 #include <string.h>
 
 #include "cpu/runner.h"
@@ -14,146 +14,136 @@ enum { ROUNDS_PER_TURN = 64 };
   for (unsigned left_ = (set), lane; left_ && (lane = __builtin_ctz(left_), true); \
        left_ &= left_ - 1)
 
-static unsigned lanes_with_mask(const lg_warp *warp, unsigned mask) {
-  unsigned lanes = 0;
-  for (unsigned lane = 0; lane < LG_WARP; lane++)
-    lanes |= (unsigned)(warp->masks[lane] == mask) << lane;
-  return lanes & warp->meeting;
+/* ---- Rounds --------------------------------------------------------------------------------- */
+
+static void run_round(lg_block *block, lg_warp *warp) {
+  if (warp->linked != warp->ready) {
+    lg_fiber *last = &block->home;
+    FOR_LANES(lane, warp->ready) last = last->next = &warp->lanes[lane];
+    last->next = &block->home;
+    warp->linked = warp->ready;
+  }
+  lg_switch(&block->home.context, &warp->lanes[__builtin_ctz(warp->ready)].context);
 }
 
-static void release_lanes(lg_runner *runner, unsigned lanes) {
-  lg_warp *warp = runner->warp;
-  warp->meeting &= ~lanes;
-  warp->ready |= lanes;
-  FOR_LANES(lane, lanes) runner->block.met[lane] = lanes;
+/* Those of `among` that wait just as the first of them does. */
+static unsigned alike(const lg_warp *warp, unsigned among) {
+  const lg_fiber *first = &warp->lanes[__builtin_ctz(among)];
+  unsigned same = among;
+  FOR_LANES(lane, among) {
+    const lg_fiber *fiber = &warp->lanes[lane];
+    if (__builtin_expect(fiber->wait != first->wait || fiber->mask != first->mask, 0))
+      same &= ~(1u << lane);
+  }
+  return same;
+}
+
+static void release(lg_warp *warp, unsigned group) {
+  FOR_LANES(lane, group) {
+    warp->offers[lane] = warp->lanes[lane].offer;
+    warp->lanes[lane].mask = group;
+  }
+  warp->meeting &= ~group;
+  warp->ready |= group;
 }
 
 /* Of the lanes that ask which others are active, those that are furthest behind in the source go
  * first, so that lanes which took different branches come together again as they do on a GPU. */
-static unsigned hindmost(const lg_runner *runner, unsigned asking) {
-  const unsigned long long *lines = runner->warp->offers;
-  unsigned last = __builtin_ctz(asking), together = 0;
-  FOR_LANES(lane, asking) last = lines[lane] < lines[last] ? lane : last;
-  const void *place = runner->lanes[last].context.resume;
+static unsigned hindmost(const lg_warp *warp, unsigned asking) {
+  const lg_fiber *lanes = warp->lanes, *last = &lanes[__builtin_ctz(asking)];
+  unsigned together = 0;
+  FOR_LANES(lane, asking) last = lanes[lane].offer < last->offer ? &lanes[lane] : last;
   FOR_LANES(lane, asking)
-  together |= (unsigned)(runner->lanes[lane].context.resume == place) << lane;
+  together |= (unsigned)(lanes[lane].context.resume == last->context.resume) << lane;
   return together;
 }
 
-/* Releases each group of lanes to which all have come that its mask names and have not ended. */
-static void settle(lg_runner *runner) {
-  lg_warp *warp = runner->warp;
-  unsigned asking = 0;
-  for (unsigned left = warp->meeting; left;) {
-    unsigned mask = warp->masks[__builtin_ctz(left)], group = lanes_with_mask(warp, mask);
-    left &= ~group;
-    if (!mask) {
-      asking = group;
-    } else if (!(mask & warp->alive & ~group)) {
-      release_lanes(runner, group);
+/* Sorts the lanes of the last round by what they wait for, and releases each meeting to which all
+ * have come that its mask names, apart from those that have ended. Returns the new votes. */
+static unsigned settle(lg_warp *warp) {
+  unsigned meetings[LG_WARP], count = 0, asking = 0, votes = 0;
+  for (unsigned left = warp->ready | warp->meeting, group; left; left &= ~group) {
+    group = alike(warp, left);
+    switch (warp->lanes[__builtin_ctz(group)].wait) {
+    case LG_ENDED: warp->alive &= ~group; break;
+    case LG_YIELDED: warp->yielded |= group; break;
+    case LG_BARRIER: FOR_LANES(lane, group) votes += (unsigned)warp->lanes[lane].offer; break;
+    case LG_MEETING: warp->meeting |= meetings[count++] = group; break;
+    case LG_ASKING: warp->meeting |= asking = group; break;
     }
   }
-  if (asking && !warp->ready) release_lanes(runner, hindmost(runner, asking));
-  memcpy(runner->block.values, warp->offers, sizeof warp->offers);
+  warp->ready = 0;
+  for (unsigned i = 0; i < count; i++)
+    if (!(warp->lanes[__builtin_ctz(meetings[i])].mask & warp->alive & ~meetings[i]))
+      release(warp, meetings[i]);
+  if (asking && !warp->ready) release(warp, hindmost(warp, asking));
+  return votes;
 }
 
-static void enter_warp(lg_runner *runner, lg_warp *warp) {
-  runner->warp = warp;
-  runner->lanes = runner->fibers + (warp - runner->warps) * LG_WARP;
-  runner->rounds = 0;
-  warp->ready |= warp->yielded;
-  warp->yielded = 0;
-}
-
-static void lift_barrier(lg_runner *runner) {
-  runner->block.in_favour = runner->in_favour;
-  runner->barred = runner->in_favour = 0;
-  for (lg_warp *warp = runner->warps; warp < runner->warps_end; warp++) warp->ready = warp->alive;
-  enter_warp(runner, runner->warps);
-}
-
-static inline lg_context *resume_lane(lg_runner *runner, unsigned ready) {
-  runner->warp->ready = ready & (ready - 1);
-  runner->block.running = &runner->lanes[__builtin_ctz(ready)];
-  return &runner->block.running->context;
-}
-
-__attribute__((noinline)) static lg_context *next_round(lg_runner *runner) {
-  if (!runner->alive) return &runner->splitter->context;
-  if (runner->barred == runner->alive) lift_barrier(runner);
-  for (ptrdiff_t left = runner->warps_end - runner->warps; left >= 0; left--) {
-    lg_warp *warp = runner->warp;
-    if (!warp->ready && warp->meeting && runner->rounds++ < ROUNDS_PER_TURN) settle(runner);
-    if (warp->ready) return resume_lane(runner, warp->ready);
-    enter_warp(runner, warp + 1 < runner->warps_end ? warp + 1 : runner->warps);
+/* Runs the threads until each has ended or is at the barrier, or they can get no further. */
+static void run_to_barrier(lg_block *block, lg_warp *warps, const lg_warp *end) {
+  unsigned votes = 0;
+  for (bool busy = true; busy;) {
+    busy = false;
+    for (lg_warp *warp = warps; warp < end; warp++) {
+      warp->ready |= warp->yielded;
+      warp->yielded = 0;
+      for (int round = 0; round < ROUNDS_PER_TURN && warp->ready; round++) {
+        run_round(block, warp);
+        if (*block->failure) return;
+        votes += settle(warp);
+      }
+      busy |= warp->ready || warp->yielded;
+    }
   }
-  return lg_runner_fail(runner,
-                        "deadlock: the mask of a warp operation names a lane that is waiting at "
-                        "__syncthreads() or with another mask");
+  block->in_favour = votes;
 }
 
-static inline lg_context *next_thread(lg_runner *runner) {
-  unsigned ready = runner->warp->ready;
-  return ready ? resume_lane(runner, ready) : next_round(runner);
+/* Returns whether any thread is left. */
+static bool lift_barrier(lg_block *block, lg_warp *warps, const lg_warp *end) {
+  unsigned alive = 0;
+  for (lg_warp *warp = warps; warp < end && !*block->failure; warp++) {
+    alive |= warp->ready = warp->alive;
+    if (!warp->meeting) continue;
+    snprintf(block->failure, sizeof block->failure,
+             "deadlock: warp %td waits for the lanes 0x%08x, but some of them wait at "
+             "__syncthreads() or with another mask",
+             warp - warps, warp->lanes[__builtin_ctz(warp->meeting)].mask);
+  }
+  return alive && !*block->failure;
 }
 
-static lg_context *barrier(lg_block *block, int vote) {
-  lg_runner *runner = (lg_runner *)block;
-  runner->barred++;
-  runner->in_favour += vote != 0;
-  return next_thread(runner);
-}
-
-static lg_context *meet(lg_block *block, unsigned mask, unsigned long long value) {
-  lg_runner *runner = (lg_runner *)block;
-  lg_warp *warp = runner->warp;
-  unsigned lane = block->running->lane;
-  warp->meeting |= 1u << lane;
-  warp->masks[lane] = mask;
-  warp->offers[lane] = value;
-  return next_thread(runner);
-}
-
-static lg_context *yield(lg_block *block) {
-  lg_runner *runner = (lg_runner *)block;
-  runner->warp->yielded |= 1u << block->running->lane;
-  return next_thread(runner);
-}
-
-static inline lg_context *end_thread(lg_runner *runner) {
-  runner->warp->alive &= ~(1u << runner->block.running->lane);
-  runner->alive--;
-  return next_thread(runner);
-}
+/* ---- Splitting ------------------------------------------------------------------------------ */
 
 /* A fiber outlives its thread: resumed once more, it runs the same thread of another block. */
-LG_FIBER_ROOT static void run_fiber(void *data) {
-  lg_runner *runner = data;
-  lg_context *self = &runner->block.running->context;
-  for (;;) {
-    runner->entry->thread(&runner->block);
-    lg_switch(self, end_thread(runner), runner);
-  }
+LG_FIBER_ROOT static void run_fiber(lg_context *context) {
+  lg_fiber *self = (lg_fiber *)context;
+  lg_runner *runner = (lg_runner *)(uintptr_t)self->offer;
+  for (;;) self = lg_stop(runner->entry->thread(&runner->block, self), LG_ENDED);
 }
 
-static void start_fiber(lg_runner *runner, int rank) {
-  void *top = lg_stack_top(runner->stacks[rank / LG_WARP], rank % LG_WARP);
+static void start_fiber(lg_runner *runner, unsigned rank) {
+  void *top = lg_stack_top(runner->stacks[rank / LG_WARP], (int)(rank % LG_WARP));
   lg_context_start(&runner->fibers[rank].context, top, run_fiber);
+  runner->fibers[rank].offer = (uintptr_t)runner;
 }
 
-/* Gives each thread of a block of this size a fiber, with its index. */
-static bool number_fibers(lg_runner *runner, lg_dim size) {
-  unsigned count = size.x * size.y * size.z;
+/* Gives each of a block's `count` threads a fiber, with its index. */
+static bool number_fibers(lg_runner *runner, lg_dim size, unsigned count) {
   for (unsigned rank = 0; rank < count; rank++) {
     char **stacks = &runner->stacks[rank / LG_WARP];
     if (!*stacks && !(*stacks = lg_stacks_map(runner->device, LG_WARP))) return false;
-    lg_fiber *fiber = &runner->fibers[rank];
-    fiber->index = (lg_dim){rank % size.x, rank / size.x % size.y, rank / size.x / size.y};
-    fiber->lane = rank % LG_WARP;
-    start_fiber(runner, (int)rank);
+    lg_warp *warp = &runner->warps[rank / LG_WARP];
+    warp->lanes = &runner->fibers[rank - rank % LG_WARP];
+    warp->linked = 0;
+    runner->fibers[rank] = (lg_fiber){.offers = warp->offers,
+                                      .x = rank % size.x,
+                                      .y = rank / size.x % size.y,
+                                      .z = rank / size.x / size.y,
+                                      .lane = rank % LG_WARP};
+    start_fiber(runner, rank);
   }
   runner->numbered = size;
-  runner->warps_end = runner->warps + (count + LG_WARP - 1) / LG_WARP;
   return true;
 }
 
@@ -162,32 +152,20 @@ static unsigned lanes_before(unsigned rank, unsigned base) {
   return rank <= base ? 0 : rank - base >= LG_WARP ? ~0u : (1u << (rank - base)) - 1;
 }
 
-LG_FIBER_ROOT static void split(lg_block *block) {
-  lg_runner *runner = (lg_runner *)block;
+void lg_run_fibers(lg_runner *runner) {
+  lg_block *block = &runner->block;
   lg_dim size = block->size, thread = block->thread;
-  if (memcmp(&runner->numbered, &block->size, sizeof size) != 0 && !number_fibers(runner, size))
-    block->fail(block, "no stacks");
   unsigned count = size.x * size.y * size.z;
-  unsigned rank = (thread.z * size.y + thread.y) * size.x + thread.x;
-  for (unsigned base = 0; base < count; base += LG_WARP) {
-    lg_warp *warp = &runner->warps[base / LG_WARP];
-    warp->alive = lanes_before(count, base) & ~lanes_before(rank, base);
-    warp->ready = warp->alive & ~lanes_before(rank + 1, base);
-  }
-  runner->alive = count - rank;
-  block->running = runner->splitter = &runner->fibers[rank];
-  enter_warp(runner, &runner->warps[rank / LG_WARP]);
-}
+  unsigned splitter = (thread.z * size.y + thread.y) * size.x + thread.x;
+  if (memcmp(&runner->numbered, &size, sizeof size) != 0 && !number_fibers(runner, size, count))
+    return;
+  lg_warp *end = runner->warps;
+  for (unsigned base = 0; base < count; base += LG_WARP, end++)
+    end->ready = end->alive = lanes_before(count, base) & ~lanes_before(splitter, base);
 
-LG_FIBER_ROOT void lg_fibers_finish(lg_runner *runner) {
-  lg_switch(&runner->splitter->context, end_thread(runner), runner);
-  /* The loop's stack has been standing in for this fiber's own. */
-  start_fiber(runner, (int)(runner->splitter - runner->fibers));
-}
-
-void lg_fibers_init(lg_runner *runner) {
-  runner->block.barrier = barrier;
-  runner->block.meet = meet;
-  runner->block.yield = yield;
-  runner->block.split = split;
+  runner->fibers[splitter].context =
+      block->loop; /* it carries on where it is, on the loop's stack */
+  do run_to_barrier(block, runner->warps, end);
+  while (lift_barrier(block, runner->warps, end));
+  start_fiber(runner, splitter);
 }

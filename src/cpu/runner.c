@@ -1,70 +1,67 @@
 /* Runs blocks on the calling thread, as a plain loop for as long as none of their threads waits. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cpu/runner.h"
 
-lg_context *lg_runner_fail(lg_runner *runner, const char *reason) {
-  lg_dim index = runner->block.index;
-  lg_cpu_fail(runner->device, "kernel %s failed in block (%u, %u, %u): %s", runner->entry->name,
-              index.x, index.y, index.z, reason);
-  return &runner->home;
-}
-
-LG_FIBER_ROOT static void fail(lg_block *block, const char *reason) {
-  lg_context abandoned;
-  lg_switch(&abandoned, lg_runner_fail((lg_runner *)block, reason), NULL);
-}
-
 /* What lg_entry.sweep does, for one block of any kernel. */
-LG_FIBER_ROOT static void call_threads(lg_block *block, const lg_entry *entry) {
+LG_FIBER_ROOT static lg_fiber *call_threads(lg_block *block, const lg_entry *entry) {
   lg_dim *thread = &block->thread;
   for (thread->z = 0; thread->z < block->size.z; thread->z++)
     for (thread->y = 0; thread->y < block->size.y; thread->y++)
       for (thread->x = 0; thread->x < block->size.x; thread->x++) {
-        entry->thread(block);
-        if (block->running) return;
+        lg_fiber *fiber = entry->thread(block, NULL);
+        if (fiber) return fiber;
       }
+  return NULL;
 }
 
-LG_FIBER_ROOT static void loop(void *data) {
-  lg_runner *runner = data;
+/* Runs blocks until there are no more, or a thread that has split one ends. */
+LG_FIBER_ROOT static void loop(lg_context *context) {
+  lg_runner *runner = (lg_runner *)((char *)context - offsetof(lg_runner, block.loop));
   lg_block *block = &runner->block;
   lg_dim grid = block->grid_size;
-  while (runner->at < runner->end && !runner->device->failed) {
+  for (unsigned count; runner->at < runner->end; runner->at += count) {
     uint64_t row = runner->at / grid.x;
-    unsigned x = (unsigned)(runner->at % grid.x), count = 1;
+    unsigned x = (unsigned)(runner->at % grid.x);
     block->index = (lg_dim){x, (unsigned)(row % grid.y), (unsigned)(row / grid.y)};
-    block->running = NULL;
-    if (runner->entry->sweep && x < LG_SWEEP_BLOCKS) {
-      count = (unsigned)LG_MIN(runner->end - runner->at, LG_MIN(grid.x, LG_SWEEP_BLOCKS) - x);
-      runner->entry->sweep(block, count);
-    } else {
-      call_threads(block, runner->entry);
-    }
-    if (block->running) {
-      count = block->index.x + 1 - x;
-      lg_fibers_finish(runner);
-    }
-    runner->at += count;
+    bool sweeps = runner->entry->sweep && x < LG_SWEEP_BLOCKS;
+    count = sweeps ? (unsigned)LG_MIN(runner->end - runner->at, LG_MIN(grid.x, LG_SWEEP_BLOCKS) - x)
+                   : 1;
+    lg_fiber *fiber =
+        sweeps ? runner->entry->sweep(block, count) : call_threads(block, runner->entry);
+    if (fiber) lg_stop(fiber, LG_ENDED);
   }
-  lg_context abandoned;
-  lg_switch(&abandoned, &runner->home, NULL);
+  lg_switch(context, &block->home.context);
+}
+
+static void run_blocks(lg_runner *runner) {
+  lg_block *block = &runner->block;
+  while (runner->at < runner->end && !runner->device->failed) {
+    lg_context_start(&block->loop, lg_stack_top(runner->loop_stack, 0), loop);
+    lg_switch(&block->home.context, &block->loop);
+    if (runner->at == runner->end) return;
+    runner->at += block->index.x + 1 - runner->at % block->grid_size.x;
+    if (!*block->failure) lg_run_fibers(runner);
+    if (*block->failure)
+      lg_cpu_fail(runner->device, "kernel %s failed in block (%u, %u, %u): %s", runner->entry->name,
+                  block->index.x, block->index.y, block->index.z, block->failure);
+  }
 }
 
 static lg_runner *new_runner(lg_device *device) {
-  lg_runner *runner = calloc(1, sizeof *runner);
+  lg_runner *runner = aligned_alloc(LG_CACHE_LINE, sizeof *runner);
   if (!runner) {
     lg_cpu_fail(device, "out of host memory while starting a kernel");
     return NULL;
   }
+  memset(runner, 0, sizeof *runner);
   if (!(runner->loop_stack = lg_stacks_map(device, 1))) {
     free(runner);
     return NULL;
   }
   runner->device = device;
-  runner->block.fail = fail;
-  lg_fibers_init(runner);
   return runner;
 }
 
@@ -97,10 +94,7 @@ void lg_cpu_run_blocks(lg_device *device, const lg_launch_op *launch, uint64_t f
   runner->entry = ((const lg_cpu_function *)launch->function)->entry;
   runner->at = first;
   runner->end = first + count;
-
-  lg_context start;
-  lg_context_start(&start, lg_stack_top(runner->loop_stack, 0), loop);
-  lg_switch(&runner->home, &start, runner);
+  run_blocks(runner);
   if (block->printed) fflush(stdout);
   return_runner(device, runner);
 }

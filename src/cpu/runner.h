@@ -10,33 +10,27 @@
 
 enum { LG_MAX_WARPS = LG_MAX_THREADS / LG_WARP };
 
-/* Sets of lanes. One that has not ended is running, at the barrier, or in one of the last three. */
 typedef struct lg_warp {
+  lg_fiber *lanes;
+  /* Sets of lanes. One that is alive is ready, in a meeting, has yielded or is at the barrier. */
   unsigned alive, ready, meeting, yielded;
-  unsigned masks[LG_WARP]; /* what those that are meeting came with */
+  unsigned linked; /* those whose `next` pointers form a chain */
   unsigned long long offers[LG_WARP];
 } lg_warp;
 
 struct lg_runner {
-  lg_block block; /* first, so that each is the other by a cast */
-  lg_device *device;
-  lg_runner *next; /* among the idle */
+  _Alignas(LG_CACHE_LINE) lg_fiber fibers[LG_MAX_THREADS];
+  lg_warp warps[LG_MAX_WARPS];
+  char *stacks[LG_MAX_WARPS]; /* mapped when first needed */
+  lg_dim numbered;            /* the block size that the fibers are set up for */
 
+  lg_block block;
   const lg_entry *entry;
   uint64_t at, end; /* blocks, counted along x first */
-  lg_context home;  /* the host thread's own stack */
-  char *loop_stack; /* the loop runs on a fiber too, as the thread that splits it stays there */
+  char *loop_stack; /* the loop has a stack of its own, as the thread that splits it stays there */
 
-  lg_warp *warp, *warps_end;
-  lg_fiber *lanes;                   /* of `warp` */
-  unsigned alive, barred, in_favour; /* threads */
-  unsigned rounds;
-  lg_dim numbered; /* the block size that the fibers' indices are for */
-  lg_fiber *splitter;
-
-  char *stacks[LG_MAX_WARPS]; /* mapped when first needed */
-  lg_warp warps[LG_MAX_WARPS];
-  lg_fiber fibers[LG_MAX_THREADS];
+  lg_device *device;
+  lg_runner *next; /* among the idle */
 };
 
 /* stacks.c. Maps `count` stacks, each above a guard page, or fails the device and returns NULL. */
@@ -44,12 +38,7 @@ char *lg_stacks_map(lg_device *device, int count);
 void lg_stacks_unmap(char *stacks, int count);
 void *lg_stack_top(char *stacks, int index);
 
-/* runner.c. Fails the device, and returns the context in which the runner gives up. */
-lg_context *lg_runner_fail(lg_runner *runner, const char *reason);
-
-/* fibers.c */
-void lg_fibers_init(lg_runner *runner);
-/* Called by the loop once the thread that split its block has ended. Runs the rest of the block. */
-void lg_fibers_finish(lg_runner *runner);
+/* fibers.c. Runs the rest of a block that has just been split, unless it fails. */
+void lg_run_fibers(lg_runner *runner);
 
 #endif

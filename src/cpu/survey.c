@@ -119,7 +119,7 @@ static lugra_status name_kernels(lg_survey *survey, const lg_program *program,
 /* Thread-local memory is shared memory, but for the shim's own, and guards of initialisation. */
 static bool is_shared(const lg_section *section) {
   static const char *const others[] = {"_ZL9threadIdx", "_ZL8blockIdx",  "_ZL8blockDim",
-                                       "_ZL7gridDim",   "lg_this_block", "lg_was_split",
+                                       "_ZL7gridDim",   "lg_this_block", "lg_this_fiber",
                                        "lg_polls",      "_ZGV",          "__tls_guard"};
   for (int i = 0; i < LG_COUNT(others); i++)
     if (strstr(section->name, others[i])) return false;
@@ -147,12 +147,15 @@ static lugra_status measure_kernels(lg_survey *survey, const lg_job *job,
   size_t *pending = lg_arena_alloc(survey->arena, sizeof *pending * object->section_count);
   if (!reached || !pending) return LUGRA_OUT_OF_MEMORY;
   size_t waiting = lg_object_home(object, "lg_always_waits");
+  size_t splitting = lg_object_home(object, "lg_split");
   for (int k = 0; k < survey->count; k++) {
     lg_surveyed_kernel *kernel = &survey->kernels[k];
     follow(object, kernel->section, reached, pending);
     kernel->waits = reached[waiting];
+    kernel->cooperates = reached[splitting];
     for (size_t i = 0; i < object->section_count; i++) {
       if (!reached[i] || !is_shared(&object->sections[i])) continue;
+      kernel->cooperates = true;
       const Elf64_Shdr *header = object->sections[i].header;
       kernel->shared += -kernel->shared % LG_MAX(header->sh_addralign, 1) + header->sh_size;
     }

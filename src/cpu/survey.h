@@ -12,8 +12,9 @@ typedef struct lg_surveyed_kernel {
   size_t section;
   size_t shared;
   int max_threads;
-  bool asked; /* it is one of the job's `kernels` */
-  bool waits; /* it reaches a barrier or a warp operation */
+  bool asked;      /* it is one of the job's `kernels` */
+  bool waits;      /* it reaches a barrier or a warp operation */
+  bool cooperates; /* it has shared memory, or may wait for the other threads of its block */
 } lg_surveyed_kernel;
 
 typedef struct lg_survey {

@@ -7,7 +7,7 @@
 enum { LG_WARP = 32, LG_MAX_THREADS = 1024, LG_MAX_SHARED = 227 << 10, LG_ARGUMENT_ALIGN = 16 };
 
 /* Where blockIdx.x is below this, blockIdx.x * blockDim.x + threadIdx.x is sure to fit an int. */
-enum { LG_SWEEP_BLOCKS = 1 << 21 };
+enum { LG_SWEEP_BLOCKS = (1 << 21) - 4 };
 
 /* In a surveyed object: the alignments that mark a kernel and a __constant__ variable, and what is
  * added to a launch bound. */
@@ -17,48 +17,58 @@ typedef struct lg_dim {
   unsigned x, y, z;
 } lg_dim;
 
-/* A thread that can be suspended. */
-typedef struct lg_fiber {
+typedef enum lg_wait {
+  LG_ENDED,
+  LG_BARRIER, /* it offers its vote */
+  LG_MEETING, /* with the lanes in its mask */
+  LG_ASKING,  /* which lanes come to the same place; it offers the line of that place */
+  LG_YIELDED
+} lg_wait;
+
+/* A thread that can be suspended. It fills one cache line. */
+typedef struct lg_fiber lg_fiber;
+struct lg_fiber {
   lg_context context;
-  lg_dim index;
-  unsigned lane;
-} lg_fiber;
+  lg_fiber *next; /* the one to resume when this one stops */
+  lg_wait wait;
+  unsigned mask; /* once it is resumed: the lanes that it met */
+  unsigned long long offer;
+  const unsigned long long *offers; /* what each of those offered */
+  unsigned short x, y, z, lane;
+};
 
 /* The block that one host thread is running.
  *
- * A block starts as a plain loop over its threads. The first thread that has to wait `split`s it:
- * the threads before that one have ended, and each one after it gets a fiber. */
-typedef struct lg_block lg_block;
-struct lg_block {
+ * A block starts as a plain loop over its threads. The first thread that has to wait splits it: the
+ * threads before that one have ended, and each one after it gets a fiber. */
+typedef struct lg_block {
+  /* The host thread's own stack. To split the block, a thread sets `index` and `thread`, and
+   * switches from `loop` to here. To fail, it sets `index` and `failure`. */
+  lg_fiber home;
+  lg_context loop;
   const char *arguments; /* each aligned to LG_ARGUMENT_ALIGN */
   lg_dim grid_size, size, index, thread;
-  lg_fiber *running; /* NULL until the block is split */
-  int printed;
-
   unsigned in_favour; /* votes at the last barrier */
-  /* What the last meeting of lanes found: for each lane, its value and the lanes that it met. */
-  unsigned long long values[LG_WARP];
-  unsigned met[LG_WARP];
+  int printed;
+  char failure[768];
+} lg_block;
 
-  /* Each of these says what the running thread waits for, and returns the context to switch to. */
-  lg_context *(*barrier)(lg_block *block, int vote);
-  /* With a mask of 0 it meets whichever lanes come to the same place; `value` is then its line. */
-  lg_context *(*meet)(lg_block *block, unsigned mask, unsigned long long value);
-  lg_context *(*yield)(lg_block *block);
-
-  /* `index` and `thread` must say where the loop has got to. */
-  void (*split)(lg_block *block);
-  /* Fails the device. It does not return. */
-  void (*fail)(lg_block *block, const char *reason);
-};
+/* Stops a thread for `wait`. It returns its own fiber, so that no caller has to keep that. */
+static inline __attribute__((always_inline)) lg_fiber *lg_stop(lg_fiber *self, lg_wait wait) {
+  self->wait = wait;
+  return (lg_fiber *)lg_switch(&self->context, &self->next->context);
+}
 
 /* An image exports these as `lg_entries`, ended by a NULL symbol. */
 typedef struct lg_entry {
   const char *symbol, *name;
-  /* Runs the thread that `block->running`, or else `block->thread`, names. */
-  void (*thread)(lg_block *block);
-  /* Runs `count` blocks along x from `block->index`, or up to a split. NULL if the kernel waits. */
-  void (*sweep)(lg_block *block, unsigned count);
+  /* Each of these returns the fiber of the thread that ended last: NULL unless the block is split.
+   */
+  /* Runs one thread: that of `fiber` or, if that is NULL, `block->thread`. */
+  lg_fiber *(*thread)(lg_block *block, lg_fiber *fiber);
+  /* Runs `count` blocks along x from `block->index`, or up to the end of a thread that split one.
+   * NULL for a kernel that always waits. */
+  lg_fiber *(*sweep)(lg_block *block, unsigned count);
   unsigned shared, max_threads;
   const unsigned *sizes; /* of the parameters, ended by 0 */
 } lg_entry;

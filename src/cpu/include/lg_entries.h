@@ -17,6 +17,7 @@ LG_INLINE T lg_next_argument(const char *&bytes) {
 
 LG_INLINE void lg_enter(lg_block *block) {
   lg_this_block = block;
+  lg_this_fiber = nullptr;
   gridDim = {block->grid_size.x, block->grid_size.y, block->grid_size.z};
   blockDim = {block->size.x, block->size.y, block->size.z};
   blockIdx = {block->index.x, block->index.y, block->index.z};
@@ -34,38 +35,59 @@ struct lg_kernel<kernel, void (*)(Params...) noexcept(nothrow)> {
     LG_INLINE call(Params... arguments) { kernel(arguments...); }
   };
 
+  // Runs one row of a block's threads, and says whether one of them split it.
+  //
+  // The loop counts what kernels nearly always compute, blockIdx.x * blockDim.x + threadIdx.x. The
+  // two minima, here and below, change nothing, but show the compiler that it cannot wrap around.
+  // It then sees that neighbouring threads touch neighbouring elements.
+  LG_INLINE static bool row(unsigned at, unsigned y, unsigned z, const Params &...arguments) {
+    at = min(at, (unsigned)LG_SWEEP_BLOCKS);
+    int width = blockDim.x, base = at * blockDim.x;
+    for (int i = base; i < base + width; i++) {
+      blockIdx.x = at;
+      threadIdx.x = i - base;
+      threadIdx.y = y;
+      threadIdx.z = z;
+      kernel(arguments...);
+      if (lg_this_fiber) return true;
+    }
+    return false;
+  }
+
+  // The threads of blocks that are `independent` have nothing in common, so the same row of all of
+  // them can run before the next, which is the order in which a 2-D array lies in memory.
+  template <bool independent>
   struct loop {
     LG_INLINE loop(unsigned count, Params... arguments) {
-      // The masks change nothing. They show the compiler that a thread's usual index cannot wrap
-      // around, and so that neighbouring threads touch neighbouring elements.
-      unsigned width = ((blockDim.x - 1) & (LG_MAX_THREADS - 1)) + 1;
-      blockDim.x = width;
-      lg_was_split = false;
-      for (unsigned at = blockIdx.x, end = at + count; at < end; at++) {
-        blockIdx.x = at & (LG_SWEEP_BLOCKS - 1);
+      blockDim.x = min(blockDim.x, (unsigned)LG_MAX_THREADS);
+      unsigned step = independent ? count : 1;
+      for (unsigned first = blockIdx.x, end = first + count; first < end; first += step)
         for (unsigned z = 0; z < blockDim.z; z++)
           for (unsigned y = 0; y < blockDim.y; y++)
-            for (unsigned x = 0; x < width; x++) {
-              threadIdx = {x, y, z};
-              kernel(arguments...);
-              if (lg_was_split) return;
-            }
-      }
+            for (unsigned at = first; at < first + step; at++)
+              if (row(at, y, z, arguments...)) return;
     }
   };
 
-  __attribute__((flatten)) static void lg_thread(lg_block *block) {
+  __attribute__((flatten)) static lg_fiber *lg_thread(lg_block *block, lg_fiber *fiber) {
     lg_enter(block);
-    const lg_dim &index = block->running ? block->running->index : block->thread;
-    threadIdx = {index.x, index.y, index.z};
+    if (fiber)
+      lg_become(fiber);
+    else
+      threadIdx = {block->thread.x, block->thread.y, block->thread.z};
     const char *bytes = block->arguments;
     call{lg_next_argument<Params>(bytes)...};
+    return lg_this_fiber;
   }
 
-  __attribute__((flatten)) static void lg_sweep(lg_block *block, unsigned count) {
+  template <bool independent>
+  __attribute__((flatten)) static lg_fiber *lg_sweep(lg_block *block, unsigned count) {
     lg_enter(block);
     const char *bytes = block->arguments;
-    loop{count, lg_next_argument<Params>(bytes)...};
+    loop<independent>{count, lg_next_argument<Params>(bytes)...};
+    if (independent && lg_this_fiber && blockDim.y * blockDim.z > 1)
+      lg_fail("waited in a function whose address came from another kernel, which needs a GPU");
+    return lg_this_fiber;
   }
 };
 

@@ -25,26 +25,18 @@ extern "C" inline int printf(const char *format, ...) {
   return count;
 }
 
-__attribute__((noinline, cold)) inline void lg_fail_thread(const char *what) {
-  char reason[768];
-  lg_snprintf(reason, sizeof reason, "thread (%u, %u, %u) %s", threadIdx.x, threadIdx.y,
-              threadIdx.z, what);
-  lg_this_block->index = {blockIdx.x, blockIdx.y, blockIdx.z};
-  lg_this_block->fail(lg_this_block, reason);
+__attribute__((noinline, cold)) inline void lg_fail(const char *what) {
+  lg_block *block = lg_this_block;
+  lg_snprintf(block->failure, sizeof block->failure, "thread (%u, %u, %u) %s", threadIdx.x,
+              threadIdx.y, threadIdx.z, what);
+  lg_go_home(block);
 }
-
-LG_INLINE void __trap() {
-  lg_fail_thread("called __trap()");
-  __builtin_unreachable();
-}
-
-LG_INLINE void __brkpt() { __trap(); }
 
 __attribute__((noinline, cold)) inline void lg_fail_assertion(const char *test, const char *file,
                                                               unsigned line) {
-  char what[704];
-  lg_snprintf(what, sizeof what, "failed the assertion `%s` at %s:%u", test, file, line);
-  lg_fail_thread(what);
+  char what[sizeof lg_this_block->failure];
+  lg_snprintf(what, sizeof what, "failed the assertion `%.400s` at %s:%u", test, file, line);
+  lg_fail(what);
 }
 
 LG_INLINE void __assertfail(const char *test, const char *file, unsigned line, const char *,
@@ -52,6 +44,13 @@ LG_INLINE void __assertfail(const char *test, const char *file, unsigned line, c
   lg_fail_assertion(test, file, line);
   __builtin_unreachable();
 }
+
+LG_INLINE void __trap() {
+  lg_fail("called __trap()");
+  __builtin_unreachable();
+}
+
+LG_INLINE void __brkpt() { __trap(); }
 
 inline void *operator new(size_t, void *place) noexcept { return place; }
 inline void *operator new[](size_t, void *place) noexcept { return place; }

@@ -27,19 +27,20 @@ typedef struct lg_context {
 #define LG_APX_REGISTERS
 #endif
 
-/* Prepares `context` to call `run`, which never returns, on the stack below the aligned `top`. */
-static inline void lg_context_start(lg_context *context, void *top, void (*run)(void *)) {
+/* Prepares `context` to call `run(context)`, which never returns, on the stack below `top`. */
+static inline void lg_context_start(lg_context *context, void *top, void (*run)(lg_context *)) {
   context->stack = (void **)top - 1; /* as if a return address had been pushed */
   context->resume = (void *)run;
   context->frame = 0;
 }
 
-/* Suspends the caller in `from` and resumes `to`, which gets `argument` if it is only starting.
+/* Suspends the caller in `from` and resumes `to`. In time it returns the context that
+ * someone resumes it by: `from`, or a copy.
  *
  * As inline code that clobbers everything, it saves only the registers that are live. It also ends
  * in a jump, which the processor predicts, where a return would go to the wrong call site. */
-static inline __attribute__((always_inline)) void lg_switch(lg_context *from, const lg_context *to,
-                                                            void *argument) {
+static inline __attribute__((always_inline)) lg_context *lg_switch(lg_context *from,
+                                                                   lg_context *to) {
   __asm__ volatile(
       "lea 1f(%%rip), %%rcx\n"
       "mov %%rsp, 0(%0)\n"
@@ -49,11 +50,12 @@ static inline __attribute__((always_inline)) void lg_switch(lg_context *from, co
       "mov 16(%1), %%rbp\n"
       "jmp *8(%1)\n"
       "1:"
-      : "+S"(from), "+a"(to), "+D"(argument)
+      : "+S"(from), "+D"(to)
       :
-      : "memory", "cc", "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
-        "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10",
-        "xmm11", "xmm12", "xmm13", "xmm14", "xmm15" LG_AVX512_REGISTERS LG_APX_REGISTERS);
+      : "memory", "cc", "rax", "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "r12", "r13", "r14",
+        "r15", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9",
+        "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15" LG_AVX512_REGISTERS LG_APX_REGISTERS);
+  return to;
 }
 
 /* Tells the processor that the caller is spinning. */
@@ -63,7 +65,7 @@ static inline void lg_relax(void) { __builtin_ia32_pause(); }
 #define LG_ARCH "unknown"
 #define LG_HAS_SWITCH 0
 #define lg_context_start(context, top, run) ((void)(context), (void)(top), (void)(run))
-#define lg_switch(from, to, argument) ((void)(from), (void)(to), (void)(argument))
+static inline lg_context *lg_switch(lg_context *from, lg_context *to) { return from ? from : to; }
 #define lg_relax() ((void)0)
 #endif
 

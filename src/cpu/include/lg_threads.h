@@ -6,45 +6,53 @@
 static __thread uint3 threadIdx, blockIdx;
 static __thread dim3 blockDim(0, 0, 0), gridDim(0, 0, 0);
 static __thread lg_block *lg_this_block;
-static __thread bool lg_was_split;
+static __thread lg_fiber *lg_this_fiber;  // NULL until the block is split
 static __thread unsigned lg_polls;
 
 inline constexpr int warpSize = LG_WARP;
 
-__attribute__((noinline, cold)) inline void lg_split(lg_block *block) {
+LG_INLINE lg_fiber *lg_become(lg_fiber *fiber) {
+  threadIdx.x = fiber->x;
+  threadIdx.y = fiber->y;
+  threadIdx.z = fiber->z;
+  return lg_this_fiber = fiber;
+}
+
+LG_INLINE lg_fiber *lg_go_home(lg_block *block) {
   block->index = {blockIdx.x, blockIdx.y, blockIdx.z};
   block->thread = {threadIdx.x, threadIdx.y, threadIdx.z};
-  lg_was_split = true;
-  block->split(block);
+  return (lg_fiber *)lg_switch(&block->loop, &block->home.context);
 }
 
-// `wait` tells the scheduler what for, and returns the context to run meanwhile.
-template <class Wait>
-LG_INLINE lg_block *lg_suspend(Wait wait) {
-  lg_block *block = lg_this_block;
-  if (__builtin_expect(!block->running, 0)) lg_split(block);
-  lg_fiber *self = block->running;
-  lg_switch(&self->context, wait(block), block);
-  threadIdx = {self->index.x, self->index.y, self->index.z};
-  return block;
+// The survey asks of each kernel whether it reaches these two functions.
+extern "C" __attribute__((noinline, cold)) inline lg_fiber *lg_split() {
+  return lg_go_home(lg_this_block);
 }
 
-// A kernel that reaches this function gets no sweep.
 extern "C" inline void lg_always_waits() {}
 
-LG_INLINE const lg_block *lg_barrier(int vote) {
-  lg_always_waits();
-  return lg_suspend([=](lg_block *block) { return block->barrier(block, vote); });
+LG_INLINE lg_fiber *lg_suspend(lg_wait wait, unsigned mask, unsigned long long offer) {
+  lg_fiber *self = __builtin_expect(!lg_this_fiber, 0) ? lg_split() : lg_this_fiber;
+  self->mask = mask;
+  self->offer = offer;
+  self = lg_stop(self, wait);
+  if (!self) __builtin_unreachable();
+  return lg_become(self);
 }
 
-LG_INLINE const lg_block *lg_meet(unsigned mask, unsigned long long value) {
+LG_INLINE unsigned lg_barrier(bool vote) {
   lg_always_waits();
-  return lg_suspend([=](lg_block *block) { return block->meet(block, mask, value); });
+  lg_suspend(LG_BARRIER, 0, vote);
+  return lg_this_block->in_favour;
 }
 
-__attribute__((noinline)) inline void lg_yield() {
-  lg_suspend([](lg_block *block) { return block->yield(block); });
+LG_INLINE const lg_fiber *lg_meet(unsigned mask, unsigned long long offer,
+                                  lg_wait wait = LG_MEETING) {
+  lg_always_waits();
+  return lg_suspend(wait, mask, offer);
 }
+
+__attribute__((noinline)) inline void lg_yield() { lg_suspend(LG_YIELDED, 0, 0); }
 
 // For what a thread may do over and over while it waits for another of its block.
 LG_INLINE void lg_poll() {
@@ -52,9 +60,9 @@ LG_INLINE void lg_poll() {
 }
 
 LG_INLINE void __syncthreads() { lg_barrier(0); }
-LG_INLINE int __syncthreads_count(int vote) { return lg_barrier(vote)->in_favour; }
-LG_INLINE int __syncthreads_or(int vote) { return lg_barrier(vote)->in_favour != 0; }
-LG_INLINE int __syncthreads_and(int vote) { return lg_barrier(!vote)->in_favour == 0; }
+LG_INLINE int __syncthreads_count(int vote) { return lg_barrier(vote); }
+LG_INLINE int __syncthreads_or(int vote) { return lg_barrier(vote) != 0; }
+LG_INLINE int __syncthreads_and(int vote) { return lg_barrier(!vote) == 0; }
 
 LG_INLINE void __threadfence_block() {
   __atomic_signal_fence(__ATOMIC_SEQ_CST);

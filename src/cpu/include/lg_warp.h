@@ -1,9 +1,6 @@
 // Warp operations. Each is one meeting, after which a lane sees the values of those that it met.
 #pragma once
 
-LG_INLINE unsigned lg_lane(const lg_block *block) { return block->running->lane; }
-LG_INLINE unsigned lg_met(const lg_block *block) { return block->met[lg_lane(block)]; }
-
 // The type that CUDA's overloads would convert a value to.
 int lg_lane_type(int);
 unsigned lg_lane_type(unsigned);
@@ -28,9 +25,9 @@ LG_INLINE lg_u64 lg_offer(T value) {
 // `pick` names the lane to read from. One that is not there gives 0, where CUDA promises nothing.
 template <class T, class Pick>
 LG_INLINE T lg_shuffle(unsigned mask, T value, Pick pick) {
-  const lg_block *block = lg_meet(mask, lg_offer(value));
-  unsigned source = pick(lg_lane(block));
-  lg_u64 bits = lg_met(block) >> source & 1 ? block->values[source] : 0;
+  const lg_fiber *self = lg_meet(mask, lg_offer(value));
+  unsigned source = pick(self->lane);
+  lg_u64 bits = self->mask >> source & 1 ? self->offers[source] : 0;
   __builtin_memcpy(&value, &bits, sizeof value);
   return value;
 }
@@ -63,15 +60,17 @@ LG_FOR_LANE_TYPE T __shfl_xor_sync(unsigned mask, V value, int flip, int width =
 }
 
 // Those lanes, of the ones met, that offered `value`.
-__attribute__((noinline)) inline unsigned lg_lanes_with(const lg_block *block, lg_u64 value) {
+__attribute__((noinline)) inline unsigned lg_lanes_with(const lg_fiber *self, lg_u64 value) {
   lg_u64 lanes = 0;
   for (lg_u64 lane = 0; lane < LG_WARP; lane++)
-    lanes |= (lg_u64)(block->values[lane] == value) << lane;
-  return lanes & lg_met(block);
+    lanes |= (lg_u64)(self->offers[lane] == value) << lane;
+  return lanes & self->mask;
 }
 
 LG_INLINE void __syncwarp(unsigned mask = ~0u) { lg_meet(mask, 0); }
-LG_INLINE unsigned __activemask(int line = __builtin_LINE()) { return lg_met(lg_meet(0, line)); }
+LG_INLINE unsigned __activemask(int line = __builtin_LINE()) {
+  return lg_meet(0, line, LG_ASKING)->mask;
+}
 
 LG_INLINE unsigned __ballot_sync(unsigned mask, int vote) {
   return lg_lanes_with(lg_meet(mask, vote != 0), 1);
@@ -86,7 +85,7 @@ LG_FOR_LANE_TYPE unsigned __match_any_sync(unsigned mask, V value) {
 
 LG_FOR_LANE_TYPE unsigned __match_all_sync(unsigned mask, V value, int *all) {
   unsigned same = __match_any_sync(mask, value);
-  *all = same == lg_met(lg_this_block);
+  *all = same == lg_this_fiber->mask;
   return *all ? same : 0;
 }
 
@@ -98,9 +97,9 @@ LG_INLINE int __uni_sync(unsigned mask, int vote) {
 
 template <class T, class Fold>
 LG_INLINE T lg_reduce(unsigned mask, T value, Fold fold) {
-  const lg_block *block = lg_meet(mask, (unsigned)value);
-  for (unsigned others = lg_met(block) & ~(1u << lg_lane(block)); others; others &= others - 1)
-    value = fold(value, (T)block->values[__builtin_ctz(others)]);
+  const lg_fiber *self = lg_meet(mask, (unsigned)value);
+  for (unsigned others = self->mask & ~(1u << self->lane); others; others &= others - 1)
+    value = fold(value, (T)self->offers[__builtin_ctz(others)]);
   return value;
 }
 
