@@ -94,3 +94,13 @@ for _, folder in ipairs { "spec", "bench" } do
     program(folder .. "-" .. path.getbasename(source), source)
   end
 end
+
+-- The benchmarks' Lua module. It takes Lua and lugra from the interpreter that loads it.
+project "bench-native"
+kind "SharedLib"
+targetprefix ""
+files "bench/native/*.c"
+links "dl"
+
+filter "configurations:release"
+optimize "Speed" -- its plain C loop is a peer, and deserves the vectoriser

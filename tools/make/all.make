@@ -9,7 +9,7 @@ ifndef verbose
   SILENT = @
 endif
 
-PROJECTS := static shared module lugra
+PROJECTS := static shared module lugra bench-context bench-peak bench-native
 
 .PHONY: $(PROJECTS) spec-programs bench-programs commands
 $(PROJECTS):
@@ -18,6 +18,8 @@ $(PROJECTS):
 spec-programs: $(filter spec-%,$(PROJECTS))
 bench-programs: $(filter bench-%,$(PROJECTS))
 spec-programs bench-programs: ; @:
+bench-context: static
+bench-peak: static
 lugra: static
 module: static
 shared: static

@@ -1,0 +1,59 @@
+-- The device under test, and the kernels of bench/kernels on it.
+
+local gpu = require "lugra"
+local native = require "lib.native"
+local paths = require "lib.paths"
+
+local ctx = gpu.open()
+
+local device = { ctx = ctx, attributes = ctx:attributes() }
+
+---The GPU's number as text, or nil on `cpu`.
+---@type string?
+device.ordinal = ctx.device:match "^cuda:(%d+)$"
+
+-- The list of devices ends with `cpu`.
+device.cores = table.remove(gpu.devices()).multiprocessors
+
+function device.sync()
+  ctx:sync()
+end
+
+---@param name string
+---@return string
+function device.source(name)
+  local file <close> = assert(io.open(paths.source("kernels/" .. name .. ".cu")))
+  return file:read "a"
+end
+
+---@param dtype string
+---@param shape integer | integer[]
+---@param options? table
+---@return lugra.Array
+function device.ones(dtype, shape, options)
+  return ctx:empty(dtype, shape, options):fill(1)
+end
+
+local floor
+
+---The driver's own calls, from native/floor.c. lugra cannot order those, so this waits first.
+---@return table<string, function>
+function device.floor()
+  floor = floor or native.floor(tonumber(device.ordinal))
+  ctx:sync()
+  return floor
+end
+
+---Compiles saxpy for lugra and, on a GPU, for the floor.
+---@param waits? boolean whether it may start under a programmatic edge
+---@return lugra.Kernel
+---@return lightuserdata?
+function device.saxpy(waits)
+  local source, defines = device.source "saxpy", { WAITS = waits }
+  local kernel = ctx:kernel(source, "saxpy", { defines = defines })
+  if not device.ordinal then return kernel end
+  local cubin = gpu.cubin(source, { defines = defines, arch = device.attributes.arch })
+  return kernel, device.floor().load(cubin)
+end
+
+return device

@@ -1,0 +1,149 @@
+-- The Python peers: long-lived processes that take a reading when asked, so that theirs alternate
+-- with ours. peers/serve.py describes the protocol.
+
+local device = require "lib.device"
+local native = require "lib.native"
+local paths = require "lib.paths"
+local report = require "lib.report"
+
+local peers = { enabled = true }
+
+---@class Worker
+---@field library string "cupy" or "torch"
+---@field id integer?
+---@field input file*?
+---@field output file*?
+---@field greeted boolean?
+---@field gone boolean?
+---@field holding boolean? whether it has arrays to forget
+
+---@type table<string, Worker>
+local workers = {}
+
+---The worker that has compiled a request.
+---@type table<string, Worker>
+local owners = {}
+
+---Each costs a CUDA context and a copy of PyTorch.
+local MOST_WORKERS = 6
+
+local said = {}
+
+---@param text string
+local function say_once(text)
+  if not said[text] then report.note(text) end
+  said[text] = true
+end
+
+---@param worker Worker
+---@param reason string
+local function lose(worker, reason)
+  worker.gone = true
+  say_once(("no %s: %s"):format(worker.library, reason))
+end
+
+---@param library string
+---@param number integer
+---@return Worker
+local function worker_of(library, number)
+  local key = library .. number
+  if workers[key] then return workers[key] end
+  local python = os.getenv "PYTHON" or "python3"
+  local command = { python, "-B", paths.source "peers/serve.py", library, device.ordinal }
+  local id, input, output = native.spawn(command, {})
+  workers[key] = { library = library, id = id, input = input, output = output }
+  if not id then lose(workers[key], input) end
+  return workers[key]
+end
+
+---@param worker Worker
+---@param request string
+local function send(worker, request)
+  if worker.gone then return end
+  worker.input:write(request, "\n")
+  worker.input:flush()
+end
+
+---@param worker Worker
+---@return string? answer
+---@return string? failure
+local function receive(worker)
+  if worker.gone then return end
+  local status, text = (worker.output:read "l" or "gone its process ended"):match "^(%a+) (.*)$"
+  if status == "gone" then return lose(worker, text) end
+  if not worker.greeted then
+    worker.greeted = true
+    say_once(text)
+    return receive(worker)
+  end
+  if status == "ok" then return text end
+  return nil, text
+end
+
+---@return boolean
+local function wanted()
+  return peers.enabled and device.ordinal ~= nil
+end
+
+---A function of peers/with_LIBRARY.py, as a contender. Where it cannot run, this says why.
+---@param library string
+---@param ... string | integer the function's name and arguments
+---@return Sampler?
+function peers.sampler(library, ...)
+  if not wanted() then return nil end
+  local request = table.concat({ ... }, " ")
+  local worker = owners[request] or worker_of(library, 1)
+  local failed = false
+  local function sample()
+    if failed then return nil end
+    worker.holding = true
+    send(worker, request)
+    local answer, failure = receive(worker)
+    if failure then say_once(("%s could not run '%s': %s"):format(library, request, failure)) end
+    failed = not answer
+    return answer and tonumber(answer)
+  end
+  return sample() and sample
+end
+
+---Has several processes compile side by side, while nothing is being timed. Each goes on to serve
+---what it has compiled.
+---@param library string
+---@param requests (string | integer)[][] arguments of `peers.sampler`, the slowest first
+function peers.compile(library, requests)
+  if not wanted() then return end
+  local count = math.min(MOST_WORKERS, (device.cores + 1) // 2)
+  local asked = {}
+  for i, words in ipairs(requests) do
+    local request = table.concat(words, " ")
+    asked[i] = owners[request] or worker_of(library, (i - 1) % count + 1)
+    owners[request] = asked[i]
+    send(asked[i], request .. "\nforget")
+  end
+  for _, worker in ipairs(asked) do
+    receive(worker)
+    receive(worker)
+  end
+end
+
+---Frees the arrays behind all samplers so far.
+function peers.forget()
+  for _, worker in pairs(workers) do
+    if worker.holding then
+      send(worker, "forget")
+      receive(worker)
+    end
+    worker.holding = false
+  end
+end
+
+function peers.close()
+  for _, worker in pairs(workers) do
+    if worker.id then worker.input:close() end
+  end
+  for _, worker in pairs(workers) do
+    if worker.id then native.wait(worker.id) end
+  end
+end
+
+return peers

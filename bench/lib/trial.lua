@@ -1,0 +1,33 @@
+-- A trial is one measurement with its rows. Neither its failure nor its memory reaches the next.
+
+local device = require "lib.device"
+local peers = require "lib.peers"
+local report = require "lib.report"
+
+local trial = {}
+
+local function clean_up()
+  peers.forget()
+  collectgarbage()
+  device.sync()
+  device.ctx:trim()
+end
+
+---@param what string
+---@param run fun(...)
+---@param ... any
+function trial.run(what, run, ...)
+  local ran, reason = pcall(run, ...)
+  local cleaned, fault = pcall(clean_up)
+  if not (ran and cleaned) then report.failed(what, tostring(ran and fault or reason)) end
+end
+
+---@param what string
+---@param run fun(...)
+---@param ... any
+function trial.on_gpu(what, run, ...)
+  if not device.ordinal then return report.skipped(what, "as it needs a GPU") end
+  trial.run(what, run, ...)
+end
+
+return trial

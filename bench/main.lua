@@ -1,0 +1,75 @@
+-- Measures lugra beside its peers, and holds each figure against its target. See README.md.
+
+package.path = (arg[0]:match "^.*/" or "./") .. "?.lua;" .. package.path
+io.stdout:setvbuf "line"
+
+local SECTIONS = { "launch", "memory", "start", "transfer", "graphs", "cpu" }
+
+local USAGE = ([[
+Usage: lugra bench/main.lua [options] [section...]
+  --no-peers   leave out the Python peers
+Sections, all by default: %s
+]]):format(table.concat(SECTIONS, " "))
+
+---@param problem string
+local function refuse(problem)
+  io.stderr:write(problem, "\n", USAGE)
+  os.exit(2)
+end
+
+---@class Options
+---@field sections string[]
+---@field peers boolean
+
+---@param words string[]
+---@return Options
+local function parse(words)
+  local known = {}
+  for _, name in ipairs(SECTIONS) do
+    known[name] = true
+  end
+  local options = { sections = {}, peers = true }
+  while words[1] do
+    local word = table.remove(words, 1)
+    if known[word] then
+      table.insert(options.sections, word)
+    elseif word == "--no-peers" then
+      options.peers = false
+    elseif word == "--help" then
+      io.write(USAGE)
+      os.exit(true)
+    else
+      refuse(("unknown section or option '%s'"):format(word))
+    end
+  end
+  if not options.sections[1] then options.sections = SECTIONS end
+  return options
+end
+
+local options = parse { ... }
+
+local device = require "lib.device"
+local measure = require "lib.measure"
+local peers = require "lib.peers"
+local report = require "lib.report"
+local trial = require "lib.trial"
+
+print(
+  ("lugra %s on %s (%s)"):format(
+    require("lugra").version,
+    device.ctx.device,
+    device.attributes.name
+  )
+)
+peers.enabled = options.peers
+for _, name in ipairs(options.sections) do
+  report.section(name)
+  local seconds = measure.once(function()
+    trial.run(name, function()
+      require("sections." .. name)(options)
+    end)
+  end)
+  report.note(("took %.1f s"):format(seconds))
+end
+peers.close()
+os.exit(report.summary())

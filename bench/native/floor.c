@@ -1,0 +1,220 @@
+/* The CUDA driver from plain C: the floor under any runtime. It works on one stream of its own, on
+ * memory that the script lends it by address. */
+#include "native.h"
+
+#ifdef LUGRA_CUDA
+#include <cuda.h>
+#include <cudaTypedefs.h>
+#include <dlfcn.h>
+#include <string.h>
+
+enum { BLOCK = 256, MAX_CHAINS = 64 };
+
+/* ---- The driver ----------------------------------------------------------------------------- */
+
+/* Each function, at the version whose signature we call it by. */
+#define SYMBOLS(X)                    \
+  X(CtxPopCurrent, 4000)              \
+  X(CtxPushCurrent, 4000)             \
+  X(DeviceGet, 2000)                  \
+  X(DevicePrimaryCtxRetain, 7000)     \
+  X(GraphAddNode, 12030)              \
+  X(GraphCreate, 10000)               \
+  X(GraphDestroy, 10000)              \
+  X(GraphExecDestroy, 10000)          \
+  X(GraphInstantiateWithFlags, 11040) \
+  X(GraphLaunch, 10000)               \
+  X(LaunchKernel, 4000)               \
+  X(MemcpyAsync, 4000)                \
+  X(ModuleGetFunction, 2000)          \
+  X(ModuleLoadData, 2000)             \
+  X(StreamCreate, 2000)               \
+  X(StreamSynchronize, 2000)
+
+static struct {
+#define MEMBER(name, version) PFN_cu##name##_v##version name;
+  SYMBOLS(MEMBER)
+} cu;
+
+static CUcontext context;
+static CUstream stream;
+
+static void check(lua_State *L, CUresult result, const char *function) {
+  if (result) luaL_error(L, "%s failed with CUDA error %d", function, (int)result);
+}
+
+#define CU(name, ...) check(L, cu.name(__VA_ARGS__), "cu" #name)
+
+static void *find(lua_State *L, const char *name, int version) {
+  void *library = dlopen("libcuda.so.1", RTLD_NOW), *function = NULL;
+  PFN_cuGetProcAddress_v12000 get = library ? dlsym(library, "cuGetProcAddress_v2") : NULL;
+  if (get) get(name, &function, version, CU_GET_PROC_ADDRESS_DEFAULT, NULL);
+  if (!function) luaL_error(L, "found no CUDA driver with %s", name);
+  return function;
+}
+
+/* Calls upvalue 1 with the context current, and only for that long: lugra is to be measured on a
+ * thread that is as a script would leave it. */
+static int in_context(lua_State *L) {
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_insert(L, 1);
+  CU(CtxPushCurrent, context);
+  int failed = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
+  CU(CtxPopCurrent, &(CUcontext){NULL});
+  return failed ? lua_error(L) : lua_gettop(L);
+}
+
+/* ---- Streams -------------------------------------------------------------------------------- */
+
+static int create_stream(lua_State *L) {
+  CU(StreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  return 0;
+}
+
+/* sync() */
+static int synchronise(lua_State *L) {
+  CU(StreamSynchronize, stream);
+  return 0;
+}
+
+/* copy(to, from, bytes) */
+static int copy(lua_State *L) {
+  CU(MemcpyAsync, native_address(L, 1), native_address(L, 2), luaL_checkinteger(L, 3), stream);
+  return 0;
+}
+
+/* ---- Kernels -------------------------------------------------------------------------------- */
+
+/* load(cubin): its saxpy, which stays loaded. */
+static int load(lua_State *L) {
+  CUmodule module;
+  CUfunction function;
+  CU(ModuleLoadData, &module, luaL_checkstring(L, 1));
+  CU(ModuleGetFunction, &function, module, "saxpy");
+  lua_pushlightuserdata(L, function);
+  return 1;
+}
+
+typedef struct saxpy {
+  CUfunction function;
+  float a;
+  CUdeviceptr x, y;
+  int n;
+  unsigned blocks;
+} saxpy;
+
+/* Reads the first four arguments: kernel, x, y, n. */
+static saxpy read_saxpy(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TLIGHTUSERDATA);
+  int n = (int)luaL_checkinteger(L, 4);
+  return (saxpy){.function = lua_touserdata(L, 1),
+                 .a = SAXPY_FACTOR,
+                 .x = native_address(L, 2),
+                 .y = native_address(L, 3),
+                 .n = n,
+                 .blocks = (n + BLOCK - 1) / BLOCK};
+}
+
+/* launch(kernel, x, y, n, count) */
+static int launch(lua_State *L) {
+  saxpy s = read_saxpy(L);
+  void *arguments[] = {&s.a, &s.x, &s.y, &s.n};
+  for (lua_Integer left = luaL_checkinteger(L, 5); left > 0; left--)
+    CU(LaunchKernel, s.function, s.blocks, 1, 1, BLOCK, 1, 1, 0, stream, arguments, NULL);
+  return 0;
+}
+
+/* ---- Graphs --------------------------------------------------------------------------------- */
+
+#define GRAPH "floor.graph"
+
+typedef struct graph {
+  CUgraph source;
+  CUgraphExec executable;
+} graph;
+
+/* Adds a node after `*last`, unless that is NULL, and makes it the last. */
+static void extend(lua_State *L, CUgraph into, saxpy s, const CUgraphEdgeData *edge,
+                   CUgraphNode *last) {
+  void *arguments[] = {&s.a, &s.x, &s.y, &s.n};
+  CUgraphNodeParams params;
+  memset(&params, 0, sizeof params);
+  params.type = CU_GRAPH_NODE_TYPE_KERNEL;
+  params.kernel = (CUDA_KERNEL_NODE_PARAMS_v3){s.function, s.blocks, 1, 1,
+                                               BLOCK,      1,        1, .kernelParams = arguments};
+  CUgraphNode before = *last;
+  CU(GraphAddNode, last, into, before ? &before : NULL, before ? edge : NULL, before != NULL,
+     &params);
+}
+
+/* graph(kernel, x, y, n, nodes, chains, [programmatic]): each chain has its own row of `y`. */
+static int wire(lua_State *L) {
+  static const CUgraphEdgeData programmatic = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                               .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  saxpy s = read_saxpy(L);
+  lua_Integer nodes = luaL_checkinteger(L, 5), chains = luaL_checkinteger(L, 6);
+  luaL_argcheck(L, chains >= 1 && chains <= MAX_CHAINS, 6, "out of range");
+  const CUgraphEdgeData *edge = lua_toboolean(L, 7) ? &programmatic : NULL;
+  graph *g = lua_newuserdatauv(L, sizeof *g, 0);
+  *g = (graph){NULL, NULL};
+  luaL_setmetatable(L, GRAPH);
+
+  CU(GraphCreate, &g->source, 0);
+  CUgraphNode last[MAX_CHAINS] = {NULL};
+  for (lua_Integer i = 0; i < nodes; i++) {
+    saxpy row = s;
+    row.y += i % chains * s.n * sizeof(float);
+    extend(L, g->source, row, edge, &last[i % chains]);
+  }
+  CU(GraphInstantiateWithFlags, &g->executable, g->source, 0);
+  return 1;
+}
+
+/* replay(graph) */
+static int replay(lua_State *L) {
+  const graph *g = luaL_checkudata(L, 1, GRAPH);
+  CU(GraphLaunch, g->executable, stream);
+  return 0;
+}
+
+static int close_graph(lua_State *L) {
+  graph *g = luaL_checkudata(L, 1, GRAPH);
+  if (g->executable) CU(GraphExecDestroy, g->executable);
+  if (g->source) CU(GraphDestroy, g->source);
+  *g = (graph){NULL, NULL};
+  return 0;
+}
+
+/* ---- Opening -------------------------------------------------------------------------------- */
+
+static void push_in_context(lua_State *L, lua_CFunction function) {
+  lua_pushcfunction(L, function);
+  lua_pushcclosure(L, in_context, 1);
+}
+
+/* floor(ordinal): the functions above, for a GPU that lugra has opened. Call it once. */
+int native_floor(lua_State *L) {
+  static const luaL_Reg functions[] = {{"sync", synchronise}, {"copy", copy},  {"load", load},
+                                       {"launch", launch},    {"graph", wire}, {"replay", replay},
+                                       {NULL, NULL}};
+#define FIND(name, version) cu.name = find(L, "cu" #name, version);
+  SYMBOLS(FIND)
+  CUdevice device;
+  CU(DeviceGet, &device, (int)luaL_checkinteger(L, 1));
+  CU(DevicePrimaryCtxRetain, &context, device);
+  push_in_context(L, create_stream);
+  lua_call(L, 0, 0);
+
+  luaL_newmetatable(L, GRAPH);
+  push_in_context(L, close_graph);
+  lua_setfield(L, -2, "__close");
+  lua_newtable(L);
+  for (const luaL_Reg *function = functions; function->name; function++) {
+    push_in_context(L, function->func);
+    lua_setfield(L, -2, function->name);
+  }
+  return 1;
+}
+#else
+int native_floor(lua_State *L) { return luaL_error(L, "built without CUDA support"); }
+#endif

@@ -1,0 +1,43 @@
+/* The module, and those of its functions that need nothing but the C library. */
+#include "native.h"
+
+#include <malloc.h>
+#include <time.h>
+
+/* now(): seconds on a monotonic clock. */
+static int now(lua_State *L) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  lua_pushnumber(L, (double)time.tv_sec + (double)time.tv_nsec * 1e-9);
+  return 1;
+}
+
+/* heap(): the bytes that Lua, lugra and the driver hold from malloc. */
+static int heap(lua_State *L) {
+  struct mallinfo2 info = mallinfo2();
+  lua_pushinteger(L, (lua_Integer)info.uordblks + (lua_Integer)info.hblkhd);
+  return 1;
+}
+
+/* saxpy(x, y, n): the plain C loop, over host addresses. */
+static int saxpy(lua_State *L) {
+  const float *x = (const float *)native_address(L, 1);
+  float *y = (float *)native_address(L, 2);
+  int n = (int)luaL_checkinteger(L, 3);
+  for (int i = 0; i < n; i++) y[i] += SAXPY_FACTOR * x[i];
+  return 0;
+}
+
+static const luaL_Reg functions[] = {{"now", now},
+                                     {"heap", heap},
+                                     {"saxpy", saxpy},
+                                     {"spawn", native_spawn},
+                                     {"wait", native_wait},
+                                     {"floor", native_floor},
+                                     {"launcher", native_launcher},
+                                     {NULL, NULL}};
+
+__attribute__((visibility("default"))) int luaopen_native(lua_State *L) {
+  luaL_newlib(L, functions);
+  return 1;
+}

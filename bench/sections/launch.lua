@@ -1,0 +1,50 @@
+-- The host's time for one launch, with all checks on.
+
+local device = require "lib.device"
+local measure = require "lib.measure"
+local native = require "lib.native"
+local peers = require "lib.peers"
+local report = require "lib.report"
+local trial = require "lib.trial"
+
+---Few enough elements that the GPU keeps up with the host.
+local N = 32768
+
+local function launches()
+  local saxpy, bare = device.saxpy()
+  local x, y = device.ones("f32", N), device.ones("f32", N)
+  local launcher, floor = saxpy { threads = N }, device.floor()
+
+  local function reused(count)
+    for _ = 1, count do
+      launcher(1e-3, x, y, N)
+    end
+  end
+  local function inline(count)
+    for _ = 1, count do
+      saxpy { threads = N }(1e-3, x, y, N)
+    end
+  end
+  local function from_c(count)
+    floor.launch(bare, x.address, y.address, N, count)
+  end
+
+  local times = measure.race({
+    reused = measure.host(reused, device.sync),
+    inline = measure.host(inline, device.sync),
+    library = measure.host(native.launcher(device.source "saxpy", N)),
+    driver = measure.host(from_c, floor.sync),
+    cupy = peers.sampler("cupy", "launch", N, measure.BATCH),
+    core = peers.sampler("cupy", "core_launch", N, measure.BATCH),
+  }, 3)
+  local what, driver = "a launch from Lua", times.driver
+  report.excess { what, times.reused, "cuLaunchKernel", driver, target = 0.2e-6 }
+  report.speed { what, times.reused, "CuPy", times.cupy }
+  report.speed { what, times.reused, "cuda.core", times.core }
+  report.excess { "kernel{threads = n}(...), made inline", times.inline, "cuLaunchKernel", driver }
+  report.excess { "a launch through lugra.h", times.library, "cuLaunchKernel", driver }
+end
+
+return function()
+  trial.on_gpu("launches", launches)
+end

@@ -1,0 +1,37 @@
+-- Whole processes, from their start to their end.
+
+local device = require "lib.device"
+local measure = require "lib.measure"
+local paths = require "lib.paths"
+local process = require "lib.process"
+local report = require "lib.report"
+local trial = require "lib.trial"
+
+local function start()
+  local commands = {
+    lugra = process.probe "first_result",
+    c = { paths.built "context", device.ordinal },
+  }
+  local contenders = {}
+  for name, command in pairs(commands) do
+    contenders[name] = function()
+      return measure.once(function()
+        process.run(command)
+      end)
+    end
+  end
+  -- The race's first round, which does not count, fills the cache.
+  local times = measure.race(contenders, 7)
+  local peer = "C, a context"
+  report.cost { "start to first result, cache warm", times.lugra, peer, times.c, target = 1.15 }
+
+  local function peak(command)
+    return process.numbers { paths.built "peak", table.unpack(command) }
+  end
+  local ours, theirs = peak(commands.lugra), peak(commands.c)
+  report.limit { "its peak memory", ours, peer, theirs, target = 180 << 20, unit = report.size }
+end
+
+return function()
+  trial.on_gpu("start to first result", start)
+end
