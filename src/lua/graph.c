@@ -130,8 +130,10 @@ static lugra_status launch(lua_State *L, caller *c) {
   lugra_value plain[LL_PLAIN_VALUES];
   const lugra_value *params = ll_values(L, 2, 1, plain);
   const ll_handle *self = ll_check(L, 1, &ll_graph);
-  return lugra_graph_launch(ll_queue(L, self->scope), self->object, params->as.items, params->count,
-                            c);
+  lugra_status status = lugra_graph_launch(ll_queue(L, self->scope), self->object, params->as.items,
+                                           params->count, c);
+  if (c->failed) ll_rethrow(L, "a host node");
+  return status;
 }
 
 static int graph_launch(lua_State *L) {
@@ -141,9 +143,7 @@ static int graph_launch(lua_State *L) {
     ll_error(L, "expected a table of parameters, got %s", luaL_typename(L, 2));
   lua_getiuservalue(L, 1, LL_EXTRA);
   if (ll_recording(L, c.scope)) lend_hosts(L, c.hosts);
-  lugra_status status = launch(L, &c);
-  if (c.failed) ll_rethrow(L, "a host node");
-  ll_raise_if(L, status);
+  LL_RETRY(L, launch(L, &c));
   return 0;
 }
 

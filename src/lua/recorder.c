@@ -151,8 +151,7 @@ static int recorder_node(lua_State *L) {
 
 /* ---- Control flow --------------------------------------------------------------------------- */
 
-/* Records a loop or branch whose flag is at 2, and whose bodies are the functions from `first` on.
- */
+/* Records a loop or branch. Its flag is at 2, and its bodies are the functions from `first` on. */
 static int control(lua_State *L, lugra_control kind, int first) {
   int last = lua_gettop(L);
   for (int i = first; i <= last; i++)

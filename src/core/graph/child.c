@@ -4,9 +4,10 @@
 
 typedef struct copier {
   lugra_graph *graph, *child;
-  int base;                   /* where the child's entries start */
-  const lugra_value **values; /* of the child's parameters */
-  lg_buffer **temporaries;    /* the graph's own, for the child's */
+  int base;                     /* where the child's entries start */
+  const lugra_value **values;   /* of the child's parameters */
+  lg_buffer **temporaries;      /* the graph's own, for the child's */
+  LG_LIST(lugra_value) numbers; /* the child's number parameters, if it has host nodes */
 } copier;
 
 static lg_scope scope_in_graph(const copier *c, lg_scope scope, lg_scope outer) {
@@ -50,6 +51,27 @@ static lugra_status copy_temporaries(copier *c) {
   return LUGRA_OK;
 }
 
+/* A function that runs on the caller's thread may ask any number parameter of its graph for its
+ * value. So they join its operands, and it keeps them all as it knows them. */
+static lugra_status append_host(copier *c, const lg_entry *old) {
+  lg_call call = old->call;
+  const lugra_value *lists = call.operands.as.items;
+  lugra_value operands[] = {lists[0], lists[1], lugra_list(c->numbers.at, c->numbers.count)};
+  if (!old->named.kind) call.operands = lugra_list(operands, LG_COUNT(operands));
+  LG_TRY(lg_append(c->graph, &call, substitute, c));
+  return lg_value_copy(old->named.kind ? &old->named : &call.operands,
+                       &c->graph->entries.at[c->graph->entries.count - 1].named, NULL, NULL);
+}
+
+static lugra_status list_numbers(copier *c) {
+  for (int i = 0; i < c->child->params.count; i++) {
+    lugra_param *param = c->child->params.at[i];
+    if (!param->placeholder)
+      LG_TRY(LG_PUSH(c->numbers, (lugra_value){LUGRA_PARAM, .as.param = param}));
+  }
+  return LUGRA_OK;
+}
+
 static lugra_status copy_entries(copier *c) {
   lugra_graph *graph = c->graph;
   const lugra_graph *child = c->child;
@@ -58,16 +80,14 @@ static lugra_status copy_entries(copier *c) {
   for (int i = 0; i < child->entries.count; i++) {
     const lg_entry *old = &child->entries.at[i];
     if (old->file >= 0) LG_TRY(lugra_graph_locate(graph, child->files.at[old->file], old->line));
-    LG_TRY(lg_append(graph, &old->call, substitute, c));
+    LG_TRY(lg_on_caller(&old->call) ? append_host(c, old)
+                                    : lg_append(graph, &old->call, substitute, c));
     lg_entry *entry = &graph->entries.at[c->base + i];
     entry->scope = scope_in_graph(c, old->scope, graph->scope);
     entry->end = c->base + old->end;
     entry->control = old->control;
     entry->bodies = old->bodies;
     if (graph->group < 0) entry->domain = domains + (child->explicit_edges ? old->domain : 0);
-    if (lg_on_caller(&old->call))
-      LG_TRY(lg_value_copy(old->named.kind ? &old->named : &old->call.operands, &entry->named, NULL,
-                           NULL));
     lg_command checked;
     LG_TRY(lg_lower(&entry->call, &checked));
   }
@@ -89,12 +109,17 @@ static lugra_status copy_offer(copier *c, const lg_offer *old, lg_offer *offer) 
   return LG_PUSH(c->graph->offers, *offer);
 }
 
+static int override_of(const lugra_graph *graph, const lugra_param *param) {
+  return lg_table_find(&graph->overrides_by_param, (uintptr_t)param, -1);
+}
+
 static lugra_status remember(lugra_graph *graph, lugra_param *param, const lugra_value *value) {
-  int i = 0;
-  while (i < graph->overrides.count && graph->overrides.at[i].param != param) i++;
-  if (i == graph->overrides.count) {
-    LG_TRY(LG_PUSH(graph->overrides, (lg_override){param, {0}}));
-    lugra_retain(param);
+  int i = override_of(graph, param);
+  if (i < 0) {
+    LG_TRY(LG_RESERVE(graph->overrides, 1));
+    LG_TRY(lg_table_add(&graph->overrides_by_param, (uintptr_t)param));
+    i = graph->overrides.count++;
+    graph->overrides.at[i] = (lg_override){lugra_retain(param), {0}};
   }
   lugra_value held = lg_value_hold(value);
   lg_value_free(&graph->overrides.at[i].value);
@@ -104,10 +129,11 @@ static lugra_status remember(lugra_graph *graph, lugra_param *param, const lugra
 
 static lugra_status choose_values(copier *c, const lugra_value *params, int count) {
   const lugra_graph *graph = c->graph, *child = c->child;
-  for (int i = 0; i < child->params.count; i++) c->values[i] = &child->params.at[i]->value;
-  for (int i = 0; i < graph->overrides.count; i++)
-    if (graph->overrides.at[i].param->graph == child->serial)
-      c->values[graph->overrides.at[i].param->index] = &graph->overrides.at[i].value;
+  for (int i = 0; i < child->params.count; i++) {
+    int override = override_of(graph, child->params.at[i]);
+    c->values[i] =
+        override < 0 ? &child->params.at[i]->value : &graph->overrides.at[override].value;
+  }
   for (int i = 0; i < count; i++) {
     lugra_param *param;
     LG_TRY(lg_param_for(child, &graph->queue, &params[i], &param));
@@ -124,6 +150,7 @@ static lugra_status copy_all(copier *c, const lugra_value *params, int count) {
   lugra_graph *graph = c->graph, *child = c->child;
   LG_TRY(choose_values(c, params, count));
   LG_TRY(LG_RESERVE(graph->children, 1));
+  if (child->needs_caller) LG_TRY(list_numbers(c));
   LG_TRY(copy_temporaries(c));
   LG_TRY(copy_entries(c));
   for (int i = 0; i < child->offers.count; i++) {
@@ -151,10 +178,10 @@ lugra_status lg_copy_in(lugra_graph *graph, lugra_graph *child, const lugra_valu
   if (child->entries.count > LUGRA_MAX_NODES - graph->entries.count)
     return lg_invalid("a graph holds at most %d commands", LUGRA_MAX_NODES);
   int links = graph->links.count, offers = graph->offers.count;
-  int temporaries = graph->temporaries.count;
+  int temporaries = graph->temporaries.count, file = graph->file, line = graph->line;
   copier c = {graph, child, graph->entries.count,
-              calloc((size_t)child->params.count + 1, sizeof(void *)),
-              calloc((size_t)child->temporaries.count + 1, sizeof(void *))};
+              .values = calloc((size_t)child->params.count + 1, sizeof(void *)),
+              .temporaries = calloc((size_t)child->temporaries.count + 1, sizeof(void *))};
   lugra_status status = c.values && c.temporaries ? copy_all(&c, params, count) : lg_no_memory();
   if (status) {
     lg_truncate(graph, c.base);
@@ -163,6 +190,9 @@ lugra_status lg_copy_in(lugra_graph *graph, lugra_graph *child, const lugra_valu
     while (graph->temporaries.count > temporaries)
       lugra_release(graph->temporaries.at[--graph->temporaries.count].buffer);
   }
+  graph->file = file;
+  graph->line = line;
+  free(c.numbers.at);
   free(c.values);
   free(c.temporaries);
   return status;

@@ -86,11 +86,10 @@ static int cut(wiring *w, int *root, size_t at) {
 
 /* Finds the segments of an access, from `first` up to `end`, and the root of their tree. */
 static lugra_status locate(wiring *w, lg_access access, lg_span *found, int **root) {
-  /* What the graph makes itself is ordered even where edges are explicit. */
-  bool own = access.buffer->graph == w->graph->serial && access.buffer->role != LG_PLACEHOLDER;
-  uint64_t stamp = own ? w->body : w->domain;
   access = lg_identify(access);
   lg_buffer *buffer = access.buffer;
+  /* What the graph makes itself is ordered even where edges are explicit. */
+  uint64_t stamp = buffer->graph == w->graph->serial ? w->body : w->domain;
   LG_TRY(LG_RESERVE(w->segments, 3));
   if (buffer->stamp != stamp) {
     LG_TRY(LG_PUSH(w->roots, 0));

@@ -5,6 +5,7 @@
 #ifndef LG_GRAPH_H
 #define LG_GRAPH_H
 
+#include "core/graph/table.h"
 #include "core/kernel.h"
 
 /* One body of a loop or branch; the graph's top level has the owner -1. */
@@ -26,7 +27,7 @@ typedef struct lg_entry {
   int domain; /* with explicit edges, they are inferred only within a run of one domain */
   int links;  /* the first link whose later side starts here, or -1 */
   int file, line;
-  lugra_value named; /* a child's host node: its arrays, as its function knows them */
+  lugra_value named; /* a child's host node: its operands, as its function knows them */
 } lg_entry;
 
 typedef struct lg_span {
@@ -111,12 +112,19 @@ typedef struct lg_stage {
   lg_point ended; /* in the current launch */
 } lg_stage;
 
-/* Two of the summary's accesses that overlap only because of what a parameter is now. */
-typedef struct lg_alias {
-  size_t first, second, distance;
-} lg_alias;
+typedef struct lg_param_ranges {
+  int at[2], count;
+} lg_param_ranges;
 
-typedef LG_LIST(lg_alias) lg_aliases;
+/* What a launch touches. */
+typedef struct lg_summary {
+  LG_LIST(lg_access) ranges;
+  LG_LIST(lg_access) moved; /* those whose parameter has changed since the last launch */
+  /* Only a graph with parameters has the rest. */
+  lg_access *placed; /* for each range: where it was at the last launch */
+  lg_table by_memory;
+  lg_param_ranges *of_param;
+} lg_summary;
 
 typedef struct lg_plan {
   lg_task *tasks; /* one for each entry, and one more */
@@ -124,8 +132,7 @@ typedef struct lg_plan {
   LG_LIST(lg_edge) edges;
   LG_LIST(lg_link) turns;
   LG_LIST(lg_stage) stages;
-  LG_LIST(lg_access) summary; /* what a launch touches */
-  lg_aliases aliases;
+  lg_summary summary;
   bool everything;
   lg_buffer world; /* stands for all memory, where a kernel follows pointers */
   lg_buffer *arenas[LUGRA_PLACES];
@@ -145,7 +152,7 @@ struct lugra_graph {
   LG_LIST(lg_offer) offers;
   LG_LIST(lg_temporary) temporaries;
   LG_LIST(lugra_param *) params;
-  lg_ints params_by_name;
+  lg_table params_by_name;
   LG_LIST(char *) files;
   LG_LIST(lugra_graph *) children; /* those whose host nodes name their own arrays */
 
@@ -155,6 +162,7 @@ struct lugra_graph {
   lg_scope scope;
   int group, domains, file, line;
   LG_LIST(lg_override) overrides;
+  lg_table overrides_by_param;
 
   lg_plan *plan; /* NULL if a launch must make it anew */
   int builds;
@@ -243,7 +251,6 @@ lugra_status lg_run_on_caller(lugra_graph *graph, int task, void *caller);
 
 lugra_status lg_plan_make(lugra_graph *graph, bool may_chain);
 void lg_plan_free(lugra_graph *graph);
-lugra_status lg_find_aliases(const lg_plan *plan, lg_aliases *aliases);
 /* Gives each task edges that imply all the order it needs, and few more. */
 lugra_status lg_wire(lugra_graph *graph);
 /* Removes every edge that others imply. */
@@ -253,5 +260,14 @@ lugra_status lg_pack_arena(lugra_graph *graph, lugra_place place, size_t budget,
 lugra_status lg_build(lugra_graph *graph);
 /* Lowers a task to the op that its piece runs. */
 lugra_status lg_task_command(const lugra_graph *graph, int task, lg_command *command);
+
+/* ---- summary.c ------------------------------------------------------------------------------ */
+
+lugra_status lg_summarise(lugra_graph *graph);
+/* Follows a parameter to its new array. False if what overlaps changes, which ends the plan. */
+bool lg_summary_move(lg_summary *summary, const lugra_param *param);
+/* Forgets where it was, once all the parameters of a launch have moved. */
+void lg_summary_settle(lg_summary *summary, const lugra_param *param);
+void lg_summary_free(lg_summary *summary);
 
 #endif

@@ -55,30 +55,46 @@ lugra_status lugra_graph_host(lugra_graph *graph, const lugra_host_desc *desc) {
 
 /* ---- On the caller's thread ----------------------------------------------------------------- */
 
-typedef LG_LIST(lg_buffer) snapshots;
+/* A buffer or a number parameter of a child, and how it was. */
+typedef struct snapshot {
+  lg_buffer *buffer, was;
+  lugra_param *param;
+  lugra_value value;
+} snapshot;
+
+typedef LG_LIST(snapshot) snapshots;
 
 /* A child's function knows the child's temporaries and parameters. This points each of them at what
- * stands for it here, and saves how it was, with `next` for its place. */
+ * stands for it here. */
 static lugra_status redirect(const lugra_value *named, const lugra_value *actual,
                              snapshots *saved) {
   for (int i = 0; named->kind == LUGRA_LIST && i < named->count; i++)
     LG_TRY(redirect(&named->as.items[i], &actual->as.items[i], saved));
+  if (named->kind == LUGRA_PARAM) {
+    lugra_param *param = named->as.param;
+    LG_TRY(lg_current(NULL, &actual));
+    LG_TRY(LG_PUSH(*saved, (snapshot){.param = param, .value = param->value}));
+    param->value = *actual;
+  }
   if (named->kind != LUGRA_ARRAY || !named->as.array->span) return LUGRA_OK;
   const lugra_array *known = named->as.array, *real = actual->as.array;
   if (known->buffer == real->buffer) return LUGRA_OK;
-  LG_TRY(LG_PUSH(*saved, *known->buffer));
-  saved->at[saved->count - 1].next = known->buffer;
+  LG_TRY(LG_PUSH(*saved, (snapshot){known->buffer, .was = *known->buffer}));
   lg_buffer_point(known->buffer, real->buffer, real->offset - known->offset);
   return LUGRA_OK;
 }
 
 static void restore(snapshots *saved) {
   while (saved->count--) {
-    const lg_buffer *was = &saved->at[saved->count];
-    was->next->address = was->address;
-    was->next->backing = was->backing;
-    was->next->offset = was->offset;
-    was->next->place = was->place;
+    const snapshot *old = &saved->at[saved->count];
+    if (old->param) {
+      old->param->value = old->value;
+      continue;
+    }
+    old->buffer->address = old->was.address;
+    old->buffer->backing = old->was.backing;
+    old->buffer->offset = old->was.offset;
+    old->buffer->place = old->was.place;
   }
   free(saved->at);
 }

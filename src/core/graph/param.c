@@ -12,21 +12,18 @@ static bool same_value(const lugra_value *a, const lugra_value *b) {
   return a->kind == b->kind && a->as.integer == b->as.integer;
 }
 
-/* Where `name` is, or would be, among the sorted names. */
-static int rank_of(const lugra_graph *graph, const char *name, lugra_param **found) {
-  int low = 0, high = graph->params.count;
-  *found = NULL;
-  while (low < high) {
-    int middle = (low + high) / 2;
-    lugra_param *param = graph->params.at[graph->params_by_name.at[middle]];
-    int order = strcmp(param->name, name);
-    if (!order) *found = param;
-    if (order < 0)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low;
+/* FNV-1a. */
+static uint64_t key_of(const char *name) {
+  uint64_t key = 0xcbf29ce484222325u;
+  while (*name) key = (key ^ (unsigned char)*name++) * 0x100000001b3u;
+  return key;
+}
+
+static lugra_param *named(const lugra_graph *graph, const char *name) {
+  uint64_t key = key_of(name);
+  for (int i = -1; (i = lg_table_find(&graph->params_by_name, key, i)) >= 0;)
+    if (!strcmp(graph->params.at[i]->name, name)) return graph->params.at[i];
+  return NULL;
 }
 
 /* Exchanges the parameter's value with `*value`. */
@@ -80,11 +77,10 @@ static lugra_status make_placeholder(lugra_graph *graph, lugra_param *param,
 }
 
 static lugra_status declare(lugra_graph *graph, const char *name, const lugra_value *initial,
-                            int rank, lugra_param **param) {
+                            lugra_param **param) {
   if (!is_number(initial) && initial->kind != LUGRA_ARRAY)
     return lg_invalid("expected a number or an array, got %s", lg_value_text(initial).at);
   LG_TRY(LG_RESERVE(graph->params, 1));
-  LG_TRY(LG_RESERVE(graph->params_by_name, 1));
   lugra_param *made = lg_object_create(lg_graph_context(graph), sizeof *made, param_drop);
   if (!made) return LUGRA_OUT_OF_MEMORY;
   made->graph = graph->serial;
@@ -93,13 +89,11 @@ static lugra_status declare(lugra_graph *graph, const char *name, const lugra_va
   lugra_status status = made->name ? LUGRA_OK : lg_no_memory();
   if (!status && initial->kind == LUGRA_ARRAY)
     status = make_placeholder(graph, made, initial->as.array);
+  if (!status) status = lg_table_add(&graph->params_by_name, key_of(name));
   LG_TRY(lg_hand_out(status, made, param));
 
   lugra_value value = lg_value_hold(initial);
   exchange(made, &value);
-  int *sorted = graph->params_by_name.at + rank;
-  memmove(sorted + 1, sorted, (graph->params_by_name.count++ - rank) * sizeof *sorted);
-  *sorted = made->index;
   graph->params.at[graph->params.count++] = made;
   return LUGRA_OK;
 }
@@ -107,9 +101,8 @@ static lugra_status declare(lugra_graph *graph, const char *name, const lugra_va
 lugra_status lugra_graph_param(lugra_graph *graph, const char *name, const lugra_value *initial,
                                lugra_value *placeholder) {
   LG_TRY(lg_accepts_work(&graph->queue));
-  lugra_param *param;
-  int rank = rank_of(graph, name, &param);
-  lugra_status status = !param ? declare(graph, name, initial, rank, &param)
+  lugra_param *param = named(graph, name);
+  lugra_status status = !param ? declare(graph, name, initial, &param)
                         : same_value(&param->value, initial)
                             ? LUGRA_OK
                             : lg_invalid("it was declared before, with another value");
@@ -157,7 +150,7 @@ static lugra_status check_number(const lugra_queue *queue, const lugra_value *va
 lugra_status lg_param_for(const lugra_graph *graph, const lugra_queue *queue,
                           const lugra_value *value, lugra_param **param) {
   if (!value->name) return lg_invalid("a parameter's value needs its name");
-  rank_of(graph, value->name, param);
+  *param = named(graph, value->name);
   if (!*param) {
     const char *nearest = NULL;
     for (int i = 0; i < graph->params.count; i++)
@@ -182,7 +175,7 @@ typedef struct change {
 typedef LG_LIST(change) changes;
 
 static lugra_status check_users(const lugra_graph *graph, const lugra_param *param) {
-  for (int i = 0; i < param->users.count && param->users.at[i] < graph->entries.count; i++) {
+  for (int i = 0; i < param->users.count; i++) {
     lg_command command;
     lugra_status status = lg_lower(&graph->entries.at[param->users.at[i]].call, &command);
     if (status) return lg_fail(status, "parameter '%s': %s", param->name, lugra_error());
@@ -192,7 +185,7 @@ static lugra_status check_users(const lugra_graph *graph, const lugra_param *par
 
 static bool update_users(lugra_graph *graph, const lugra_param *param) {
   lugra_context *context = lg_graph_context(graph);
-  for (int i = 0; i < param->users.count && param->users.at[i] < graph->entries.count; i++) {
+  for (int i = 0; i < param->users.count; i++) {
     const lg_task *task = &graph->plan->tasks[param->users.at[i]];
     lg_command command;
     if (!task->call || task->driven || task->kind == LG_HOST) continue;
@@ -206,25 +199,16 @@ static bool update_users(lugra_graph *graph, const lugra_param *param) {
   return true;
 }
 
-static bool same_aliases(const lg_plan *plan) {
-  lg_aliases now = {0};
-  bool same = !lg_find_aliases(plan, &now) && now.count == plan->aliases.count &&
-              (!now.count || !memcmp(now.at, plan->aliases.at, now.count * sizeof *now.at));
-  free(now.at);
-  return same;
-}
-
 /* Brings the plan up to date with values that have just been set. */
 static lugra_status apply(lugra_graph *graph, const changes *made) {
-  bool arrays = false;
-  for (int i = 0; i < made->count; i++) {
-    LG_TRY(check_users(graph, made->at[i].param));
-    arrays |= made->at[i].param->placeholder != NULL;
-  }
-  if (arrays) graph->last_stream = NULL;
-  bool in_place = graph->plan && (!arrays || same_aliases(graph->plan));
+  for (int i = 0; i < made->count; i++) LG_TRY(check_users(graph, made->at[i].param));
+  bool in_place = graph->plan;
   for (int i = 0; in_place && i < made->count; i++)
+    in_place = lg_summary_move(&graph->plan->summary, made->at[i].param);
+  for (int i = 0; in_place && i < made->count; i++) {
+    lg_summary_settle(&graph->plan->summary, made->at[i].param);
     in_place = update_users(graph, made->at[i].param);
+  }
   return in_place ? LUGRA_OK : lg_plan_make(graph, true);
 }
 

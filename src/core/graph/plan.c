@@ -29,45 +29,6 @@ static lugra_status gather(lugra_graph *graph) {
   return plan->everything && !with_world ? gather(graph) : LUGRA_OK;
 }
 
-/* For each buffer, one range for its reads and one for its writes. */
-static lugra_status summarise(lugra_graph *graph) {
-  lg_plan *plan = graph->plan;
-  for (int write = 0; write < 2; write++) {
-    uint64_t stamp = ++lg_graph_context(graph)->serial;
-    for (int a = 0; a < plan->accesses.count; a++) {
-      lg_access access = plan->accesses.at[a];
-      if (access.write != write || is_temporary(access.buffer) || access.buffer == &plan->world)
-        continue;
-      if (access.buffer->stamp != stamp) {
-        access.buffer->stamp = stamp;
-        access.buffer->slot = plan->summary.count;
-        LG_TRY(LG_PUSH(plan->summary, access));
-      }
-      lg_access *range = &plan->summary.at[access.buffer->slot];
-      range->begin = LG_MIN(range->begin, access.begin);
-      range->end = LG_MAX(range->end, access.end);
-    }
-  }
-  for (int place = 0; place < LUGRA_PLACES; place++)
-    if (plan->arenas[place]) LG_TRY(LG_PUSH(plan->summary, lg_whole(plan->arenas[place], true)));
-  /* Writing its own pieces keeps a graph from overlapping itself. */
-  LG_TRY(LG_PUSH(plan->summary, lg_whole(plan->pieces, true)));
-  return lg_find_aliases(plan, &plan->aliases);
-}
-
-lugra_status lg_find_aliases(const lg_plan *plan, lg_aliases *aliases) {
-  const lg_access *summary = plan->summary.at;
-  for (int i = 0; i < plan->summary.count; i++) {
-    if (summary[i].buffer->role != LG_PLACEHOLDER) continue;
-    for (int j = 0; j < plan->summary.count; j++)
-      if (summary[j].buffer != summary[i].buffer && lg_clash(summary[i], summary[j]))
-        LG_TRY(LG_PUSH(*aliases,
-                       (lg_alias){(size_t)i, (size_t)j,
-                                  lg_resolve(summary[i]).begin - lg_resolve(summary[j]).begin}));
-  }
-  return LUGRA_OK;
-}
-
 /* ---- Temporaries ---------------------------------------------------------------------------- */
 
 static void free_arenas(lugra_graph *graph) {
@@ -107,8 +68,7 @@ static lugra_status try_arenas(lugra_graph *graph, size_t budget) {
   return plan->turns.count ? lg_wire(graph) : LUGRA_OK;
 }
 
-/* First with all the memory that parallel branches want, then with what there is, then the least.
- */
+/* First with all the memory that branches want, then with what there is, then with the least. */
 static lugra_status place_temporaries(lugra_graph *graph, bool may_chain) {
   lugra_status status = try_arenas(graph, SIZE_MAX);
   if (status != LUGRA_OUT_OF_MEMORY || !may_chain) return status;
@@ -126,8 +86,9 @@ void lg_plan_free(lugra_graph *graph) {
   if (!plan) return;
   free_arenas(graph);
   lugra_release(plan->pieces);
-  void *memory[] = {plan->tasks,     plan->accesses.at, plan->edges.at,   plan->turns.at,
-                    plan->stages.at, plan->summary.at,  plan->aliases.at, plan};
+  lg_summary_free(&plan->summary);
+  void *memory[] = {plan->tasks,    plan->accesses.at, plan->edges.at,
+                    plan->turns.at, plan->stages.at,   plan};
   for (int i = 0; i < LG_COUNT(memory); i++) free(memory[i]);
   graph->plan = NULL;
   graph->last_stream = NULL;
@@ -147,7 +108,7 @@ static lugra_status make(lugra_graph *graph, bool may_chain) {
   LG_TRY(lg_wire(graph));
   LG_TRY(place_temporaries(graph, may_chain));
   LG_TRY(lg_build(graph));
-  return summarise(graph);
+  return lg_summarise(graph);
 }
 
 lugra_status lg_plan_make(lugra_graph *graph, bool may_chain) {

@@ -69,6 +69,10 @@ void lg_truncate(lugra_graph *graph, int count) {
     lg_call_free(&entry->call);
     lg_value_free(&entry->named);
   }
+  for (int i = 0; i < graph->params.count; i++) {
+    lg_ints *users = &graph->params.at[i]->users;
+    while (users->count && users->at[users->count - 1] >= count) users->count--;
+  }
 }
 
 lugra_status lg_record(lugra_graph *graph, const lg_call *call) {
@@ -150,6 +154,7 @@ lugra_status lugra_graph_output(lugra_graph *graph, lugra_array *array) {
   }
   LG_TRY(lg_allocate(lugra_context_stream(lg_graph_context(graph)), buffer->place, buffer->size,
                      &memory));
+  memory->graph = graph->serial;
   lg_buffer_point(buffer, memory, 0);
   buffer->role = LG_ALIAS;
   buffer->confined = false;
@@ -164,6 +169,7 @@ static void forget_overrides(lugra_graph *graph) {
     lugra_release(override->param);
     lg_value_free(&override->value);
   }
+  lg_table_free(&graph->overrides_by_param);
 }
 
 static void graph_drop(void *object) {
@@ -180,10 +186,18 @@ static void graph_drop(void *object) {
   for (int i = 0; i < graph->params.count; i++) lg_param_end(graph->params.at[i]);
   for (int i = 0; i < graph->files.count; i++) free(graph->files.at[i]);
   for (int i = 0; i < graph->children.count; i++) lugra_release(graph->children.at[i]);
-  void *memory[] = {graph->entries.at,     graph->groups.at, graph->links.at,
-                    graph->offers.at,      graph->params.at, graph->params_by_name.at,
-                    graph->temporaries.at, graph->files.at,  graph->children.at,
-                    graph->overrides.at,   graph->dot,       graph};
+  lg_table_free(&graph->params_by_name);
+  void *memory[] = {graph->entries.at,
+                    graph->groups.at,
+                    graph->links.at,
+                    graph->offers.at,
+                    graph->params.at,
+                    graph->temporaries.at,
+                    graph->files.at,
+                    graph->children.at,
+                    graph->overrides.at,
+                    graph->dot,
+                    graph};
   for (int i = 0; i < LG_COUNT(memory); i++) free(memory[i]);
 }
 

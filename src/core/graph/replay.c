@@ -55,20 +55,25 @@ static lugra_status run_stages(const replay *r, int first, int end, int body) {
 static lugra_status launch(const replay *r) {
   lugra_graph *graph = r->graph;
   lugra_context *context = lg_graph_context(graph);
-  const lg_plan *plan = graph->plan;
-  /* If nothing has happened since its last launch, this one can share that one's number, and every
-   * note that was made then holds. */
-  if (graph->last_stream == r->stream && graph->last_epoch == context->epoch)
-    return run_piece(r, plan->stages.at[0].piece);
+  lg_plan *plan = graph->plan;
+  lg_summary *summary = &plan->summary;
+  /* If nothing has happened since its last launch, no event lies between the two. Whoever waits for
+   * that one then waits for this one, so only what has moved needs ordering and a new note. */
+  bool again = graph->last_stream == r->stream && graph->last_epoch == context->epoch;
+  lg_reach reach = again ? (lg_reach){summary->moved.at, summary->moved.count, false}
+                         : (lg_reach){summary->ranges.at, summary->ranges.count, plan->everything};
+  if (!reach.count) return run_piece(r, plan->stages.at[0].piece);
+  summary->moved.count = 0;
+  graph->last_stream = NULL;
 
-  lg_reach reach = {plan->summary.at, plan->summary.count, plan->everything};
   LG_TRY(lg_order(context, r->stream, reach));
   lugra_status status = run_stages(r, 0, plan->stages.count, 0);
   lg_note(r->stream, reach);
-  bool whole = !status && plan->stages.count == 1 && plan->stages.at[0].piece;
-  graph->last_stream = whole && r->stream->done < r->stream->issued ? r->stream : NULL;
+  bool whole = plan->stages.count == 1 && plan->stages.at[0].piece;
+  if (!status && whole && r->stream->done < r->stream->issued) graph->last_stream = r->stream;
   graph->last_epoch = context->epoch;
-  return status;
+  /* Earlier stages may have run, so trying again with more memory would be wrong. */
+  return status == LUGRA_OUT_OF_MEMORY && !whole ? LUGRA_DEVICE_ERROR : status;
 }
 
 lugra_status lugra_graph_launch(lugra_queue *queue, lugra_graph *graph, const lugra_value *params,
