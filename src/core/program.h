@@ -51,7 +51,8 @@ typedef struct lg_signature {
   bool waits;
 } lg_signature;
 
-/* A variable in device memory, at namespace scope or static in a function. */
+/* A variable in device memory, at namespace scope or static in a function. Of the latter NVRTC
+ * tells only the size, so they are opaque and count as writable. */
 typedef struct lg_global {
   const char *name, *symbol;
   const lg_type *type;

@@ -22,7 +22,7 @@
   X(Version)
 
 typedef struct lg_nvrtc {
-#define LG_FIELD(name) __typeof__(&nvrtc##name)(name);
+#define LG_FIELD(name) __typeof__ (&nvrtc##name)(name);
   LG_NVRTC_SYMBOLS(LG_FIELD)
 #undef LG_FIELD
   const lg_toolkit *toolkit;

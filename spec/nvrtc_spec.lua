@@ -1,0 +1,164 @@
+local gpu = require "lugra"
+local sandbox = require "spec.sandbox"
+local support = require "spec.support"
+
+local it = sandbox.with_nvrtc(it, pending)
+local fails = support.fails
+
+local function kernels_of(source, options)
+  options = options or {}
+  options.arch = options.arch or "sm_90"
+  local cubin, kernels = gpu.cubin(source, options)
+  assert.equal("\127ELF", cubin:sub(1, 4))
+  return kernels
+end
+
+describe("NVRTC, with no GPU,", function()
+  local toolkit =
+    "#include <cooperative_groups.h>\n#include <cub/cub.cuh>\n#include <cuda_fp16.h>\n"
+  local standard = "#include <cmath>\n#include <cstdint>\n#include <float.h>\n#include <limits.h>\n"
+
+  for order, includes in pairs { before = standard .. toolkit, after = toolkit .. standard } do
+    it(
+      ("compiles CUB and cooperative groups with standard headers %s them"):format(order),
+      function()
+        local kernels = kernels_of(includes .. [[
+        __global__ void sum(int64_t *x) {
+          using Reduce = cub::BlockReduce<int64_t, 64>;
+          __shared__ Reduce::TempStorage room;
+          int rank = cooperative_groups::this_thread_block().thread_rank();
+          x[rank] = Reduce(room).Sum(x[rank] % INT_MAX + (std::sqrt(FLT_MAX) < INFINITY));
+        }]])
+        assert.equal("int64_t *x", kernels.sum.signature)
+      end
+    )
+  end
+
+  it("describes a module in which nothing is external", function()
+    assert.equal("int n", kernels_of("namespace { __global__ void k(int n) {} }").k.signature)
+  end)
+
+  it("lists an instance under each text that asks for it", function()
+    local source = "namespace ns { template <class T> __global__ void k(T x) {} }"
+    local kernels = kernels_of(source, { kernels = { "ns::k<unsigned>", "ns::k<unsigned int>" } })
+    assert.equal("unsigned int x", kernels["ns::k<unsigned>"].signature)
+    assert.same(kernels["ns::k<unsigned>"], kernels["ns::k<unsigned int>"])
+  end)
+
+  it("keeps each architecture's code apart, and lets an option choose one", function()
+    local source = "__global__ void k(char (*x)[__CUDA_ARCH__]) {}"
+    assert.equal("char (*x)[900]", kernels_of(source).k.signature)
+    assert.equal("char (*x)[750]", kernels_of(source, { arch = "sm_75" }).k.signature)
+    assert.equal(
+      "char (*x)[800]",
+      kernels_of(source, { options = { "-arch", "sm_80" } }).k.signature
+    )
+  end)
+
+  it("gives errors as name:line:", function()
+    fails(function()
+      kernels_of("\nint f(int) { return missing(1); }", { name = "a (1) é.cu" })
+    end, "a (1) é.cu:2: error", "missing")
+  end)
+
+  it("names an instance, an option or an architecture that it does not know", function()
+    for part, options in pairs {
+      ["no kernel 'kk<int>'"] = { kernels = { "kk<int>" } },
+      ["no kernel '&variable'"] = { kernels = { "&variable" } },
+      ["-fast"] = { options = { "-fast" } },
+      ["for sm_11"] = { arch = "sm_11" },
+    } do
+      fails(function()
+        kernels_of("__device__ int variable; template <class T> __global__ void k() {}", options)
+      end, part)
+    end
+  end)
+end)
+
+describe("finding NVRTC", function()
+  local box
+
+  before_each(function()
+    box = sandbox.new()
+    box:write("open.lua", [[print(pcall(require("lugra").open, "cuda"))]])
+  end)
+
+  after_each(function()
+    box:close()
+  end)
+
+  -- A driver with one GPU, whose other functions succeed and do nothing.
+  local function install_driver(version)
+    box:write(
+      "driver/driver.c",
+      [[#include <string.h>
+        static int succeed(void) { return 0; }
+        static int count(int *count) { return *count = 1, 0; }
+        int cuInit(unsigned flags) { return 0; }
+        int cuDriverGetVersion(int *version) { return *version = VERSION, 0; }
+        int cuGetProcAddress_v2(const char *name, void **function) {
+          *function = strcmp(name, "cuDeviceGetCount") ? (void *)succeed : (void *)count;
+          return 0;
+        }]]
+    )
+    box:shell(
+      ("cc -shared -fPIC -DVERSION=%d -o driver/libcuda.so.1 driver/driver.c"):format(version)
+    )
+  end
+
+  -- Its files are empty, which shows that opening a context does not load them.
+  local function install_toolkit(folder, major, minor)
+    box:write(("%s/lib/libnvrtc.so.%d"):format(folder, major), "")
+    box:write(("%s/lib/libnvrtc-builtins.so.%d.%d"):format(folder, major, minor), "")
+    box:write(folder .. "/include/cuda_fp16.h", "")
+  end
+
+  local function opening(env, ...)
+    env.LD_LIBRARY_PATH, env.LUGRA_NVRTC = "driver", env.LUGRA_NVRTC or false
+    local output = box:run("open.lua", env)
+    for _, part in ipairs { ... } do
+      assert.matches(part, output, nil, true)
+    end
+  end
+
+  it("takes one that is a minor version ahead of the driver", function()
+    install_driver(12040)
+    install_toolkit("kit", 12, 9)
+    opening({ LUGRA_NVRTC = "kit/lib/libnvrtc.so.12" }, "true")
+  end)
+
+  it("refuses one that is a major version ahead, with both versions and the remedy", function()
+    install_driver(12080)
+    install_toolkit("kit", 13, 1)
+    opening({ LUGRA_NVRTC = "kit" }, "false", "NVRTC 13.1", "CUDA 12.8", "Update the driver")
+  end)
+
+  it("prefers one that the driver can run", function()
+    install_driver(12080)
+    install_toolkit("new", 13, 1)
+    install_toolkit("old", 12, 6)
+    opening({ CUDA_HOME = "new", CONDA_PREFIX = "old" }, "true")
+  end)
+
+  it("looks nowhere else when LUGRA_NVRTC is set, and says where it looked", function()
+    install_driver(13000)
+    opening({ LUGRA_NVRTC = "/no/such/place" }, "false", "is missing", "/no/such/place", "Install")
+  end)
+
+  it("says why a library that it found does not load", function()
+    install_toolkit("kit", 13, 0)
+    box:write("compile.lua", [[require("lugra").cubin("", {arch = "sm_90"})]])
+    assert.matches("cannot load NVRTC: .*libnvrtc", box:run("compile.lua", { LUGRA_NVRTC = "kit" }))
+  end)
+
+  it("does not load it for a program that is in the cache", function()
+    box:write(
+      "compile.lua",
+      [[local _, kernels = require("lugra").cubin("__global__ void k(int n) {}", {arch = "sm_90"})
+        local maps = io.open("/proc/self/maps"):read "a"
+        io.write(kernels.k.signature, maps:find("libnvrtc", 1, true) and ", loaded" or "")]]
+    )
+    assert.equal("int n, loaded", box:run "compile.lua")
+    assert.equal("int n", box:run "compile.lua")
+  end)
+end)
