@@ -32,10 +32,6 @@ local function run(launcher, dtype, shape, ...)
   return out:totable()
 end
 
-local function popcount(bits)
-  return bits == 0 and 0 or (bits & 1) + popcount(bits >> 1)
-end
-
 -- The mask of the lanes for which `test` holds.
 local function lanes(test)
   local mask = 0
@@ -43,13 +39,6 @@ local function lanes(test)
     if test(lane) then mask = mask | 1 << lane end
   end
   return mask
-end
-
-local function cpu_only(body)
-  return function()
-    if not support.on_gpu then return body() end
-    pending "is about the cpu device"
-  end
 end
 
 describe("threads and blocks", function()
@@ -420,15 +409,13 @@ describe("warps", function()
     assert.equal(640, counter:get(1))
   end)
 
-  it(
-    "brings lanes together again after a branch",
-    cpu_only(function()
-      local expected = list(32, function(t)
-        return { t % 4 == 1 and 0x22222222 or 0, 0xffffffff }
-      end)
-      assert.same(expected, run(k.active { threads = 32 }, "u32", { 32, 2 }))
+  it("brings lanes together again after a branch", function()
+    if support.on_gpu then return pending "CUDA does not promise it" end
+    local expected = list(32, function(t)
+      return { t % 4 == 1 and 0x22222222 or 0, 0xffffffff }
     end)
-  )
+    assert.same(expected, run(k.active { threads = 32 }, "u32", { 32, 2 }))
+  end)
 end)
 
 describe("atomics", function()
@@ -520,7 +507,7 @@ end
 describe("built-in functions", function()
   it("work on bits and integers", function()
     evaluates("long long", "i64", {
-      { "__popc(0xf0f01 + z) + 100 * __popcll(~0ull + z)", popcount(0xf0f01) + 6400 },
+      { "__popc(0xf0f01 + z) + 100 * __popcll(~0ull + z)", 6409 },
       { "__clz(z) + 100 * __clz(z + 256) + 10000 * __clzll(z + 1)", 632332 },
       { "__ffs(z) + 10 * __ffs(z + 8) + 100 * __ffsll(z + (1ll << 40))", 4140 },
       { "__brev(0x12345678 + z)", 0x1e6a2c48 },
@@ -604,7 +591,10 @@ describe("built-in functions", function()
 
   it("are accurate in double", function()
     evaluates("double", "f64", {
-      { "log1p(z + 0.25) + sin(z + 1.0) + rsqrt(z + 3.0)", math.log(1.25) + math.sin(1) + 3 ^ -0.5 },
+      {
+        "log1p(z + 0.25) + sin(z + 1.0) + rsqrt(z + 3.0)",
+        math.log(1.25) + math.sin(1) + 3 ^ -0.5,
+      },
       { "sinpi(z + 1e9 + 0.125)", math.sin(math.pi / 8) },
       { "tgamma(z + 6.0) + fmod(z + 7.5, 2.0)", 121.5 },
       { "erfinv(erf(z + 1e-9))", 1e-9 },
@@ -713,8 +703,14 @@ describe("the language", function()
     namespace { __global__ void anonymous(int *out) { *out = 1; } }
     static __global__ void internal(int *out) { *out = 2; }
     extern "C" __global__ void __launch_bounds__(96) unmangled(int *out) { *out = 3; }
-    __global__ void overloaded(int *out) { *out = 4; }
-    __global__ void overloaded(float *out) { *out = 5; }
+    __global__ void max(int *out, const shapes::pair *__restrict__) { *out = max(4, 1); }
+    template <class T> __global__ void tanh(T *out) { *out = tanh(T(100)); }
+
+    #ifdef __clang__
+    __device__ bool by_clang = true;
+    #else
+    __device__ bool by_clang = false;
+    #endif
 
     [[noreturn]] __device__ __noinline__ void give_up() { for (;;) __trap(); }
     __device__ __forceinline__ int factorial(int n) { return n < 2 ? 1 : n * factorial(n - 1); }
@@ -763,12 +759,18 @@ describe("the language", function()
     end, "give_up")
   end)
 
+  it("lets a kernel share its name with a built-in function", function()
+    assert.same({ 4 }, run(k.max { threads = 1 }, "i32", 1, gpu.null))
+    assert.same({ 1 }, run(k["tanh<float>"] { threads = 1 }, "f32", 1))
+  end)
+
   it("instantiates templates", function()
     assert.same({ 5 }, run(k["shapes::scale<float, 4>"] { threads = 1 }, "f32", 1))
     assert.same({ 2 }, run(k["shapes::scale<int, 3>"] { threads = 1 }, "i32", 1))
   end)
 
   it("honours __launch_bounds__", function()
+    if k.module:global("by_clang"):get(1) then return pending "clang cannot report them" end
     assert.equal(96, k.unmangled:attributes().max_threads)
     assert.equal(128, k["shapes::scale<float, 4>"]:attributes().max_threads)
   end)
@@ -854,13 +856,50 @@ describe("the cpu device", function()
   end)
 
   it("refuses more static shared memory than a GPU allows", function()
-    refuses("__global__ void f(char *x) { __shared__ char s[49153]; *x = s[*x]; }", "49153", "49152")
+    refuses(
+      "__global__ void f(char *x) { __shared__ char s[49153]; *x = s[*x]; }",
+      "49153",
+      "49152"
+    )
+  end)
+
+  it("refuses more local memory than a GPU allows", function()
+    refuses("__global__ void f(int *x) { int a[1 << 20]; *x = a[*x]; }", "mine.cu:1", "524288")
   end)
 
   it("refuses an unknown option by name", function()
     support.fails(function()
       gpu.open("cpu"):compile("__global__ void f() {}", { options = { "--fast-please" } })
     end, "--fast-please")
+  end)
+
+  it("shuffles a graph anew on each launch, within its edges and by its seed", function()
+    local function orders(seed)
+      local cpu <close> = gpu.open("cpu", { shuffle = seed })
+      local append =
+        cpu:kernel "__global__ void f(int *log, int digit) { *log = *log * 10 + digit; }"
+      local log, seen, sequence = cpu:zeros("i32", 1), {}, {}
+      local graph <close> = cpu:graph(function(g)
+        local function node(digit, after)
+          return g:node({ after = after }, function()
+            append { threads = 1 }(log, digit)
+          end)
+        end
+        node(2, { node(1) })
+        node(3)
+      end, { infer = false })
+      for i = 1, 60 do
+        log:fill(0)
+        graph:launch()
+        sequence[i] = log:get(1)
+        seen[sequence[i]] = true
+      end
+      return sequence, seen
+    end
+    local sequence, seen = orders(7)
+    assert.same({ [123] = true, [132] = true, [312] = true }, seen)
+    assert.same(sequence, (orders(7)))
+    assert.not_same(sequence, (orders(8)))
   end)
 
   describe("fails its waits for good after", function()

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cpu/cpu.h"
 #include "cpu/survey.h"
@@ -28,7 +29,7 @@ static const flags both_passes = {
     "-ferror-limit=10 -fno-caret-diagnostics -Wno-invalid-noreturn -Wno-register"};
 
 static const flags survey_pass = {
-    "-DLG_SURVEY -c -O0 -g -gdwarf-4 -gz=none -ffunction-sections -fdata-sections",
+    "-DLG_SURVEY -c -O0 -g -gdwarf-4 -gz=none -ffunction-sections -fdata-sections -fstack-usage",
     "-femit-class-debug-always", "-fstandalone-debug"};
 
 /* For g++:
@@ -36,13 +37,15 @@ static const flags survey_pass = {
  * - TLS descriptors are several times faster than the default way to threadIdx and shared memory.
  * - Joining neighbouring stores would count as taking threadIdx's address, after which any store
  *   might change it, and no loop over threads would be vectorised.
- * - With the tests of `i < n && j < m` kept apart, both can be lifted out of such a loop. */
+ * - With the tests of `i < n && j < m` kept apart, both can be lifted out of such a loop.
+ * For clang: kernels shuffle variables that only some lanes have set, and it would conclude that
+ * the other lanes do not exist. */
 static const flags final_pass = {
     "-O3 -fstack-clash-protection -fno-plt -shared -nostdlib -s "
     "-Wl,-z,defs,-z,noexecstack,-z,separate-code",
     "-fwhole-program -mtls-dialect=gnu2 -fno-tree-slp-vectorize -fno-store-merging "
     "--param=logical-op-non-short-circuit=0 --param=vect-max-version-for-alias-checks=32",
-    ""};
+    "-ftrivial-auto-var-init=pattern"};
 
 static const flags libraries = {"-x none -Wl,--as-needed -lm -lc -lgcc", "", ""};
 
@@ -123,6 +126,24 @@ static lugra_status run_pass(build *build, const flags *pass, const char *tail, 
   return lg_diagnose(arena, build->job->desc.name, build->folder, *output);
 }
 
+/* -fstack-usage writes a line for each function: its place and name, a tab, and its bytes. */
+static lugra_status check_frames(build *build) {
+  const char *path = path_of(build, "output.su");
+  char *lines, *rest;
+  size_t size;
+  if (access(path, F_OK)) return LUGRA_OK;
+  LG_TRY(read_into(&build->arena, path, &lines, &size));
+  for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+    int length = (int)strcspn(line, "\t");
+    long long bytes = strtoll(line + length, NULL, 10);
+    if (bytes > LG_MAX_LOCAL)
+      return lg_fail(LUGRA_COMPILE_ERROR,
+                     "%.*s: error: it has %lld bytes of local variables, and a thread may have %d",
+                     length, line, bytes, LG_MAX_LOCAL);
+  }
+  return LUGRA_OK;
+}
+
 static lugra_status run_passes(build *build, lg_program *program) {
   lg_arena *arena = &build->arena;
   lg_survey survey = {.arena = arena};
@@ -131,6 +152,7 @@ static lugra_status run_passes(build *build, lg_program *program) {
   LG_TRY(write_headers(build));
   const char *request = lg_survey_request(arena, build->job->desc.kernels);
   LG_TRY(run_pass(build, &survey_pass, request, arena, &output, &size));
+  LG_TRY(check_frames(build));
   LG_TRY(lg_object_read(arena, output, size, &survey.object));
   LG_TRY(lg_survey_read(&survey, build->job, program));
   LG_TRY(lg_arena_status(&program->arena));

@@ -48,9 +48,12 @@ static void write_kernels(FILE *out, const lg_survey *survey, const lg_program *
 
 /* An alias reaches a variable that C++ cannot name, and keeps the compiler from folding it away. */
 static void write_variables(FILE *out, const lg_object *object, const lg_program *program) {
-  for (int i = 0; i < program->globals.count; i++)
-    if (lg_object_home(object, program->globals.at[i].symbol))
-      fprintf(out, "LG_NAME_VARIABLE(lg_variable_%d, \"%s\")\n", i, program->globals.at[i].symbol);
+  for (int i = 0; i < program->globals.count; i++) {
+    const char *symbol = program->globals.at[i].symbol;
+    if (lg_object_home(object, symbol))
+      fprintf(out, "LG_NAME_%s(lg_variable_%d, \"%s\")\n",
+              strncmp(symbol, "_ZZ", 3) ? "VARIABLE" : "LOCAL", i, symbol);
+  }
   fputs("LG_EXPORT const lg_variable lg_variables[] = {\n", out);
   for (int i = 0; i < program->globals.count; i++) {
     const lg_global *global = &program->globals.at[i];

@@ -109,7 +109,7 @@ lugra_status lg_cpu_image_global(lg_device *device, void *handle, const char *sy
   (void)device;
   const image *image = handle;
   for (const lg_variable *variable = image->variables; variable->symbol; variable++) {
-    if (strcmp(variable->symbol, symbol) != 0) continue;
+    if (!variable->address || strcmp(variable->symbol, symbol) != 0) continue;
     *address = (void *)variable->address;
     *size = variable->size;
     /* The host may write even to a const one, as on a GPU. No code shares its pages. */

@@ -10,8 +10,8 @@
 #define MADV_GUARD_INSTALL 102 /* Linux 6.13 */
 #endif
 
-/* CUDA allows a thread 512 KiB. The rest is for the C library, and holds the guard page. */
-enum { STACK = 640 << 10 };
+/* The extra is for the C library, the stagger and the guard page. */
+enum { STACK = LG_MAX_LOCAL + (192 << 10) };
 
 /* Before Linux 6.13 a guard page costs two mappings, of the 65,530 that a process may have. Stacks
  * beyond this many go without, rather than starve the rest of the process. */

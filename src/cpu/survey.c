@@ -64,56 +64,6 @@ static void find_variable(const lg_survey *survey, lg_program *program, lg_globa
   }
 }
 
-/* ---- How to name a kernel in C++ ------------------------------------------------------------ */
-
-static const char *scope_of(lg_arena *arena, const lg_die *die) {
-  const char *path = "";
-  for (die = die->scope; die && die->tag != DW_TAG_compile_unit; die = die->scope)
-    if (die->name) path = lg_format(arena, "%s%s%s", die->name, *path ? "::" : "", path);
-  return path;
-}
-
-static const char *without(lg_arena *arena, const char *text, const char *part) {
-  for (const char *at; (at = strstr(text, part));)
-    text = lg_format(arena, "%.*s%s", (int)(at - text), text, at + strlen(part));
-  return text;
-}
-
-static bool is_overloaded(const lg_program *program, const lg_signature *signature) {
-  size_t length = strcspn(signature->name, "<");
-  for (int i = 0; i < program->kernels.count; i++) {
-    const lg_signature *other = &program->kernels.at[i];
-    if (other == signature || strncmp(other->name, signature->name, length) != 0) continue;
-    if (!strcmp(other->name, signature->name) ||
-        (!signature->name[length] && other->name[length] == '<'))
-      return true;
-  }
-  return false;
-}
-
-/* A signature's own name will not do, as its template arguments have lost their namespaces. */
-static lugra_status name_kernels(lg_survey *survey, const lg_program *program,
-                                 const lg_dwarf *dwarf) {
-  lg_arena *arena = survey->arena;
-  lg_die *dies;
-  int count, found = 0;
-  lugra_status status = lg_dwarf_read(dwarf, &dies, &count);
-  for (const lg_die *die = dies; !status && die < dies + count && found < survey->count; die++) {
-    if (die->tag != DW_TAG_subprogram || !die->noreturn || !die->name || die->declaration ||
-        die->instance)
-      continue;
-    const lg_signature *signature = &program->kernels.at[found];
-    lg_surveyed_kernel *kernel = &survey->kernels[found++];
-    const char *name = without(arena, die->name, "(anonymous namespace)::");
-    kernel->scope = scope_of(arena, die);
-    kernel->pointer = is_overloaded(program, signature)
-                          ? lg_format(arena, "static_cast<void (*)(%s)>(%s)", signature->text, name)
-                          : name;
-  }
-  free(dies);
-  return status;
-}
-
 /* ---- What a kernel uses --------------------------------------------------------------------- */
 
 /* Thread-local memory is shared memory, but for the shim's own, and guards of initialisation. */
@@ -242,7 +192,7 @@ lugra_status lg_survey_read(lg_survey *survey, const lg_job *job, lg_program *pr
     const lg_section *home = &object->sections[lg_object_home(object, global->symbol)];
     global->constant |= home->header->sh_addralign == LG_CONSTANT_MARK;
   }
-  if (count) LG_TRY(name_kernels(survey, program, &dwarf));
+  if (count) LG_TRY(lg_name_kernels(survey, job, &dwarf));
   find_launch_bounds(survey);
   LG_TRY(name_asked(survey, job, program));
   return measure_kernels(survey, job, program);

@@ -30,6 +30,9 @@ const char *lg_survey_request(lg_arena *arena, const char *const *kernels);
  */
 lugra_status lg_survey_read(lg_survey *survey, const lg_job *job, lg_program *program);
 
+/* naming.c. Sets each kernel's `pointer` and `scope`. */
+lugra_status lg_name_kernels(lg_survey *survey, const lg_job *job, const lg_dwarf *dwarf);
+
 /* entries.c. What to append to the source the second time, or NULL if there is no memory. */
 const char *lg_write_entries(const lg_survey *survey, const lg_program *program);
 

@@ -26,6 +26,9 @@ lugra_status lg_thread_start(pthread_t *thread, void *(*run)(void *), void *data
   sigset_t all, signals;
   fenv_t environment;
   sigfillset(&all);
+  /* A kernel's own faults cannot be held back, and a debugger or sanitizer should see them. */
+  static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+  for (int i = 0; i < LG_COUNT(faults); i++) sigdelset(&all, faults[i]);
   pthread_sigmask(SIG_SETMASK, &all, &signals);
   fegetenv(&environment);
   fesetenv(FE_DFL_ENV);

@@ -12,7 +12,7 @@ enum { LG_CACHE_LINE = 64 };
 /* Seconds on a clock that never steps back. */
 double lg_now(void);
 
-/* The thread blocks all signals, and has the default floating-point environment. */
+/* The thread blocks signals, and has the default floating-point environment. */
 lugra_status lg_thread_start(pthread_t *thread, void *(*run)(void *), void *data);
 
 /* A count that one thread raises and others wait for. It may wrap around. All zeros is a new one.

@@ -4,7 +4,8 @@
 
 #include "lg_switch.h"
 
-enum { LG_WARP = 32, LG_MAX_THREADS = 1024, LG_MAX_SHARED = 227 << 10, LG_ARGUMENT_ALIGN = 16 };
+enum { LG_WARP = 32, LG_MAX_THREADS = 1024, LG_ARGUMENT_ALIGN = 16 };
+enum { LG_MAX_SHARED = 227 << 10, LG_MAX_LOCAL = 512 << 10 };
 
 /* Where blockIdx.x is below this, blockIdx.x * blockDim.x + threadIdx.x is sure to fit an int. */
 enum { LG_SWEEP_BLOCKS = (1 << 21) - 4 };

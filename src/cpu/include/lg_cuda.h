@@ -13,7 +13,7 @@
 #ifdef LG_SURVEY
 #define __global__ __attribute__((__noreturn__, __used__, __aligned__(LG_KERNEL_MARK)))
 #define __constant__ __attribute__((__aligned__(LG_CONSTANT_MARK)))
-#define noreturn  // so that no other function passes for a kernel
+#define noreturn __unused__  // so that no other function passes for a kernel
 #define __forceinline__ inline
 #else
 #define __global__
@@ -23,8 +23,8 @@
 
 // The priority of a constructor is the one mark that can hold a template's argument; not in clang.
 #if defined LG_SURVEY && !defined __clang__
-#define LG_BOUND(threads, ...) __attribute__((__constructor__(LG_BOUND_MARK + (threads))))
-#define __launch_bounds__(...) LG_BOUND(__VA_ARGS__, 0)
+constexpr int lg_bound(int threads, int = 0, int = 0) { return LG_BOUND_MARK + threads; }
+#define __launch_bounds__(...) __attribute__((__constructor__(lg_bound(__VA_ARGS__))))
 #else
 #define __launch_bounds__(...)
 #endif

@@ -93,6 +93,13 @@ struct lg_kernel<kernel, void (*)(Params...) noexcept(nothrow)> {
 
 #define LG_NAME_VARIABLE(name, symbol) extern char name __attribute__((__alias__(symbol)));
 
+// clang cannot alias what is static in a function, so there it has no address.
+#ifdef __clang__
+#define LG_NAME_LOCAL(name, symbol) extern char name __attribute__((__weak__));
+#else
+#define LG_NAME_LOCAL LG_NAME_VARIABLE
+#endif
+
 // The survey shows which `extern __shared__` arrays there are, as thread-local symbols that nothing
 // defines.
 #define LG_DEFINE_DYNAMIC_SHARED                                                        \

@@ -61,6 +61,17 @@ inline void operator delete[](void *block) noexcept { free(block); }
 inline void operator delete(void *block, size_t) noexcept { free(block); }
 inline void operator delete[](void *block, size_t) noexcept { free(block); }
 
+// CUDA allows only empty destructors for globals and shared variables, so none need be run.
+#ifndef LG_SURVEY
+extern "C" {
+__attribute__((__used__)) void *__dso_handle;
+__attribute__((__used__)) int __cxa_atexit(void (*)(void *), void *, void *) noexcept { return 0; }
+__attribute__((__used__)) int __cxa_thread_atexit(void (*)(void *), void *, void *) noexcept {
+  return 0;
+}
+}
+#endif
+
 namespace std {
 
 template <class T>

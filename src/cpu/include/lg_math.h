@@ -2,14 +2,15 @@
 #pragma once
 
 // An overload for float is a template that takes nothing else, so that sqrt(2) goes to double.
+// Its first parameter keeps it out of the way of a kernel such as tanh<float>.
 template <class T>
 struct lg_only_float {};
 template <>
 struct lg_only_float<float> {
   typedef float type;
 };
-#define LG_FOR_FLOAT                                          \
-  template <class F, class = typename lg_only_float<F>::type> \
+#define LG_FOR_FLOAT                                                   \
+  template <int = 0, class F, class = typename lg_only_float<F>::type> \
   LG_INLINE
 
 #define LG_UNARY_OVERLOAD(name) \

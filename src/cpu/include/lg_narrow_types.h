@@ -20,7 +20,13 @@ struct LG_ONE {
   template <class lg_integer, class = decltype(lg_integer() % 1)>
   LG_ONE(lg_integer x) : LG_ONE(lg_odd_double(+x)) {}
 
+  template <int = 0>  // so that it is the last choice
+  volatile LG_ONE &operator=(LG_ONE_RAW raw) volatile {
+    return __x = raw.x, *this;
+  }
+
   operator LG_ONE_RAW() const { return {__x}; }
+  operator LG_ONE_RAW() const volatile { return {__x}; }
   LG_INLINE operator float() const { return LG_FORMAT::widen(__x); }
   operator bool() const { return __x & 0x7fff; }
 #define LG_CAST(Integer) \
