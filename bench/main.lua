@@ -3,12 +3,26 @@
 package.path = (arg[0]:match "^.*/" or "./") .. "?.lua;" .. package.path
 io.stdout:setvbuf "line"
 
-local SECTIONS = { "launch", "memory", "start", "transfer", "graphs", "cpu" }
+local SECTIONS = {
+  "launch",
+  "memory",
+  "start",
+  "transfer",
+  "graphs",
+  "cpu",
+  "rmsnorm",
+  "backward",
+  "ops",
+  "random",
+}
 
 local USAGE = ([[
 Usage: lugra bench/main.lua [options] [section...]
   --no-peers   leave out the Python peers
-Sections, all by default: %s
+  --seed N     draw the random shapes from this seed, not from 1
+  --csv FILE   sweep RMSNorm over widths, after any sections named, for chart.lua to draw
+Sections, all by default:
+  %s
 ]]):format(table.concat(SECTIONS, " "))
 
 ---@param problem string
@@ -20,6 +34,8 @@ end
 ---@class Options
 ---@field sections string[]
 ---@field peers boolean
+---@field seed integer
+---@field csv? string
 
 ---@param words string[]
 ---@return Options
@@ -28,13 +44,18 @@ local function parse(words)
   for _, name in ipairs(SECTIONS) do
     known[name] = true
   end
-  local options = { sections = {}, peers = true }
+  local options = { sections = {}, peers = true, seed = 1 }
   while words[1] do
     local word = table.remove(words, 1)
     if known[word] then
       table.insert(options.sections, word)
     elseif word == "--no-peers" then
       options.peers = false
+    elseif word == "--seed" then
+      local seed = tonumber(table.remove(words, 1) or "")
+      options.seed = seed and math.tointeger(seed) or refuse "--seed needs an integer"
+    elseif word == "--csv" then
+      options.csv = table.remove(words, 1) or refuse "--csv needs a file"
     elseif word == "--help" then
       io.write(USAGE)
       os.exit(true)
@@ -42,6 +63,7 @@ local function parse(words)
       refuse(("unknown section or option '%s'"):format(word))
     end
   end
+  if options.csv then table.insert(options.sections, "sweep") end
   if not options.sections[1] then options.sections = SECTIONS end
   return options
 end

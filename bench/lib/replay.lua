@@ -22,13 +22,14 @@ local PATTERNS = {
 ---Which of the copy kernel's variants is the fastest depends on the GPU and the size.
 local VECTORS_PER_THREAD = { 1, 2, 4 }
 
-local module, seed = nil, 0
+local module, kernels, seed = nil, {}, 0
 
 ---@param name string
 ---@return lugra.Kernel
 local function kernel(name)
   module = module or ctx:compile(device.source "memory")
-  return module:kernel(name)
+  kernels[name] = kernels[name] or module:kernel(name)
+  return kernels[name]
 end
 
 ---@param dtype string
@@ -123,7 +124,7 @@ function replay.race(contenders, traffic)
     contenders[name] = sample
     ways[#ways + 1] = name
   end
-  local times = measure.race(contenders, 0.08)
+  local times = measure.race(contenders, 0.1)
   times.copy = select(2, measure.fastest(times, ways))
   return times
 end

@@ -7,6 +7,7 @@ import cupy
 import numpy
 
 import clocks
+from chain import eight_maps
 
 SOURCE = (Path(__file__).parent.parent / "kernels" / "saxpy.cu").read_text()
 BLOCK = 256
@@ -56,10 +57,6 @@ def captured(issue):
     return graph, result
 
 
-def record():
-    return stream.record()
-
-
 def on_device(call, x, sets):
     inputs = [x.copy() for _ in range(sets)]
 
@@ -69,7 +66,7 @@ def on_device(call, x, sets):
     issue()  # compiles, and fills the pool, which a capture is no time for
     graph, outputs = captured(issue)
     elapsed = cupy.cuda.get_elapsed_time
-    return clocks.device(lambda: graph.launch(stream), record, elapsed, inputs, outputs)
+    return clocks.device(lambda: graph.launch(stream), stream.record, elapsed, inputs, outputs)
 
 
 # ---- Launches and arrays -------------------------------------------------------------------------
@@ -107,6 +104,10 @@ def allocate(size, count):
 
 def transpose(side, sets):
     return on_device(lambda x: cupy.ascontiguousarray(x.T), random(side, side), sets)
+
+
+def chained(n, sets):
+    return on_device(lambda t: eight_maps(t, cupy.sqrt), random(n), sets)
 
 
 def from_list(n):

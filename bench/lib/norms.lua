@@ -1,0 +1,119 @@
+-- RMSNorm on a given shape, beside a copy and the peers.
+
+local gpu = require "lugra"
+local peers = require "lib.peers"
+local replay = require "lib.replay"
+local report = require "lib.report"
+
+local norms = {}
+
+---@class Shape
+---@field rows integer
+---@field width integer
+---@field dtype string
+---@field residual? boolean
+
+---From this size on, an input is held against the copy's bandwidth.
+norms.LARGE = 64 << 20
+
+---The peers, as they are named in a race.
+norms.PEERS = { "PyTorch", "torch.compile", "Triton" }
+
+local FUNCTIONS = { PyTorch = "norm", ["torch.compile"] = "compiled_norm", Triton = "triton_norm" }
+
+---The Triton kernel holds a row in one block's registers.
+local WIDEST_FOR_TRITON = 16384
+
+---@param shape Shape
+---@return integer
+function norms.bytes(shape)
+  return shape.rows * shape.width * gpu.sizeof(shape.dtype)
+end
+
+---The shape with just enough rows to have `bytes`.
+---@param bytes number
+---@param width integer
+---@param dtype string
+---@return Shape
+function norms.filling(bytes, width, dtype)
+  return { rows = math.ceil(bytes / (width * gpu.sizeof(dtype))), width = width, dtype = dtype }
+end
+
+---@param shape Shape
+---@return string
+function norms.name(shape)
+  local residual = shape.residual and ", residual" or ""
+  return ("%d × %d %s%s"):format(shape.rows, shape.width, shape.dtype, residual)
+end
+
+---The bytes that must move. A residual is read and written too.
+---@param shape Shape
+---@return integer
+function norms.traffic(shape)
+  return norms.bytes(shape) * (shape.residual and 4 or 2)
+end
+
+---What to ask of PyTorch's process to run one of its functions on a shape.
+---@param name string
+---@param shape Shape
+---@return (string | integer)[]
+function norms.request(name, shape)
+  return { name, shape.rows, shape.width, shape.dtype, replay.sets(norms.bytes(shape)) }
+end
+
+---@param peer string
+---@param shape Shape
+---@return (string | integer)[]?
+local function request_for(peer, shape)
+  if peer == "Triton" and shape.width > WIDEST_FOR_TRITON then return nil end
+  return norms.request(FUNCTIONS[peer], shape)
+end
+
+---Has the peers compile for all these shapes at once.
+---@param shapes Shape[]
+function norms.compile_peers(shapes)
+  local requests = {}
+  for _, peer in ipairs { "torch.compile", "Triton" } do
+    for _, shape in ipairs(shapes) do
+      requests[#requests + 1] = request_for(peer, shape)
+    end
+  end
+  peers.compile("torch", requests)
+end
+
+---@param shape Shape
+---@return lugra.Array[] one for each set
+function norms.inputs(shape)
+  return replay.inputs(replay.sets(norms.bytes(shape)), shape.dtype, { shape.rows, shape.width })
+end
+
+---@param shape Shape
+---@param with_peers? boolean
+---@return table<string, number> times of `lugra`, `copy` and the peers that ran
+function norms.race(shape, with_peers)
+  local x, weight = norms.inputs(shape), replay.random(shape.dtype, { shape.width })
+  local residuals = shape.residual and norms.inputs(shape) or {}
+  local contenders = {}
+  contenders.lugra = replay.sampler(#x, function(set)
+    return gpu.rmsnorm(x[set], weight, { residual = residuals[set] })
+  end)
+  for _, peer in ipairs(with_peers and norms.PEERS or {}) do
+    local request = request_for(peer, shape)
+    contenders[peer] = request and peers.sampler("torch", table.unpack(request))
+  end
+  return replay.race(contenders, norms.traffic(shape))
+end
+
+---Prints the row that holds lugra against the copy.
+---@param shape Shape
+---@param times table<string, number>
+function norms.report_bandwidth(shape, times)
+  local row = { norms.name(shape), times.lugra, "copy", times.copy }
+  if norms.bytes(shape) >= norms.LARGE then
+    row.target = (shape.width % 2 == 1 or shape.width > 65536) and 0.9 or 0.95
+    row.unit = report.rate(norms.traffic(shape))
+  end
+  report.speed(row)
+end
+
+return norms

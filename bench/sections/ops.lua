@@ -1,0 +1,154 @@
+-- The built-in operations: what a call costs the host, their bandwidth, fusion, and a first call.
+
+local device = require "lib.device"
+local gpu = require "lugra"
+local measure = require "lib.measure"
+local peers = require "lib.peers"
+local process = require "lib.process"
+local replay = require "lib.replay"
+local report = require "lib.report"
+local trial = require "lib.trial"
+
+---Small enough that the GPU keeps up with the host.
+local SMALL = { 8, 4096 }
+
+local ROWS, WIDTH = 16384, 4096 -- of f32, so 256 MiB
+local BYTES = ROWS * WIDTH * 4
+
+---peers/chain.py has the same steps.
+local CHAIN =
+  { "t * 1.5f", "t + 0.25f", "t * t", "t - 2", "fabsf(t)", "t + 1", "sqrtf(t)", "t * 0.5f" }
+
+local function host_times()
+  local x, y = replay.random("f32", SMALL), replay.random("f32", SMALL)
+  local rows, width = table.unpack(SMALL)
+  local weight = replay.random("f32", { width })
+  local function norms(count)
+    for _ = 1, count do
+      gpu.rmsnorm(x, weight)
+    end
+  end
+  local function maps(count)
+    for _ = 1, count do
+      gpu.map("y + a * x", { a = 1e-3, x = x, y = y }, { out = y })
+    end
+  end
+  local times = measure.race({
+    rmsnorm = measure.host(norms, device.sync),
+    map = measure.host(maps, device.sync),
+    rms_norm = peers.sampler("torch", "norm_call", rows, width, measure.BATCH),
+    add = peers.sampler("torch", "add_call", rows, width, measure.BATCH),
+  }, 1.5)
+  local what = "the host's time for "
+  report.speed { what .. "gpu.rmsnorm", times.rmsnorm, "rms_norm", times.rms_norm, target = 2.5 }
+  report.speed { what .. "gpu.map", times.map, "add_", times.add, target = 1.8 }
+end
+
+---@class Operation
+---@field name string
+---@field arrays integer how many of the input's size it reads and writes
+---@field run fun(x: lugra.Array, y: lugra.Array): lugra.Array
+
+---@type Operation[]
+local OPERATIONS = {
+  {
+    name = "map, a * x + y",
+    arrays = 3,
+    run = function(x, y)
+      return gpu.map("a * x + y", { a = 2, x = x, y = y })
+    end,
+  },
+  {
+    name = "reduce, the sum of all",
+    arrays = 1,
+    run = function(x)
+      return gpu.reduce("sum", x)
+    end,
+  },
+  {
+    name = "reduce, the sum of each row",
+    arrays = 1,
+    run = function(x)
+      return gpu.reduce("sum", x, { dim = 2 })
+    end,
+  },
+  {
+    name = "reduce, the sum of each column",
+    arrays = 1,
+    run = function(x)
+      return gpu.reduce("sum", x, { dim = 1 })
+    end,
+  },
+  {
+    name = "softmax",
+    arrays = 2,
+    run = function(x)
+      return gpu.softmax(x)
+    end,
+  },
+}
+
+---@param dtype string
+---@return lugra.Array[] arrays of BYTES, one for each set
+local function large_inputs(dtype)
+  return replay.inputs(replay.sets(BYTES), dtype, { BYTES // gpu.sizeof(dtype) // WIDTH, WIDTH })
+end
+
+---@param what string
+---@param operation Operation
+---@param dtype string
+local function bandwidth(what, operation, dtype)
+  local x, y, traffic = large_inputs(dtype), large_inputs(dtype), operation.arrays * BYTES
+  local ours = replay.sampler(#x, function(set)
+    return operation.run(x[set], y[set])
+  end)
+  local times = replay.race({ lugra = ours }, traffic)
+  report.speed { what, times.lugra, "copy", times.copy, target = 0.95, unit = report.rate(traffic) }
+end
+
+local function bandwidths()
+  for _, operation in ipairs(OPERATIONS) do
+    for _, dtype in ipairs { "f32", "bf16" } do
+      local what = ("%s, 256 MiB %s"):format(operation.name, dtype)
+      trial.run(what, bandwidth, what, operation, dtype)
+    end
+  end
+end
+
+local function chained_maps()
+  local x = large_inputs("f32")
+  local times = measure.race({
+    lugra = replay.sampler(#x, function(set)
+      local t = x[set]
+      for _, expression in ipairs(CHAIN) do
+        t = gpu.map(expression, { t = t })
+      end
+      return t
+    end),
+    cupy = peers.sampler("cupy", "chained", ROWS * WIDTH, #x),
+    compiled = peers.sampler("torch", "compiled_chain", ROWS * WIDTH, #x),
+  }, 0.5)
+  local what = "eight chained maps over 256 MiB"
+  report.speed { what, times.lugra, "CuPy", times.cupy, target = 5 }
+  report.speed { what, times.lugra, "torch.compile", times.compiled, target = 1 }
+end
+
+---@param operation string
+local function first_call(operation)
+  local folder = process.run({ "mktemp", "-d" }):sub(1, -2)
+  -- NVRTC has a cache of its own, which it shares with the driver.
+  local cold = { "LUGRA_CACHE=" .. folder, "CUDA_CACHE_DISABLE=1" }
+  local ran, seconds = pcall(process.numbers, process.probe("first_call", operation), cold)
+  process.run { "rm", "-r", "--", folder }
+  assert(ran, seconds)
+  report.limit { ("the first gpu.%s, cache cold"):format(operation), seconds, target = 0.3 }
+end
+
+return function()
+  trial.on_gpu("host times", host_times)
+  trial.on_gpu("bandwidths", bandwidths)
+  trial.on_gpu("chained maps", chained_maps)
+  for _, operation in ipairs { "rmsnorm", "map", "reduce", "softmax" } do
+    trial.on_gpu("the first gpu." .. operation, first_call, operation)
+  end
+end
