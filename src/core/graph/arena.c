@@ -1,14 +1,18 @@
 /* Where temporaries go.
  *
  * An arena is a row of slots. A temporary takes over a slot when edges already put all of its uses
- * after all of the last tenant's, so sharing chains nothing. Only past the budget does it take one
- * that needs new edges. A loop or branch packs its bodies apart, and is one tenant outside. */
+ * after all of the last tenant's, so sharing chains nothing. It takes one that needs new edges only
+ * where they cost no depth, or past the budget. A loop or branch packs its bodies apart, and is one
+ * tenant outside. */
 #include "core/graph/graph.h"
 
 enum {
   ALIGNMENT = 256,
   SIZE_RATIO = 4, /* a slot suits a tenant that is within this factor of its size */
-  SEARCH = 2048   /* ancestors looked at for one tenant, which keeps planning linear */
+  /* To keep planning linear, searches look at so many edges: to start with, and for each tenant. */
+  FIRST_STEPS = 1 << 16,
+  TENANT_STEPS = 64,
+  LARGE = 1 << 20 /* worth an edge that costs no depth */
 };
 
 typedef struct tenant {
@@ -43,7 +47,7 @@ typedef struct packing {
   size_t *bases; /* for a loop or branch: the offset of its bodies' block */
   visit *visits;
   lg_ints queue;
-  int walks, searches;
+  int walks, searches, steps;
 } packing;
 
 typedef struct level {
@@ -63,14 +67,29 @@ static lugra_status add_tenant(level *l, size_t size, size_t *offset) {
   return LG_PUSH(l->tenants, (tenant){lg_round_up(size, ALIGNMENT), offset, -1, -1, .slot = -1});
 }
 
+/* Of two uses in a sure order, neither is at that end of its tenant's life. */
+static void put_in_order(tenant *t, use *earlier, use *later) {
+  t->sinks -= earlier->sink;
+  t->roots -= later->root;
+  earlier->sink = later->root = false;
+}
+
 static lugra_status add_use(level *l, int task, int index) {
   tenant *t = &l->tenants.at[index];
   if (t->last_use >= 0 && l->uses.at[t->last_use].task == task) return LUGRA_OK;
   LG_TRY(LG_PUSH(l->uses, (use){task, index, -1, true, true}));
-  *(t->last_use < 0 ? &t->first_use : &l->uses.at[t->last_use].next) = l->uses.count - 1;
-  t->last_use = l->uses.count - 1;
   t->roots++;
   t->sinks++;
+  if (t->last_use < 0) {
+    t->first_use = l->uses.count - 1;
+  } else {
+    const lg_task *tasks = l->p->graph->plan->tasks;
+    use *last = &l->uses.at[t->last_use];
+    last->next = l->uses.count - 1;
+    if (tasks[last->task].chain == tasks[task].chain)
+      put_in_order(t, last, &l->uses.at[last->next]);
+  }
+  t->last_use = l->uses.count - 1;
   return LUGRA_OK;
 }
 
@@ -106,8 +125,7 @@ static lugra_status add_temporaries(level *l, int task, uint64_t stamp) {
   return LUGRA_OK;
 }
 
-/* An edge between two uses of a tenant leaves neither at that end of its life. */
-static void trim_ends(level *l, int task) {
+static void order_by_edges(level *l, int task) {
   const lg_plan *plan = l->p->graph->plan;
   for (int e = 0; e < plan->tasks[task].edges; e++) {
     const visit *from = &l->p->visits[plan->edges.at[plan->tasks[task].edge + e].from];
@@ -115,10 +133,7 @@ static void trim_ends(level *l, int task) {
       use *earlier = &l->uses.at[u];
       tenant *t = &l->tenants.at[earlier->tenant];
       use *later = &l->uses.at[t->last_use];
-      if (later->task != task) continue;
-      t->sinks -= earlier->sink;
-      t->roots -= later->root;
-      earlier->sink = later->root = false;
+      if (later->task == task) put_in_order(t, earlier, later);
     }
   }
 }
@@ -141,28 +156,51 @@ static int freed_by(level *l, int task, const tenant *t) {
   return -1;
 }
 
-/* Goes through the ancestors of one of `t`'s roots, nearest first. */
-static lugra_status walk(level *l, int root, const tenant *t, int *found) {
+/* Goes through the ancestors of `start`, nearest first, for one of `t`'s roots. */
+static lugra_status walk(level *l, int start, bool with_parents, const tenant *t, int *found) {
   packing *p = l->p;
   const lg_plan *plan = p->graph->plan;
-  int steps = LG_MAX(SEARCH / t->roots, 16);
+  int steps = LG_MAX(p->steps / 2 / t->roots, TENANT_STEPS / 4);
+  int now = l->uses.at[t->first_use].task;
   p->walks++;
   p->queue.count = 0;
-  LG_TRY(LG_PUSH(p->queue, root));
-  for (int next = 0; next < p->queue.count && next < steps; next++) {
+  LG_TRY(LG_PUSH(p->queue, start));
+  for (int next = 0; next < p->queue.count && steps; next++) {
     const lg_task *task = &plan->tasks[p->queue.at[next]];
-    for (int e = 0; e < task->edges; e++) {
+    for (int e = 0; e < task->edges && steps; e++, steps--) {
       int from = plan->edges.at[task->edge + e].from;
       visit *at = &p->visits[from];
+      p->steps -= p->steps > 0;
       if (at->walk == p->walks) continue;
       at->walk = p->walks;
       at->roots = at->search == p->searches ? at->roots + 1 : 1;
       at->search = p->searches;
-      if (at->roots == t->roots && (*found = freed_by(l, from, t)) >= 0) return LUGRA_OK;
+      if (at->roots == t->roots && from < now && (next || with_parents) &&
+          (*found = freed_by(l, from, t)) >= 0)
+        return LUGRA_OK;
       LG_TRY(LG_PUSH(p->queue, from));
     }
   }
   return LUGRA_OK;
+}
+
+/* A slot that edges have freed for `t` already, or -1. */
+static lugra_status find_free(level *l, const tenant *t, int *found) {
+  l->p->searches++;
+  for (int u = t->first_use; *found < 0 && u >= 0; u = l->uses.at[u].next)
+    if (l->uses.at[u].root) LG_TRY(walk(l, l->uses.at[u].task, true, t, found));
+  return LUGRA_OK;
+}
+
+/* The fill that clears a new array follows nothing, so no slot is ever free for it. It loses no
+ * time by waiting for one that is free a step before the array is next used. */
+static lugra_status find_free_in_time(level *l, const tenant *t, int *found) {
+  const use *first = &l->uses.at[t->first_use];
+  if (t->size < LARGE || t->roots > 1 || first->next < 0 ||
+      l->p->graph->plan->tasks[first->task].call->verb != &lg_fill_verb)
+    return LUGRA_OK;
+  l->p->searches++;
+  return walk(l, l->uses.at[first->next].task, false, t, found);
 }
 
 /* The vacant slot that grows least and then wastes least, or -1. */
@@ -194,16 +232,20 @@ static lugra_status take_turns(level *l, const tenant *earlier, const tenant *la
   return LUGRA_OK;
 }
 
+/* A slot that another tenant has left, or -1. */
+static lugra_status find_slot(level *l, const tenant *t, int *found) {
+  LG_TRY(find_free(l, t, found));
+  if (*found >= 0) return LUGRA_OK;
+  LG_TRY(find_free_in_time(l, t, found));
+  if (*found < 0 && l->size + t->size > l->p->budget) *found = best_vacant(l, t);
+  return *found < 0 ? LUGRA_OK : take_turns(l, &l->tenants.at[l->slots.at[*found].tenant], t);
+}
+
 static lugra_status house(level *l, int index) {
   tenant *t = &l->tenants.at[index];
   int found = -1;
-  l->p->searches++;
-  for (int u = t->first_use; l->vacant && found < 0 && u >= 0; u = l->uses.at[u].next)
-    if (l->uses.at[u].root) LG_TRY(walk(l, l->uses.at[u].task, t, &found));
-  if (found < 0 && l->vacant && l->size + t->size > l->p->budget &&
-      (found = best_vacant(l, t)) >= 0)
-    LG_TRY(take_turns(l, &l->tenants.at[l->slots.at[found].tenant], t));
-
+  l->p->steps = LG_MIN(l->p->steps + TENANT_STEPS, FIRST_STEPS);
+  if (l->vacant) LG_TRY(find_slot(l, t, &found));
   if (found < 0) {
     LG_TRY(LG_PUSH(l->slots, (slot){0}));
     found = l->slots.count - 1;
@@ -227,7 +269,7 @@ static lugra_status pack_level(level *l, int first, int end) {
     LG_TRY(add_bodies(l, task));
     LG_TRY(add_temporaries(l, task, stamp));
     p->visits[task] = (visit){.use = start, .uses = l->uses.count - start};
-    trim_ends(l, task);
+    order_by_edges(l, task);
   }
   for (int task = first; task < end; task = p->graph->entries.at[task].end) {
     lg_span own = {p->visits[task].use, p->visits[task].use + p->visits[task].uses};
@@ -255,9 +297,12 @@ static lugra_status pack_body(packing *p, int first, int end, size_t *size) {
 
 lugra_status lg_pack_arena(lugra_graph *graph, lugra_place place, size_t budget, size_t *size) {
   size_t count = (size_t)graph->entries.count + 1;
-  packing p = {
-      graph,     place, budget, calloc(count, sizeof(size_t)), calloc(count, sizeof(visit)),
-      .walks = 0};
+  packing p = {graph,
+               place,
+               budget,
+               calloc(count, sizeof(size_t)),
+               calloc(count, sizeof(visit)),
+               .steps = FIRST_STEPS};
   lugra_status status =
       p.bases && p.visits ? pack_body(&p, 0, graph->entries.count, size) : lg_no_memory();
   for (int i = 0; !status && i < graph->temporaries.count; i++) {

@@ -5,10 +5,12 @@
  * out most needless edges at once; reduce.c removes the rest. */
 #include "core/graph/graph.h"
 
-/* A node of a treap, ordered by `begin`. It reaches to the next one. Index 0 is none. */
+enum { BEFORE, AFTER };
+
+/* A node of a splay tree, ordered by `begin`. It reaches to the next one. Index 0 is none. */
 typedef struct segment {
   size_t begin;
-  int next, left, right;
+  int next, child[2];
   int writer, readers;
 } segment;
 
@@ -18,9 +20,10 @@ typedef struct reader {
 } reader;
 
 typedef struct mark {
-  int chain;
   int follower;       /* the first task that follows it; 0 if none yet */
   int wanted_by;      /* the task for which it is a candidate, plus one */
+  lg_span lasts;      /* in wiring.lasts: those of the span from here */
+  int lasts_until;    /* to here */
   int tail;           /* of the chain with this number: its last task, */
   int best, best_for; /* and its last candidate for the task `best_for` - 1 */
 } mark;
@@ -31,56 +34,50 @@ typedef struct wiring {
   mark *marks;
   LG_LIST(segment) segments;
   LG_LIST(reader) readers;
-  lg_ints roots, links;
+  lg_ints roots, links, lasts;
   uint64_t body, domain; /* stamps: of the whole body, and of its current domain */
-  int task, chains;
+  int task, latest;      /* the one being wired, and its latest candidate */
+  int chains;
 } wiring;
 
 /* ---- Segments ------------------------------------------------------------------------------- */
 
-static unsigned priority(int index) {
-  unsigned bits = (unsigned)index * 0x9e3779b1u;
-  return (bits ^ bits >> 15) * 0x85ebca6bu;
-}
-
-/* Splits a tree into the segments before `at`, and the rest. */
-static void split(segment *all, int tree, size_t at, int *before, int *rest) {
-  while (tree) {
-    if (all[tree].begin < at) {
-      *before = tree;
-      tree = *(before = &all[tree].right);
-    } else {
-      *rest = tree;
-      tree = *(rest = &all[tree].left);
+/* Makes the segment that begins at `at`, or else a neighbour, the root, and returns it. Scripts go
+ * through an array in order, which this makes as cheap for many slices as for few. */
+static int splay(segment *all, int tree, size_t at) {
+  int before = 0, after = 0, *last_before = &before, *first_after = &after;
+  while (all[tree].begin != at) {
+    int side = all[tree].begin < at, child = all[tree].child[side];
+    if (child && all[child].begin != at && (all[child].begin < at) == side) {
+      all[tree].child[side] = all[child].child[!side];
+      all[child].child[!side] = tree;
+      tree = child;
     }
+    if (!all[tree].child[side]) break;
+    int **link = side ? &last_before : &first_after;
+    **link = tree;
+    *link = &all[tree].child[side];
+    tree = **link;
   }
-  *before = *rest = 0;
-}
-
-static int join(segment *all, int before, int rest) {
-  if (!before || !rest) return before + rest;
-  if (priority(before) > priority(rest)) {
-    all[before].right = join(all, all[before].right, rest);
-    return before;
-  }
-  all[rest].left = join(all, before, all[rest].left);
-  return rest;
+  *last_before = all[tree].child[BEFORE];
+  *first_after = all[tree].child[AFTER];
+  all[tree].child[BEFORE] = before;
+  all[tree].child[AFTER] = after;
+  return tree;
 }
 
 /* The segment that begins at `at`, which is cut off the one that holds it if need be. */
 static int cut(wiring *w, int *root, size_t at) {
   segment *all = w->segments.at;
-  int holder = 0, before, rest;
-  for (int tree = *root; tree; tree = all[tree].begin <= at ? all[tree].right : all[tree].left)
-    if (all[tree].begin <= at) holder = tree;
-  if (holder && all[holder].begin == at) return holder;
+  int holder = *root = splay(all, *root, at);
+  if (all[holder].begin == at) return holder;
+  if (all[holder].begin > at)
+    holder = all[*root].child[BEFORE] = splay(all, all[*root].child[BEFORE], at);
   int made = w->segments.count++;
-  all[made] = holder
-                  ? (segment){at, all[holder].next, 0, 0, all[holder].writer, all[holder].readers}
-                  : (segment){.writer = -1};
-  if (holder) all[holder].next = made;
-  split(all, *root, at, &before, &rest);
-  *root = join(all, join(all, before, made), rest);
+  all[made] = all[holder];
+  all[made].begin = at;
+  all[made].child[BEFORE] = 0;
+  all[holder].next = all[holder].child[AFTER] = made;
   return made;
 }
 
@@ -92,10 +89,10 @@ static lugra_status locate(wiring *w, lg_access access, lg_span *found, int **ro
   uint64_t stamp = buffer->graph == w->graph->serial ? w->body : w->domain;
   LG_TRY(LG_RESERVE(w->segments, 3));
   if (buffer->stamp != stamp) {
-    LG_TRY(LG_PUSH(w->roots, 0));
+    LG_TRY(LG_PUSH(w->roots, w->segments.count));
+    w->segments.at[w->segments.count++] = (segment){.writer = -1};
     buffer->stamp = stamp;
     buffer->slot = w->roots.count - 1;
-    cut(w, &w->roots.at[buffer->slot], 0);
   }
   *root = &w->roots.at[buffer->slot];
   found->first = cut(w, *root, access.begin);
@@ -105,10 +102,13 @@ static lugra_status locate(wiring *w, lg_access access, lg_span *found, int **ro
 
 /* ---- Candidates ----------------------------------------------------------------------------- */
 
+static mark *chain_of(const wiring *w, int task) { return &w->marks[w->plan->tasks[task].chain]; }
+
 static lugra_status follow(wiring *w, int from, lg_cause cause, const char *name) {
   if (from < 0 || w->marks[from].wanted_by == w->task + 1) return LUGRA_OK;
-  mark *earlier = &w->marks[from], *chain = &w->marks[earlier->chain];
+  mark *earlier = &w->marks[from], *chain = chain_of(w, from);
   earlier->wanted_by = w->task + 1;
+  w->latest = LG_MAX(w->latest, from);
   if (!earlier->follower) earlier->follower = w->task;
   if (chain->best_for != w->task + 1 || chain->best < from) chain->best = from;
   chain->best_for = w->task + 1;
@@ -117,7 +117,7 @@ static lugra_status follow(wiring *w, int from, lg_cause cause, const char *name
 
 /* Whether the task is sure to come after `earlier`, going by its candidates' chains. */
 static bool follows(const wiring *w, int earlier) {
-  const mark *chain = &w->marks[w->marks[earlier].chain];
+  const mark *chain = chain_of(w, earlier);
   return chain->best_for == w->task + 1 && chain->best >= earlier;
 }
 
@@ -137,14 +137,27 @@ static lugra_status follow_conflicts(wiring *w, lg_access access) {
   return LUGRA_OK;
 }
 
+/* Lists the tasks of a span that no other in it follows, once for all the links from it. */
+static lugra_status find_lasts(wiring *w, lg_span span) {
+  mark *head = &w->marks[span.first];
+  if (head->lasts_until == span.end) return LUGRA_OK;
+  head->lasts_until = span.end;
+  head->lasts.first = w->lasts.count;
+  for (int task = span.first; task < span.end; task = w->graph->entries.at[task].end) {
+    int follower = w->marks[task].follower;
+    if (w->plan->tasks[task].call && (!follower || follower >= span.end))
+      LG_TRY(LG_PUSH(w->lasts, task));
+  }
+  head->lasts.end = w->lasts.count;
+  return LUGRA_OK;
+}
+
 /* Only a span's last tasks need edges, and only to the first of the span after it. */
-static lugra_status follow_link(wiring *w, const lg_link *link, lg_cause cause) {
-  const lg_task *tasks = w->plan->tasks;
-  for (int e = tasks[w->task].edge; e < w->plan->edges.count; e++)
-    if (w->plan->edges.at[e].from >= link->to.first) return LUGRA_OK;
-  for (int from = link->from.first; from < link->from.end; from = w->graph->entries.at[from].end)
-    if (tasks[from].call && (!w->marks[from].follower || w->marks[from].follower >= link->from.end))
-      LG_TRY(follow(w, from, cause, ""));
+static lugra_status follow_link(wiring *w, const lg_link *link) {
+  if (w->latest >= link->to.first) return LUGRA_OK;
+  LG_TRY(find_lasts(w, link->from));
+  lg_span lasts = w->marks[link->from.first].lasts;
+  for (int i = lasts.first; i < lasts.end; i++) LG_TRY(follow(w, w->lasts.at[i], LG_EXPLICIT, ""));
   return LUGRA_OK;
 }
 
@@ -154,7 +167,7 @@ static lugra_status follow_links(wiring *w) {
     const lg_link *link = &w->graph->links.at[w->links.at[i]];
     if (link->to.end <= w->task) continue;
     w->links.at[kept++] = w->links.at[i];
-    LG_TRY(follow_link(w, link, LG_EXPLICIT));
+    LG_TRY(follow_link(w, link));
   }
   w->links.count = kept;
   for (int t = w->plan->tasks[w->task].turns; t >= 0; t = w->plan->turns.at[t].next)
@@ -187,13 +200,13 @@ static lugra_status enter_read(wiring *w, lg_access access) {
 
 static lugra_status enter_write(wiring *w, lg_access access) {
   lg_span span;
-  int *root, before, inside, rest;
+  int *root;
   LG_TRY(locate(w, access, &span, &root));
   segment *all = w->segments.at, *part = &all[span.first];
   if (part->next != span.end) {
-    split(all, *root, part->begin + 1, &before, &inside);
-    split(all, inside, all[span.end].begin, &inside, &rest);
-    *root = join(all, before, rest);
+    *root = splay(all, *root, part->begin);
+    part->child[AFTER] = splay(all, part->child[AFTER], all[span.end].begin);
+    all[span.end].child[BEFORE] = 0;
     part->next = span.end;
   }
   part->writer = w->task;
@@ -208,15 +221,14 @@ static void settle(wiring *w) {
   int extended = -1, kept = task->edge;
   for (int e = task->edge; e < w->plan->edges.count; e++) {
     int from = edges[e].from;
-    const mark *chain = &w->marks[w->marks[from].chain];
+    const mark *chain = chain_of(w, from);
     if (chain->tail == from) extended = LG_MAX(extended, from);
     if (w->marks[from].wanted_by && chain->best == from) edges[kept++] = edges[e];
   }
   task->edges = kept - task->edge;
   w->plan->edges.count = kept;
-  int chain = extended < 0 ? w->chains++ : w->marks[extended].chain;
-  w->marks[w->task].chain = chain;
-  w->marks[chain].tail = w->task;
+  task->chain = extended < 0 ? w->chains++ : w->plan->tasks[extended].chain;
+  chain_of(w, w->task)->tail = w->task;
 }
 
 static lugra_status wire_task(wiring *w) {
@@ -249,7 +261,7 @@ static lugra_status wire_level(wiring *w, int first, int end) {
     for (int l = entry->links; l >= 0; l = w->graph->links.at[l].next) LG_TRY(LG_PUSH(w->links, l));
     lg_task *task = &w->plan->tasks[w->task];
     task->edge = w->plan->edges.count;
-    task->hazard = -1;
+    task->hazard = w->latest = -1;
     if (task->call) LG_TRY(wire_task(w));
   }
   return LUGRA_OK;
@@ -270,7 +282,7 @@ static lugra_status wire_all(wiring *w) {
 lugra_status lg_wire(lugra_graph *graph) {
   wiring w = {graph, graph->plan, .marks = calloc((size_t)graph->entries.count + 1, sizeof(mark))};
   lugra_status status = wire_all(&w);
-  void *memory[] = {w.marks, w.segments.at, w.readers.at, w.roots.at, w.links.at};
+  void *memory[] = {w.marks, w.segments.at, w.readers.at, w.roots.at, w.links.at, w.lasts.at};
   for (int i = 0; i < LG_COUNT(memory); i++) free(memory[i]);
   return status ? status : lg_reduce(graph->plan, graph->entries.count);
 }

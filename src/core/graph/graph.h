@@ -96,6 +96,7 @@ typedef struct lg_task {
   const lg_call *call; /* its own or an offered one; NULL if another does its work */
   int access;          /* its first; the next task's first ends them */
   int edge, edges;
+  int chain;  /* tasks of one chain follow each other */
   int hazard; /* the last task that writes what this one reads early, or -1 */
   int turns;  /* the first link that makes it wait for memory, or -1 */
   lg_op_kind kind;

@@ -1,8 +1,9 @@
 /* Transitive reduction.
  *
- * An edge can be needless only if its task has a later one. The sources of such edges are taken a
- * batch at a time, and one sweep, from the first of them to their last follower, finds which tasks
- * each one reaches. Memory is linear, and so is time where edges are short. */
+ * An edge can be needless only if its task has a later one, and its source an earlier. The sources
+ * of such edges are taken a batch at a time, and one sweep, from the first of them to their last
+ * follower, finds which tasks each one reaches. Memory is linear, and so is time where edges are
+ * short. */
 #include "core/graph/graph.h"
 
 enum { WORDS = 8, BATCH = 64 * WORDS };
@@ -12,7 +13,8 @@ typedef struct set {
 } set;
 
 typedef struct suspect {
-  int until; /* its last follower with a later edge; 0 if it has none */
+  bool followed;
+  int until; /* the last follower whose edge may be needless; 0 if it has none */
   int bit;   /* in the current batch, plus one */
 } suspect;
 
@@ -21,8 +23,11 @@ static void find_suspects(const lg_plan *plan, int count, suspect *suspects) {
     const lg_edge *edges = plan->edges.at + plan->tasks[t].edge;
     int latest = 0;
     for (int e = 0; e < plan->tasks[t].edges; e++) latest = LG_MAX(latest, edges[e].from);
-    for (int e = 0; e < plan->tasks[t].edges; e++)
-      if (edges[e].from != latest) suspects[edges[e].from].until = t;
+    for (int e = 0; e < plan->tasks[t].edges; e++) {
+      suspect *source = &suspects[edges[e].from];
+      if (source->followed && edges[e].from != latest) source->until = t;
+      source->followed = true;
+    }
   }
 }
 
