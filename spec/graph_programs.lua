@@ -22,7 +22,7 @@ programs.source = [[
   __device__ unsigned dawdle(int rounds) {
     unsigned state = 1;
     for (int i = 0; i < rounds; i++) state = state * state + 2;
-    return state % 2 == 0;
+    return state == 0;
   }
 
   __device__ __forceinline__ unsigned digest(In in, unsigned seed) {
@@ -38,7 +38,8 @@ programs.source = [[
   __device__ __forceinline__ void blend(Out out, In in, unsigned seed, int rounds) {
     in.data += dawdle(rounds);
     unsigned all = digest(in, seed);
-    for (int i = threadIdx.x, n = out.size(); i < n; i += blockDim.x) out[i] = out[i] * 33 + all + i;
+    for (int i = threadIdx.x, n = out.size(); i < n; i += blockDim.x)
+      out[i] = out[i] * 33 + all + i;
   }
 
   __global__ void plain(Out out, In in, unsigned seed, int rounds) { blend(out, in, seed, rounds); }
@@ -76,7 +77,9 @@ end
 local function view(site, rows, columns)
   local window = random(3) == 1 and site.windows or random(site.windows)
   local turned = columns <= ROWS and random(2) == 1
-  if turned then rows, columns = columns, rows end
+  if turned then
+    rows, columns = columns, rows
+  end
   local row, column = random(ROWS - rows + 1), random(COLUMNS - columns + 1)
   return function(scope)
     local part = scope[window]:slice(row, row + rows - 1):slice(column, column + columns - 1, 2)
@@ -132,7 +135,8 @@ end
 
 function statements.upload(site)
   local rows, columns = shape()
-  local to, bytes = view(site, rows, columns), string.pack("I4", random(1 << 31)):rep(rows * columns)
+  local to, bytes =
+    view(site, rows, columns), string.pack("I4", random(1 << 31)):rep(rows * columns)
   return function(scope)
     local target = to(scope)
     scope.way.issue(target.copy, target, bytes)
@@ -197,21 +201,29 @@ function statements.child(site)
   local child, seed = random(#site.program.children), number()
   local x, y = random(site.windows), random(site.windows)
   return function(scope)
-    scope.children[child] { x = scope[x], y = scope[y], number = seed(scope), threads = scope.threads }
+    scope.children[child] {
+      x = scope[x],
+      y = scope[y],
+      number = seed(scope),
+      threads = scope.threads,
+    }
   end
 end
 
 local kinds = {}
 for kind in
-  ("kernel kernel kernel kernel kernel kernel copy copy fill upload "
-    .. "temporary temporary temporary host control control child"):gmatch "%a+"
+  (
+    "kernel kernel kernel kernel kernel kernel copy copy fill upload "
+    .. "temporary temporary temporary host control control child"
+  ):gmatch "%a+"
 do
   kinds[#kinds + 1] = statements[kind]
 end
 
 -- The function that it makes returns the last window.
 function block(program, windows, depth, length)
-  local site, list = { program = program, windows = windows, inherited = windows, depth = depth }, {}
+  local site, list =
+    { program = program, windows = windows, inherited = windows, depth = depth }, {}
   while #list < length do
     list[#list + 1] = pick(kinds)(site)
   end
@@ -264,7 +276,8 @@ function programs.make(seed)
     program.children[i] = block(program, windows, 1, random(3))
   end
   program.main = block(program, windows, 0, random(2, 16))
-  program.initial, program.launches = settings(1), { settings(4), settings(3), settings(3) }
+  program.initial, program.launches = settings(1), { settings(4), settings(3) }
+  if random(3) == 1 then program.launches[3] = settings(3) end
   return program
 end
 

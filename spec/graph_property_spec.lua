@@ -56,12 +56,17 @@ describe("a random program", function()
     end
   end)
 
-  it(
-    "has kernels that can start early",
+  it("has kernels that can start early", function()
     support.needs("programmatic", pending, function()
-      assert.is_false(roomy.kernels.plain.waits)
-      assert.is_true(roomy.kernels.waiting.waits)
-      assert.is_true(roomy.kernels.weighted.waits)
-    end)
-  )
+      local kernels = roomy.kernels
+      assert.same(
+        { false, true, true },
+        {
+          kernels.plain:attributes().waits,
+          kernels.waiting:attributes().waits,
+          kernels.weighted:attributes().waits,
+        }
+      )
+    end)()
+  end)
 end)

@@ -11,11 +11,13 @@ graphs.source = [[
   __device__ int dawdle(int rounds) {
     unsigned state = 1;
     for (int i = 0; i < rounds; i++) state = state * state + 2;
-    return state % 2 == 0;
+    return state == 0;
   }
 
   __global__ void add(int *y, int amount) { y[thread()] += amount; }
-  __global__ void sum(int *z, const int *x, const int *y) { z[thread()] = x[thread()] + y[thread()]; }
+  __global__ void sum(int *z, const int *x, const int *y) {
+    z[thread()] = x[thread()] + y[thread()];
+  }
   __global__ void shift(int *y, const int *x, int amount) { y[thread()] = x[thread()] + amount; }
   __global__ void store(float *y, float a, long long *z, long long b) { *y = a, *z = b; }
   __global__ void collatz(int *n, int *steps, int *more) {
@@ -23,7 +25,9 @@ graphs.source = [[
     *more = *n != 1;
     ++*steps;
   }
-  __global__ void slow(int *y, const int *x, int rounds) { y[thread()] += x[thread() + dawdle(rounds)]; }
+  __global__ void slow(int *y, const int *x, int rounds) {
+    y[thread()] += x[thread() + dawdle(rounds)];
+  }
   __global__ void poke(long long address) { *(int *)address += 1; }
   __global__ void where(long long *address, const int *x) { *address = (long long)x; }
   __global__ void chase(int *const *pointers) { *pointers[0] += 1; }

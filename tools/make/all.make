@@ -9,7 +9,7 @@ ifndef verbose
   SILENT = @
 endif
 
-PROJECTS := static shared module lugra bench-context bench-peak bench-native
+PROJECTS := static shared module lugra spec-host_nodes spec-starve bench-context bench-peak bench-native
 
 .PHONY: $(PROJECTS) spec-programs bench-programs commands
 $(PROJECTS):
@@ -23,6 +23,8 @@ bench-peak: static
 lugra: static
 module: static
 shared: static
+spec-host_nodes: static
+spec-starve: static
 
 commands:
 	@for project in $(PROJECTS); do $(MAKE) -f tools/make/$$project.make $@ || exit; done

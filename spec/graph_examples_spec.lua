@@ -1,0 +1,22 @@
+-- Runs an example in this process, and gives the lines that it prints. Each checks its own result.
+local function run(name)
+  local lines = {}
+  local function print(line)
+    lines[#lines + 1] = line
+  end
+  local globals = setmetatable({ print = print }, { __index = _G })
+  assert(loadfile("examples/" .. name .. ".lua", "t", globals))()
+  return lines
+end
+
+describe("the example", function()
+  it("of conjugate gradients takes more rounds for a tighter tolerance", function()
+    local lines = run "conjugate_gradient"
+    local loose, tight = lines[1]:match "(%d+) rounds", lines[2]:match "(%d+) rounds"
+    assert.is_true(tonumber(loose) < tonumber(tight) and tonumber(tight) < 200)
+  end)
+
+  it("of a pipeline finds the longest Collatz sequence", function()
+    assert.same({ "up to 100000, 77031 takes the most steps: 350" }, run "pipeline")
+  end)
+end)
