@@ -1,0 +1,51 @@
+// Complex numbers. Their functions are friends, which only a complex argument brings into view, so
+// that they hide none of the real ones.
+#pragma once
+
+namespace lugra {
+
+template <class T>
+struct alignas(2 * sizeof(T)) complex {
+  T re, im;
+
+  complex() = default;
+  __device__ complex(T re, T im = 0) : re(re), im(im) {}
+  template <class U>
+  __device__ explicit complex(complex<U> z) : re(z.re), im(z.im) {}
+
+  friend __device__ T real(complex z) { return z.re; }
+  friend __device__ T imag(complex z) { return z.im; }
+  friend __device__ T abs(complex z) { return ::hypot(z.re, z.im); }
+  friend __device__ T arg(complex z) { return ::atan2(z.im, z.re); }
+  friend __device__ complex conj(complex z) { return {z.re, -z.im}; }
+  friend __device__ complex log(complex z) { return {::log(abs(z)), arg(z)}; }
+  friend __device__ complex exp(complex z) {
+    return complex(::cos(z.im), ::sin(z.im)) * ::exp(z.re);
+  }
+
+  friend __device__ bool operator==(complex a, complex b) { return a.re == b.re && a.im == b.im; }
+  friend __device__ bool operator!=(complex a, complex b) { return !(a == b); }
+  friend __device__ complex operator+(complex z) { return z; }
+  friend __device__ complex operator-(complex z) { return {-z.re, -z.im}; }
+  friend __device__ complex operator+(complex a, complex b) { return {a.re + b.re, a.im + b.im}; }
+  friend __device__ complex operator-(complex a, complex b) { return {a.re - b.re, a.im - b.im}; }
+  friend __device__ complex operator*(complex z, T x) { return {z.re * x, z.im * x}; }
+  friend __device__ complex operator*(T x, complex z) { return z * x; }
+  friend __device__ complex operator/(complex z, T x) { return {z.re / x, z.im / x}; }
+
+  friend __device__ complex operator*(complex a, complex b) {
+    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+  }
+
+  // Smith's method, which squares nothing and so does not overflow early.
+  friend __device__ complex operator/(complex a, complex b) {
+    if (b.im == 0) return a / b.re;
+    if (::fabs(b.re) < ::fabs(b.im)) a = {a.im, -a.re}, b = {b.im, -b.re};
+    T ratio = b.im / b.re;
+    return complex(a.re + a.im * ratio, a.im - a.re * ratio) / (b.re + b.im * ratio);
+  }
+};
+
+using c64 = complex<float>;
+
+}  // namespace lugra

@@ -1,0 +1,127 @@
+// What the kernels of gpu.map and gpu.reduce share: finding elements, and moving them in packs.
+//
+// Both take a formula, a struct that lua/lugra/internal/formula.lua writes. It has an `input` for
+// each array; load<N>(at) fetches N elements of each, and [k] evaluates the k-th of those.
+#pragma once
+#include <float.h>
+#include <math.h>
+#include <stdint.h>
+#include <lugra/convert.cuh>
+
+namespace lugra {
+
+// ---- Walks: from a position to an offset in each array. The output is array 0. -----------------
+
+struct dense_walk {
+  template <class Index>
+  __device__ Index offset(int, Index position) const {
+    return position;
+  }
+};
+
+// Division by a multiplication and a shift, several times faster than the real one.
+__device__ inline unsigned divide(unsigned n, unsigned magic, unsigned shift) {
+  return (__umulhi(n, magic) + n) >> shift;
+}
+
+__device__ inline long long divide(long long n, long long magic, long long shift) {
+  return (__umul64hi(n, magic) + n) >> shift;
+}
+
+// The fastest axis comes first, and the last needs no extent.
+template <class Index, int Rank, int Arrays>
+struct strided_walk {
+  Index extent, magic, shift, strides[Arrays];
+  strided_walk<Index, Rank - 1, Arrays> outer;
+
+  __device__ Index offset(int array, Index position) const {
+    Index rest = divide(position, magic, shift);
+    return (position - rest * extent) * strides[array] + outer.offset(array, rest);
+  }
+};
+
+template <class Index, int Arrays>
+struct strided_walk<Index, 1, Arrays> {
+  Index strides[Arrays];
+
+  __device__ Index offset(int array, Index position) const { return position * strides[array]; }
+};
+
+// ---- Packs. `at(array, k)` gives the offset of a pack's k-th element. --------------------------
+
+// How the elements of a pack lie in an array.
+enum access { packed, repeated, scattered };
+
+// Packs move as whole words, or the compiler would split those of narrow types into several moves.
+template <class T, int N, bool Whole = sizeof(T) * N % 4 == 0>
+struct words_of {
+  using type = pack<unsigned, sizeof(T) * N / 4>;
+};
+template <class T, int N>
+struct words_of<T, N, false> {
+  using type = pack<T, N>;
+};
+
+template <class T, int Width, access Access, int Array>
+struct input {
+  const T *data;
+  pack<T, Width> held;
+
+  template <int N, class At>
+  __device__ void load(At at) {
+    if constexpr (Access == packed && N > 1) {
+      auto words = *(const typename words_of<T, N>::type *)(data + at(Array, 0));
+      memcpy(&held, &words, sizeof words);
+    } else {
+#pragma unroll
+      for (int k = 0; k < (Access == repeated ? 1 : N); k++) held.at[k] = data[at(Array, k)];
+    }
+  }
+
+  __device__ T operator[](int k) const { return held.at[Access == repeated ? 0 : k]; }
+};
+
+template <access Access, class T, int N, class At>
+__device__ void store(T *data, At at, const pack<T, N> &values) {
+  if constexpr (Access == packed && N > 1) {
+    typename words_of<T, N>::type words;
+    memcpy(&words, &values, sizeof words);
+    *(decltype(words) *)(data + at(0, 0)) = words;
+  } else {
+#pragma unroll
+    for (int k = 0; k < N; k++) data[at(0, k)] = values.at[k];
+  }
+}
+
+// ---- Expressions -------------------------------------------------------------------------------
+
+// Hands one step's result to the next as memory would. A compiler that saw through both could
+// assume that no signed integer had overflowed, and turn `t = x + 1` and `t > x` into true.
+template <class T>
+__device__ T settle(T value) {
+#ifdef __LUGRA_CPU__
+  if constexpr (is<T, int, long long>()) {
+    volatile T stored = value;
+    return stored;
+  }
+#else
+  if constexpr (is<T, int>()) asm("" : "+r"(value));
+  if constexpr (is<T, long long>()) asm("" : "+l"(value));
+#endif
+  return value;
+}
+
+}  // namespace lugra
+
+using lugra::c64;
+
+// CUDA's own are ambiguous for mixed types, as in max(x, 0).
+template <class A, class B, class Both = decltype(A() < B() ? +A() : +B())>
+__device__ Both min(A a, B b) {
+  return min((Both)a, (Both)b);
+}
+
+template <class A, class B, class Both = decltype(A() < B() ? +A() : +B())>
+__device__ Both max(A a, B b) {
+  return max((Both)a, (Both)b);
+}

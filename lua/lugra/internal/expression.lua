@@ -1,0 +1,116 @@
+-- The text of an expression: its tokens, its C++, and errors that point into it.
+local gpu = require "lugra"
+
+---@class lugra.Expression
+---@field text string
+---@field tokens string[]
+---@field starts integer[] each token's position in the text, and then the end of the last
+
+local expression = {}
+
+-- Arguments take this prefix in C++, so that any name will do, even a keyword or a macro.
+local PREFIX = "lugra_argument_"
+
+local CLOSERS = { ["("] = ")", ["["] = "]", ["{"] = "}" }
+
+---@param text string
+---@param position integer
+---@param message string
+local function fail(text, position, message)
+  local before = text:sub(1, position - 1)
+  local _, breaks = before:gsub("\n", "")
+  local left, right = before:match "[^\n]*$", text:match("[^\r\n]*", position)
+  local indent = left:gsub("[\x80-\xbf]", ""):gsub("[^\t]", " ")
+  local place = ("expression:%d:%d"):format(breaks + 1, #indent + 1)
+  gpu.error(("%s: %s\n  %s%s\n  %s^"):format(place, message, left, right, indent))
+end
+
+--- The position of the next token, past spaces and comments.
+---@param text string
+---@param position integer
+---@return integer
+local function skip_blanks(text, position)
+  position = text:match("^%s*()", position)
+  local after = text:match("^//[^\n]*()", position) or text:match("^/%*.-%*/()", position)
+  if after then return skip_blanks(text, after) end
+  if text:find("^/%*", position) then fail(text, position, "this comment has no end") end
+  return position
+end
+
+--- The position after the token. A run of operators counts as one, up to any slash inside it.
+---@param text string
+---@param position integer
+---@return integer?
+local function token_end(text, position)
+  local after = text:match("^%.?%d[%w_.']*()", position)
+  while after and text:find("^[eEpP][-+]", after - 1) do
+    after = text:match("^.[%w_.']*()", after)
+  end
+  return after
+    or text:match("^[%a_][%w_]*()", position)
+    or text:match("^[][(){},;.]()", position)
+    or text:match("^[-+*/%%<>=!&|^~?:][-+*%%<>=!&|^~?:]*()", position)
+    or text:match("^'\\?.%w*'()", position)
+end
+
+---@param text string
+---@return lugra.Expression
+function expression.parse(text)
+  local tokens, starts, open = {}, { 1 }, {}
+  local position = skip_blanks(text, 1)
+  while position <= #text do
+    local after = token_end(text, position) or fail(text, position, "unexpected character")
+    local token = text:sub(position, after - 1)
+    table.insert(tokens, token)
+    starts[#tokens], starts[#tokens + 1] = position, after
+    if CLOSERS[token] then table.insert(open, #tokens) end
+    if token:find "^[])}]" and CLOSERS[tokens[table.remove(open)]] ~= token then
+      fail(text, position, ("this '%s' closes nothing"):format(token))
+    end
+    position = skip_blanks(text, after --[[@as integer]])
+  end
+  local last = open[#open]
+  if last then fail(text, starts[last], ("this '%s' is never closed"):format(tokens[last])) end
+  if #tokens == 0 then fail(text, 1, "the expression is empty") end
+  return { text = text, tokens = tokens, starts = starts }
+end
+
+--- What follows the name of a C++ function that returns the expression's value.
+---
+--- Each token has a line to itself, so the line of a compiler's error tells which one is at fault.
+---@param parsed lugra.Expression
+---@param names string[]
+---@param types string[] the C type of each name
+---@param result string a C type
+---@return string
+function expression.definition(parsed, names, types, result)
+  local parameters, given, lines = {}, {}, {}
+  for i, name in ipairs(names) do
+    parameters[i], given[name] = ("const %s %s%s"):format(types[i], PREFIX, name), true
+  end
+  for i, token in ipairs(parsed.tokens) do
+    local before, after = parsed.tokens[i - 1], parsed.tokens[i + 1]
+    -- In max(x, max) only the second is the argument, and in z.re neither is `re`.
+    local other = after == "(" or after == "::" or before == "." or before == "::"
+    lines[i] = given[token] and not other and PREFIX .. token or token
+  end
+  return ('(%s) {\n  return lugra::convert<%s>((\n#line 1 "expression"\n%s\n));\n}'):format(
+    table.concat(parameters, ", "),
+    result,
+    table.concat(lines, "\n")
+  )
+end
+
+--- Raises the first error of a compiler's log, at its place in the expression.
+---@param parsed lugra.Expression
+---@param log any what compiling raised
+function expression.blame(parsed, log)
+  local place, message = tostring(log):match "([^%s]*): error: ([^\n]*)"
+  if not place then error(log, 0) end
+  -- An error in a template has no one token to blame.
+  local token = tonumber(place:match "^expression:(%d+)") or 1
+  local position = parsed.starts[math.min(token, #parsed.starts)]
+  fail(parsed.text, position, (message:gsub(PREFIX, "")))
+end
+
+return expression

@@ -1,0 +1,286 @@
+-- Formulas: one or more steps over arrays and numbers, and the kernels that evaluate them.
+local ctypes = require "lugra.internal.ctypes"
+local expression = require "lugra.internal.expression"
+local gpu = require "lugra"
+
+---@class lugra.Operand
+---@field name string as the user knows it
+---@field key any where a launch finds it among its arguments
+---@field value any
+---@field dtype lugra.Dtype
+
+---@class lugra.Applied
+---@field step lugra.Step
+---@field inputs (lugra.Operand|lugra.Applied)[] one for each of the step's names
+
+---@class lugra.Formula
+---@field operands lugra.Operand[]
+---@field arrays lugra.Operand[] those of the operands that are arrays
+---@field steps lugra.Applied[] the last gives the formula's value
+local Formula = {}
+Formula.__index = Formula
+
+--- The numbers that fill a kernel's struct of sizes. Each is a parameter of its own, as a launch
+--- reads a number several times faster than a field of a table.
+---@class lugra.Fields
+---@field types string[]
+---@field values integer[]
+local Fields = {}
+Fields.__index = Fields
+
+---@param ctype string
+---@param ... integer
+function Fields:add(ctype, ...)
+  for _, value in ipairs { ... } do
+    table.insert(self.types, ctype)
+    table.insert(self.values, value)
+  end
+end
+
+local formula = {}
+
+---@return lugra.Fields
+function formula.fields()
+  return setmetatable({ types = {}, values = {} }, Fields)
+end
+
+---@param dtype lugra.Dtype
+---@return string
+function formula.ctype(dtype)
+  return ctypes[dtype] or "lugra::c64"
+end
+
+---@return lugra.Formula
+function formula.new()
+  return setmetatable({ operands = {}, arrays = {}, steps = {} }, Formula)
+end
+
+---@param name string
+---@param key any
+---@param value any
+---@param dtype lugra.Dtype for a number; an array has its own
+---@return lugra.Operand
+function Formula:operand(name, key, value, dtype)
+  local operand = { name = name, key = key, value = value, dtype = dtype }
+  table.insert(self.operands, operand)
+  if gpu.type(value) == "array" then
+    operand.dtype = value.dtype
+    table.insert(self.arrays, operand)
+  end
+  return operand
+end
+
+---@param step lugra.Step
+---@param inputs (lugra.Operand|lugra.Applied)[]
+---@return lugra.Applied
+function Formula:apply(step, inputs)
+  table.insert(self.steps, { step = step, inputs = inputs })
+  return self.steps[#self.steps]
+end
+
+--- The formula of one call.
+---@param step lugra.Step
+---@param args lugra.Arguments
+---@return lugra.Formula
+function formula.of(step, args)
+  local self, inputs = formula.new(), {}
+  for i, name in ipairs(step.names) do
+    inputs[i] = self:operand(name, name, args[name], step.types[i])
+  end
+  self:apply(step, inputs)
+  return self
+end
+
+-- ---- Source ------------------------------------------------------------------------------------
+
+local STRUCT = [[
+#line 1 "formula"
+struct lugra_formula {
+  %s
+  template <int N, class At>
+  __device__ void load(At at) { %s }
+  __device__ auto operator[](int k) const {
+    %s
+    return t%d;
+  }
+};]]
+
+--- Defines the struct lugra_formula.
+---@param width integer elements in a pack
+---@param accesses lugra.Access[] of the output, and then of each array
+---@return string
+function Formula:source(width, accesses)
+  local functions, members, loads, lines, values = {}, {}, {}, {}, {}
+  for i, operand in ipairs(self.operands) do
+    local ctype = formula.ctype(operand.dtype)
+    values[operand] = "v" .. i
+    if operand == self.arrays[#loads + 1] then
+      table.insert(loads, ("v%d.load<N>(at);"):format(i))
+      local access = accesses[#loads + 1]
+      ctype = ("lugra::input<%s, %d, lugra::%s, %d>"):format(ctype, width, access, #loads)
+      values[operand] = ("v%d[k]"):format(i)
+    end
+    members[i] = ("%s v%d;"):format(ctype, i)
+  end
+
+  for i, applied in ipairs(self.steps) do
+    local step, types, inputs = applied.step, {}, {}
+    for n, input in ipairs(applied.inputs) do
+      types[n], inputs[n] = formula.ctype(step.types[n]), values[input]
+    end
+    local result = formula.ctype(step.dtype)
+    local definition = expression.definition(step.expression, step.names, types, result)
+    functions[i] = ("__device__ inline %s lugra_step%d%s\n"):format(result, i, definition)
+    lines[i] = ("auto t%d = lugra_step%d(%s);"):format(i, i, table.concat(inputs, ", "))
+    values[applied] = ("lugra::settle(t%d)"):format(i)
+  end
+
+  local concat = table.concat
+  return concat(functions)
+    .. STRUCT:format(concat(members, "\n  "), concat(loads, " "), concat(lines, "\n    "), #lines)
+end
+
+-- ---- Kernels -----------------------------------------------------------------------------------
+
+-- The core names a kernel's parameters in its errors, so they keep the user's names if C++ allows.
+local RESERVED = {}
+for word in
+  ([[alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t
+  class compl const const_cast constexpr continue decltype default delete do double dynamic_cast
+  else enum explicit export extern false float for friend goto if inline int long mutable namespace
+  new noexcept noreturn not not_eq nullptr operator or or_eq private protected public register
+  reinterpret_cast return short signed sizeof static static_assert static_cast struct switch
+  template this thread_local throw true try typedef typeid typename typeof union unsigned using
+  virtual void volatile wchar_t while xor xor_eq linux unix out]]):gmatch "%S+"
+do
+  RESERVED[word] = true
+end
+
+---@param name string
+---@param taken table<string, boolean>
+---@return string
+local function parameter_name(name, taken)
+  local macro = name:find "^_" or name:find "^%u[%u%d_][%u%d_]" or name:find "^cuda"
+  if RESERVED[name] or macro or name:find "^lugra_" then name = "arg_" .. name end
+  while taken[name] do
+    name = name .. "_"
+  end
+  taken[name] = true
+  return name
+end
+
+--- Declares an array as a parameter.
+---@param array lugra.Array
+---@param ctype string of its elements
+---@param name string
+---@return string declaration
+---@return string pointer
+local function declare(array, ctype, name)
+  if array.contiguous then return ("%s *%s"):format(ctype, name), name end
+  return ("lugra::view<%s, %d> %s"):format(ctype, #array.shape, name), name .. ".data"
+end
+
+--- A kernel that fills a struct of sizes and calls one of its methods, with the output and a value.
+---@class lugra.Entry
+---@field name string
+---@field struct string
+---@field fields lugra.Fields
+---@field method string
+---@field out lugra.Array? none stands for memory of any type
+---@field grid integer|integer[]
+---@field block integer
+
+local KERNEL = [[
+__global__ void __launch_bounds__(%d) %s(%s) {
+  %s{%s}.%s(%s, %s);
+}]]
+
+---@param entry lugra.Entry
+---@param parameters string[] those between the output and the fields
+---@param value string
+---@return string
+function formula.kernel(entry, parameters, value)
+  local declaration, out = "void *out", "out"
+  if entry.out then
+    declaration, out = declare(entry.out, formula.ctype(entry.out.dtype), "out")
+  end
+  local all, names = { declaration, table.unpack(parameters) }, {}
+  for i, field in ipairs(entry.fields.types) do
+    names[i] = "lugra_" .. i
+    table.insert(all, field .. " " .. names[i])
+  end
+  local signature, fields = table.concat(all, ", "), table.concat(names, ", ")
+  return KERNEL:format(
+    entry.block,
+    entry.name,
+    signature,
+    entry.struct,
+    fields,
+    entry.method,
+    out,
+    value
+  )
+end
+
+--- The kernel that hands this formula to an entry.
+---@param entry lugra.Entry
+---@return string
+function Formula:kernel(entry)
+  local parameters, values, taken = {}, {}, {}
+  for i, operand in ipairs(self.operands) do
+    local ctype, name = formula.ctype(operand.dtype), parameter_name(operand.name, taken)
+    if gpu.type(operand.value) == "array" then
+      local declaration, pointer = declare(operand.value, "const " .. ctype, name)
+      parameters[i], values[i] = declaration, "{" .. pointer .. "}"
+    else
+      parameters[i], values[i] = ctype .. " " .. name, name
+    end
+  end
+  return formula.kernel(entry, parameters, ("lugra_formula{%s}"):format(table.concat(values, ", ")))
+end
+
+local WEAK_VALUES = { __mode = "v" }
+
+-- By context and source, for as long as a plan uses them.
+local modules = setmetatable({}, { __mode = "k" })
+
+--- With no contraction to FMA, a step gives the same bits whatever is fused with it.
+---@param ctx lugra.Context
+---@param source string
+---@return lugra.Module
+function Formula:compile(ctx, source)
+  modules[ctx] = modules[ctx] or setmetatable({}, WEAK_VALUES)
+  local module = modules[ctx][source]
+  if module then return module end
+  local ok, made =
+    pcall(ctx.compile, ctx, source, { name = "formula", options = { "--fmad=false" } })
+  if not ok then expression.blame(self.steps[#self.steps].step.expression, made) end
+  modules[ctx][source] = made
+  return made
+end
+
+---@alias lugra.Launch fun(out: lugra.Array, args: table)
+
+---@param module lugra.Module
+---@param entry lugra.Entry
+---@param operands {key: any}[]
+---@return lugra.Launch
+function formula.launch(module, entry, operands)
+  local launcher =
+    module:kernel(entry.name) { grid = entry.grid, block = entry.block, apart = true }
+  local keys, fields, unpack = { module = module }, entry.fields.values, table.unpack
+  for i, operand in ipairs(operands) do
+    keys[i] = operand.key
+  end
+  -- One list serves every call. It is weak, so that it keeps no array alive.
+  local count, total = #keys, #keys + #fields
+  local values = setmetatable(table.move(fields, 1, #fields, count + 1, {}), WEAK_VALUES)
+  return function(out, args)
+    for i = 1, count do
+      values[i] = args[keys[i]]
+    end
+    launcher(out, unpack(values, 1, total))
+  end
+end
+
+return formula

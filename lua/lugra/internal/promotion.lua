@@ -1,0 +1,51 @@
+-- NumPy's rules for mixing element types, extended to bf16.
+local gpu = require "lugra"
+
+local promotion = {}
+
+---@param dtype lugra.Dtype
+---@return boolean
+function promotion.is_integer(dtype)
+  return dtype:find "^[iu]" ~= nil
+end
+
+---@param dtype lugra.Dtype
+---@return boolean floating true of c64 too
+function promotion.is_floating(dtype)
+  return dtype ~= "bool" and not promotion.is_integer(dtype)
+end
+
+--- The type that arithmetic on `dtype` is done in.
+---@param dtype lugra.Dtype
+---@return lugra.Dtype
+function promotion.compute(dtype)
+  return (dtype == "f16" or dtype == "bf16") and "f32" or dtype
+end
+
+-- By an unsigned type's size, the narrowest type that also holds negative numbers.
+local SIGNED = { [1] = "i16", [2] = "i32", [4] = "i64", [8] = "f64" }
+-- By an integer type's size, the narrowest floating type that is taken to hold it.
+local FLOATING = { [1] = "f16", [2] = "f32", [4] = "f64", [8] = "f64" }
+
+--- The narrowest type that holds both. There is no complex type wider than c64.
+---@param a lugra.Dtype
+---@param b lugra.Dtype
+---@return lugra.Dtype
+function promotion.both(a, b)
+  if a == b or b == "bool" then return a end
+  if a == "bool" then return b end
+  if a == "c64" or b == "c64" then return "c64" end
+  local size_a, size_b = gpu.sizeof(a), gpu.sizeof(b)
+  if size_a < size_b then return promotion.both(b, a) end
+
+  local whole_a, whole_b = promotion.is_integer(a), promotion.is_integer(b)
+  if whole_a and whole_b then
+    if a:sub(1, 1) == b:sub(1, 1) or (a:sub(1, 1) == "i" and size_a > size_b) then return a end
+    return SIGNED[size_a]
+  end
+  if whole_a then return promotion.both(FLOATING[size_a], b) end
+  if size_a > size_b then return a end
+  return whole_b and FLOATING[size_b] or "f32"
+end
+
+return promotion

@@ -1,0 +1,50 @@
+-- The sizes that gpu.map and gpu.reduce work in. Those of threads and bytes are powers of two.
+
+---@class lugra.Tuning
+---@field map_block integer threads, at least 16
+---@field map_bytes integer that a thread has in flight
+---@field map_tile integer the side of the squares in which a transposed array is read
+---@field reduce_block integer threads
+---@field reduce_bytes integer that a thread has in flight, in one round of loads
+---@field teams boolean whether threads share an output, which takes barriers
+---@field enough_blocks integer for each multiprocessor; teams grow and outputs split to reach it
+---@field too_few_blocks integer for each multiprocessor; with more, a second pass does not pay
+---@field least_rounds integer for a thread, once outputs are split
+
+local tuning = {}
+
+---@type lugra.Tuning
+tuning.gpu = {
+  map_block = 128,
+  map_bytes = 32,
+  map_tile = 32,
+  reduce_block = 256,
+  reduce_bytes = 64,
+  teams = true,
+  enough_blocks = 8,
+  too_few_blocks = 3,
+  least_rounds = 4,
+}
+
+-- A barrier costs a switch of stacks for each thread. Many short shares keep a column's cache lines
+-- at hand for the next thread.
+---@type lugra.Tuning
+tuning.cpu = {
+  map_block = 128,
+  map_bytes = 32,
+  map_tile = 32,
+  reduce_block = 16,
+  reduce_bytes = 64,
+  teams = false,
+  enough_blocks = 4096,
+  too_few_blocks = 1024,
+  least_rounds = 64,
+}
+
+---@param ctx lugra.Context
+---@return lugra.Tuning
+function tuning.of(ctx)
+  return ctx:supports "host_memory" and tuning.cpu or tuning.gpu
+end
+
+return tuning

@@ -1,0 +1,47 @@
+local gpu = require "lugra"
+local help = require "spec.expression_support"
+local sandbox = require "spec.sandbox"
+local support = require "spec.support"
+
+local ctx = support.ctx
+
+-- The sources that some calls would compile on a GPU. Nothing is compiled or run.
+local function sources()
+  local require, found = help.as_on_gpu(), {}
+  local formula = require "lugra.internal.formula"
+  getmetatable(formula.new()).compile = function(_, _, source)
+    table.insert(found, source)
+  end
+  formula.launch = function()
+    return function() end
+  end
+
+  local map, reduce = require "lugra.map", require "lugra.reduce"
+  local x, z = ctx:empty("f16", { 4096, 64 }), ctx:empty("c64", 8)
+  local mixed = { x = x:transpose(), y = ctx:empty("i64", 4096), a = 1 }
+  map("max(x, 0) * y + a", mixed, { dtype = "bf16" })
+  map("abs(exp(z) / log(z))", { z = z }, { dtype = "u8" })
+  reduce("argmax", x)
+  reduce("mean", x:slice(1, 64), { dim = 1 })
+  return found
+end
+
+describe("the kernels of map and reduce", function()
+  for _, arch in ipairs { "sm_75", "sm_90", "sm_100" } do
+    local it = sandbox.with_nvrtc(it, pending, arch)
+    it("compile for " .. arch .. ", and wait where they can", function()
+      local waits = {}
+      for _, source in ipairs(sources()) do
+        local _, kernels = gpu.cubin(source, { arch = arch, options = { "--fmad=false" } })
+        for name, kernel in pairs(kernels) do
+          waits[name] = waits[name] ~= false and kernel.waits
+        end
+      end
+      local can = arch ~= "sm_75"
+      assert.same(
+        { map = can, reduce_argmax = can, conclude_argmax = can, reduce_mean = can },
+        waits
+      )
+    end)
+  end
+end)
