@@ -8,12 +8,16 @@ local support = { interpreter = LUGRA_INTERPRETER }
 support.ctx = gpu.open()
 support.on_gpu = support.ctx.device ~= "cpu"
 
--- Wraps a spec that needs a feature, so that it is pending without it.
--- Use: it("...", support.needs("clusters", pending, function() ... end))
-function support.needs(feature, pending, body)
+-- Ends the running spec as pending. The `pending` that a describe block sees would not.
+local postpone = require "busted.core"().pending
+
+-- Wraps a spec, its last argument, that needs a feature, so that it is pending without it.
+-- Use: it("...", support.needs("clusters", function() ... end))
+function support.needs(feature, ...)
+  local body = select(-1, ...)
   return function()
     if support.ctx:supports(feature) then return body() end
-    pending(("needs a GPU with %s, and this is %s"):format(feature, support.ctx.device))
+    postpone(("needs a GPU with %s, and this is %s"):format(feature, support.ctx.device))
   end
 end
 

@@ -4,7 +4,7 @@
 local Stream = {}
 
 --- Sends the work that `body` issues to this stream.
----@param body function
+---@param body function|lugra.Launcher
 ---@param ... any its arguments
 ---@return any ... its results
 function Stream:run(body, ...) end

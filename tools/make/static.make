@@ -111,6 +111,7 @@ GENERATED += $(OBJDIR)/src-core-graph-plan.o
 GENERATED += $(OBJDIR)/src-core-graph-record.o
 GENERATED += $(OBJDIR)/src-core-graph-reduce.o
 GENERATED += $(OBJDIR)/src-core-graph-replay.o
+GENERATED += $(OBJDIR)/src-core-graph-snapshot.o
 GENERATED += $(OBJDIR)/src-core-graph-structure.o
 GENERATED += $(OBJDIR)/src-core-graph-summary.o
 GENERATED += $(OBJDIR)/src-core-graph-table.o
@@ -133,6 +134,7 @@ GENERATED += $(OBJDIR)/src-cpu-folder.o
 GENERATED += $(OBJDIR)/src-cpu-graph.o
 GENERATED += $(OBJDIR)/src-cpu-image.o
 GENERATED += $(OBJDIR)/src-cpu-machine.o
+GENERATED += $(OBJDIR)/src-cpu-naming.o
 GENERATED += $(OBJDIR)/src-cpu-object.o
 GENERATED += $(OBJDIR)/src-cpu-ops.o
 GENERATED += $(OBJDIR)/src-cpu-options.o
@@ -168,6 +170,7 @@ GENERATED += $(OBJDIR)/src-lua-lugra.o
 GENERATED += $(OBJDIR)/src-lua-module.o
 GENERATED += $(OBJDIR)/src-lua-recorder.o
 GENERATED += $(OBJDIR)/src-lua-scope.o
+GENERATED += $(OBJDIR)/src-lua-snapshot.o
 GENERATED += $(OBJDIR)/src-lua-stream.o
 OBJECTS += $(OBJDIR)/embedded.o
 OBJECTS += $(OBJDIR)/src-core-arguments.o
@@ -202,6 +205,7 @@ OBJECTS += $(OBJDIR)/src-core-graph-plan.o
 OBJECTS += $(OBJDIR)/src-core-graph-record.o
 OBJECTS += $(OBJDIR)/src-core-graph-reduce.o
 OBJECTS += $(OBJDIR)/src-core-graph-replay.o
+OBJECTS += $(OBJDIR)/src-core-graph-snapshot.o
 OBJECTS += $(OBJDIR)/src-core-graph-structure.o
 OBJECTS += $(OBJDIR)/src-core-graph-summary.o
 OBJECTS += $(OBJDIR)/src-core-graph-table.o
@@ -224,6 +228,7 @@ OBJECTS += $(OBJDIR)/src-cpu-folder.o
 OBJECTS += $(OBJDIR)/src-cpu-graph.o
 OBJECTS += $(OBJDIR)/src-cpu-image.o
 OBJECTS += $(OBJDIR)/src-cpu-machine.o
+OBJECTS += $(OBJDIR)/src-cpu-naming.o
 OBJECTS += $(OBJDIR)/src-cpu-object.o
 OBJECTS += $(OBJDIR)/src-cpu-ops.o
 OBJECTS += $(OBJDIR)/src-cpu-options.o
@@ -259,6 +264,7 @@ OBJECTS += $(OBJDIR)/src-lua-lugra.o
 OBJECTS += $(OBJDIR)/src-lua-module.o
 OBJECTS += $(OBJDIR)/src-lua-recorder.o
 OBJECTS += $(OBJDIR)/src-lua-scope.o
+OBJECTS += $(OBJDIR)/src-lua-snapshot.o
 OBJECTS += $(OBJDIR)/src-lua-stream.o
 SOURCES += $(OBJDIR)/embedded.c
 
@@ -421,6 +427,9 @@ $(OBJDIR)/src-core-graph-reduce.o: src/core/graph/reduce.c
 $(OBJDIR)/src-core-graph-replay.o: src/core/graph/replay.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-graph-snapshot.o: src/core/graph/snapshot.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-graph-structure.o: src/core/graph/structure.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -485,6 +494,9 @@ $(OBJDIR)/src-cpu-image.o: src/cpu/image.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-machine.o: src/cpu/machine.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-naming.o: src/cpu/naming.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-object.o: src/cpu/object.c
@@ -592,6 +604,9 @@ $(OBJDIR)/src-lua-recorder.o: src/lua/recorder.c
 $(OBJDIR)/src-lua-scope.o: src/lua/scope.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-snapshot.o: src/lua/snapshot.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-lua-stream.o: src/lua/stream.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -611,4 +626,4 @@ $(TARGET): $(OUT)/settings tools/make/static.make
 
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/core/arguments.c src/core/array.c src/core/base.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dtype.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/launch.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/machine.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/elements.c src/lua/graph.c src/lua/handle.c src/lua/kernel.c src/lua/lugra.c src/lua/module.c src/lua/recorder.c src/lua/scope.c src/lua/stream.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/core/arguments.c src/core/array.c src/core/base.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dtype.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/launch.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/machine.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/elements.c src/lua/graph.c src/lua/handle.c src/lua/kernel.c src/lua/lugra.c src/lua/module.c src/lua/recorder.c src/lua/scope.c src/lua/snapshot.c src/lua/stream.c' $(CC) $(ALL_CFLAGS)

@@ -4,9 +4,14 @@ local WHOLE = 200 -- an array with more elements shows only its edges
 local EDGE = 3
 
 ---@param value number|boolean|number[]
+---@param dtype lugra.Dtype
 ---@return string
-local function element(value)
+local function element(value, dtype)
   if type(value) == "table" then return ("%.6g%+.6gi"):format(value[1], value[2]) end
+  if dtype == "u64" and value < 0 then -- it has wrapped around
+    local tens = (value >> 1) // 5
+    return ("%d%d"):format(tens, value - 10 * tens)
+  end
   return math.type(value) == "float" and ("%.6g"):format(value) or tostring(value)
 end
 
@@ -18,7 +23,7 @@ end
 local function gather(x, cut, widest)
   local extent = x.shape[1]
   if not extent then
-    local text = element(x:get())
+    local text = element(x:get(), x.dtype)
     widest.width = math.max(widest.width, #text)
     return text
   end
@@ -50,14 +55,19 @@ local function lay_out(items, width, depth)
 end
 
 ---@param x lugra.Array
+local function address_of(x)
+  return x.address
+end
+
+---@param x lugra.Array
 ---@return string
 return function(x)
   local place = x.place == "device" and "" or ", " .. x.place
   local shape = table.concat(x.shape, ", ")
   local head = ("array %s {%s} on %s%s"):format(x.dtype, shape, x.context.device, place)
-  if #x == 0 then return head end
   -- A temporary has no elements to show, and nor has any array while a graph records.
+  if #x == 0 or x.context.recording or not pcall(address_of, x) then return head end
   local widest = { width = 0 }
-  local readable, items = pcall(gather, x, #x > WHOLE, widest)
-  return readable and head .. "\n" .. lay_out(items, widest.width, 1) or head
+  local items = gather(x, #x > WHOLE, widest)
+  return head .. "\n" .. lay_out(items, widest.width, 1)
 end
