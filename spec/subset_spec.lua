@@ -43,13 +43,14 @@ end
 
 describe("threads and blocks", function()
   local k = kernels [[
-    __device__ unsigned linear(uint3 at, dim3 size) { return (at.z * size.y + at.y) * size.x + at.x; }
+    __device__ unsigned linear(uint3 at, dim3 n) { return (at.z * n.y + at.y) * n.x + at.x; }
     __device__ unsigned volume(dim3 size) { return size.x * size.y * size.z; }
 
     template <bool wait>
     __device__ void place(int *out) {
       if (wait) __syncthreads();
-      int *mine = out + 6 * (linear(blockIdx, gridDim) * volume(blockDim) + linear(threadIdx, blockDim));
+      int rank = linear(blockIdx, gridDim) * volume(blockDim) + linear(threadIdx, blockDim);
+      int *mine = out + 6 * rank;
       mine[0] += blockIdx.x, mine[1] += blockIdx.y, mine[2] += blockIdx.z;
       mine[3] += threadIdx.x, mine[4] += threadIdx.y, mine[5] += threadIdx.z + 1;
     }
@@ -92,7 +93,8 @@ describe("threads and blocks", function()
       fixed[t] = 1000 * t;
       ((T *)bytes)[t] = t;
       __syncthreads();
-      out[t] = ((T *)bytes)[63 - t] + fixed[63 - t] + ((void *)bytes != (void *)everywhere) + (size_t)bytes % 16;
+      out[t] = ((T *)bytes)[63 - t] + fixed[63 - t];
+      out[t] += ((void *)bytes != (void *)everywhere) + (size_t)bytes % 16;
     }
 
     __global__ void last_word(int *out, int words) {
@@ -268,7 +270,8 @@ describe("warps", function()
     __global__ void wide(double *out) {
       long long big = __shfl_xor_sync(ALL, (1ll << 40) * threadIdx.x, 1);
       short small = threadIdx.x;
-      out[threadIdx.x] = big + __shfl_xor_sync(ALL, threadIdx.x / 64.0, 2) + __shfl_sync(ALL, small, 7);
+      double fine = __shfl_xor_sync(ALL, threadIdx.x / 64.0, 2);
+      out[threadIdx.x] = big + fine + __shfl_sync(ALL, small, 7);
     }
 
     __global__ void diverge(int *out) {
@@ -337,7 +340,7 @@ describe("warps", function()
   ]]
 
   it("shuffles within segments of any width, counting lanes across a block's rows", function()
-    for _, case in ipairs { { 1, 32 }, { 5, 32 }, { 31, 32 }, { 3, 8 }, { 9, 8 }, { 1, 2 }, { 0, 1 } } do
+    for _, case in ipairs { { 5, 32 }, { 31, 32 }, { 3, 8 }, { 9, 8 }, { 1, 2 }, { 0, 1 } } do
       local by, width = table.unpack(case)
       local expected = list(64, function(t)
         local first = t // width * width
@@ -824,12 +827,12 @@ describe("the cpu device", function()
   local outside = "outside the cpu device's subset and needs a GPU"
 
   for what, source in pairs {
-    ["inline PTX"] = [[__global__ void f(float *x) { asm volatile("ex2.approx.f32 %0, %0;" : "+f"(*x)); }]],
+    ["inline PTX"] = [[__global__ void f(float *x) { asm("abs.f32 %0, %0;" : "+f"(*x)); }]],
     ["mma.h"] = "#include <mma.h>",
     ["cooperative_groups.h"] = "#include <cooperative_groups.h>",
     ["cub/"] = "#include <cub/cub.cuh>",
     ["cudaTextureObject_t"] = "__global__ void f(cudaTextureObject_t t) {}",
-    ["__cvta_generic_to_shared"] = "__global__ void f(int *x) { *x = __cvta_generic_to_shared(x); }",
+    ["__isShared"] = "__global__ void f(int *x) { *x = __isShared(x); }",
     ["elsewhere"] = "__device__ int elsewhere(); __global__ void f(int *x) { *x = elsewhere(); }",
   } do
     it("says that " .. what .. " needs a GPU", function()

@@ -28,9 +28,11 @@ static const flags both_passes = {
     "-fno-diagnostics-show-caret",
     "-ferror-limit=10 -fno-caret-diagnostics -Wno-invalid-noreturn -Wno-register"};
 
+/* With no instruction in an empty kernel, clang would not describe its parameters. */
 static const flags survey_pass = {
     "-DLG_SURVEY -c -O0 -g -gdwarf-4 -gz=none -ffunction-sections -fdata-sections -fstack-usage",
-    "-femit-class-debug-always", "-fstandalone-debug"};
+    "-femit-class-debug-always",
+    "-fstandalone-debug -fsanitize=unreachable -fsanitize-trap=unreachable"};
 
 /* For g++:
  * - A kernel's out-of-line copy is never called, and -fwhole-program leaves it out.
@@ -190,9 +192,9 @@ static lugra_status identify(char *text, size_t size) {
   char features[4096];
   lg_cpu_property("flags", features, sizeof features); /* which -march=native goes by */
   uint64_t hash = mix(0, features);
-  const flags *lists[] = {&both_passes, &survey_pass, &final_pass, &libraries};
+  const flags lists[] = {both_passes, survey_pass, final_pass, libraries};
   for (int i = 0; i < LG_COUNT(lists); i++)
-    hash = mix(mix(hash, lists[i]->any), toolchain.clang ? lists[i]->clang : lists[i]->gcc);
+    hash = mix(mix(hash, lists[i].any), toolchain.clang ? lists[i].clang : lists[i].gcc);
   for (const lg_file *file = lg_files; file->path; file++)
     if (!strncmp(file->path, SHIM, strlen(SHIM))) hash = mix(hash, file->text);
   snprintf(text, size, "%s\n%lld bytes, %lld.%09ld, %016llx", toolchain.real,

@@ -38,6 +38,13 @@ void lg_cpu_memory(size_t *total, size_t *available);
 /* The value of the first line of /proc/cpuinfo with this key, or "". */
 void lg_cpu_property(const char *key, char *value, size_t size);
 
+/* memory.c */
+lugra_status lg_cpu_allocate(lg_device *device, void *stream, lugra_place place, size_t size,
+                             void **address);
+void lg_cpu_free(lg_device *device, void *stream, lugra_place place, void *address);
+void lg_cpu_trim(lg_device *device);
+lugra_status lg_cpu_available(lg_device *device, size_t *bytes);
+
 /* ops.c. Runs anything but a control op, to its end. */
 void lg_cpu_execute(lg_device *device, const lg_op *op);
 

@@ -1,14 +1,12 @@
-/* The cpu back end's table, and the device itself: its description, its memory, its failure. */
-#include <malloc.h>
+/* The cpu back end's table, and the device itself: its description and its failure. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "cpu/cpu.h"
 
-enum { MAX_HOST_THREADS = 4096, ALIGNMENT = 256, HUGE_PAGE = 2 << 20 };
+enum { MAX_HOST_THREADS = 4096 };
 
 void lg_cpu_fail(lg_device *device, const char *format, ...) {
   pthread_mutex_lock(&device->lock);
@@ -98,45 +96,6 @@ static void close_device(lg_device *device) {
   free(device);
 }
 
-/* The C library maps large blocks afresh, so they cost nothing until they are touched, and the
- * sanitizers know their bounds. */
-static lugra_status allocate(lg_device *device, void *stream, lugra_place place, size_t size,
-                             void **address) {
-  (void)stream, (void)place;
-  if (size > device->memory || posix_memalign(address, ALIGNMENT, size))
-    return lg_fail(LUGRA_OUT_OF_MEMORY, "out of memory: cannot allocate %zu bytes", size);
-  size_t ragged = -(uintptr_t)*address % HUGE_PAGE;
-  if (size >= ragged + HUGE_PAGE)
-    madvise((char *)*address + ragged, (size - ragged) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-  return LUGRA_OK;
-}
-
-static void free_in_turn(lg_device *device, void *address, void *unused) {
-  (void)device, (void)unused;
-  free(address);
-}
-
-static void free_memory(lg_device *device, void *stream, lugra_place place, void *address) {
-  (void)device;
-  if (place != LUGRA_PLACE_DEVICE || lg_cpu_stream_idle(stream)) {
-    free(address);
-  } else { /* a busy stream has its thread, so this cannot fail */
-    (void)lg_cpu_enqueue(stream, free_in_turn, address, NULL);
-  }
-}
-
-static void trim(lg_device *device) {
-  (void)device;
-  malloc_trim(0);
-}
-
-static lugra_status available(lg_device *device, size_t *bytes) {
-  (void)device;
-  size_t total;
-  lg_cpu_memory(&total, bytes);
-  return LUGRA_OK;
-}
-
 /* A multiprocessor is a host thread, which runs one block at a time. */
 static lugra_status occupancy(lg_device *device, void *function, int threads, int shared,
                               int *blocks) {
@@ -153,10 +112,10 @@ const lg_backend lg_cpu_backend = {
     .describe = describe,
     .open = open_device,
     .close = close_device,
-    .allocate = allocate,
-    .free = free_memory,
-    .trim = trim,
-    .available = available,
+    .allocate = lg_cpu_allocate,
+    .free = lg_cpu_free,
+    .trim = lg_cpu_trim,
+    .available = lg_cpu_available,
     .stream_create = lg_cpu_stream_create,
     .stream_destroy = lg_cpu_stream_destroy,
     .stream_sync = lg_cpu_stream_sync,

@@ -10,8 +10,8 @@
 /* A warp that spins through meetings lets the others run this often. */
 enum { ROUNDS_PER_TURN = 64 };
 
-#define FOR_LANES(lane, set)                                                       \
-  for (unsigned left_ = (set), lane; left_ && (lane = __builtin_ctz(left_), true); \
+#define FOR_LANES(lane, set)                                                         \
+  for (unsigned left_ = (set), lane; left_ && ((lane) = __builtin_ctz(left_), true); \
        left_ &= left_ - 1)
 
 /* ---- Rounds --------------------------------------------------------------------------------- */

@@ -130,7 +130,7 @@ bool lg_cpu_graph_update(lg_device *device, void *handle, int node, const lg_op 
   return true;
 }
 
-static int *new_ints(size_t count) { return malloc((count + 1) * sizeof(int)); }
+static int *new_ints(size_t count) { return calloc(count + 1, sizeof(int)); }
 
 static lugra_status copy_nodes(graph *graph, const lg_node *nodes, int count) {
   graph->nodes = calloc((size_t)count + 1, sizeof *graph->nodes);
