@@ -93,7 +93,7 @@ size_t lugra_array_alignment(const lugra_array *array) {
 }
 
 lugra_status lugra_array_address(const lugra_array *array, void **address) {
-  bool moves = array->buffer->confined;
+  bool moves = array->buffer->confined && !array->buffer->returned;
   if (moves && !array->object.context->hosting)
     return lg_invalid("a graph's temporaries and parameters have no fixed address");
   if (moves) LG_TRY(lg_usable(&lugra_context_stream(array->object.context)->queue, array, false));

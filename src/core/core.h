@@ -51,6 +51,7 @@ struct lugra_stream {
   void *native;
   int index, priority;
   uint64_t issued, done;   /* the last command, and the last that is known to have ended */
+  uint64_t event, worked;  /* its last event's command, and the last before that did any work */
   LG_LIST(uint64_t) seen;  /* by index: the last command of each stream that it has waited for */
   lg_mark marks[LG_MARKS]; /* a ring of the newest */
   uint64_t marked;

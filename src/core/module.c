@@ -129,6 +129,7 @@ static lugra_status load_binary(lugra_module *module, const char *path, char *da
   /* Nothing lists a binary's globals. These spellings declare them, and a fatbin may hide them. */
   image->has_variables = ends_with(path, ".fatbin") || memmem(data, size, ".nv.global", 10) ||
                          memmem(data, size, ".global ", 8) || memmem(data, size, ".global\t", 8);
+  image->has_pointers = image->has_variables;
   return LUGRA_OK;
 }
 

@@ -150,7 +150,7 @@ lugra_status lugra_stream_sync(lugra_stream *stream) {
 struct lugra_event {
   lg_object object;
   void *native;
-  lg_point point;
+  lg_point point, work; /* its own, and that of the work before it */
 };
 
 static void event_drop(void *object) {
@@ -168,7 +168,10 @@ lugra_status lugra_stream_record(lugra_stream *stream, lugra_event **event) {
   lugra_status status = context->backend->event_create(context->device, true, &made->native);
   if (!status)
     status = context->backend->event_record(context->device, made->native, stream->native);
+  if (stream->issued != stream->event) stream->worked = stream->issued;
+  made->work = (lg_point){stream, stream->worked};
   made->point = lg_stream_advance(stream);
+  stream->event = stream->issued;
   return lg_hand_out(status, made, event);
 }
 
@@ -188,9 +191,12 @@ lugra_status lugra_event_sync(lugra_event *event) {
 
 lugra_status lugra_event_done(lugra_event *event, bool *done) {
   lugra_context *context = event->object.context;
-  *done = lg_passed(event->point);
-  if (!*done) LG_TRY(context->backend->event_done(context->device, event->native, done));
-  if (*done) pass(event->point);
+  /* The device reaches an event a moment after its work, which the caller may have seen end. */
+  *done = lg_passed(event->work);
+  if (!*done) {
+    LG_TRY(context->backend->event_done(context->device, event->native, done));
+    if (*done) pass(event->point);
+  }
   return lg_waited(context);
 }
 

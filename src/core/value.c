@@ -20,7 +20,11 @@ lg_text lg_value_text(const lugra_value *value) {
   switch (value->kind) {
   case LUGRA_NIL: break;
   case LUGRA_INTEGER: snprintf(at, size, "%" PRId64, value->as.integer); break;
-  case LUGRA_NUMBER: snprintf(at, size, "%.15g", value->as.number); break;
+  case LUGRA_NUMBER:
+    /* One that is nearly whole must not be shown as whole. */
+    snprintf(at, size, "%.15g", value->as.number);
+    if (strtod(at, NULL) != value->as.number) snprintf(at, size, "%.17g", value->as.number);
+    break;
   case LUGRA_BOOLEAN: snprintf(at, size, "%s", value->as.integer ? "true" : "false"); break;
   case LUGRA_NULL: snprintf(at, size, "null"); break;
   case LUGRA_PARAM: snprintf(at, size, "the number parameter '%s'", value->as.param->name); break;

@@ -138,18 +138,18 @@ typedef struct room {
   int used, size;
 } room;
 
-static void convert_tree(lua_State *L, int index, room *r, int slot, int depth) {
+/* Returns NULL, or describes a table that cannot be converted and leaves the stack untidy. */
+static const char *convert_tree(lua_State *L, int index, room *r, int slot, int depth) {
   if (!lua_istable(L, index)) {
     if (r->values) r->values[slot] = ll_value(L, index);
-    return;
+    return NULL;
   }
-  if (depth == LUGRA_MAX_NESTING)
-    ll_error(L, "tables nest at most %d deep here", LUGRA_MAX_NESTING);
+  if (depth == LUGRA_MAX_NESTING) return "tables that nest too deeply";
   int count = 0, positions = 0;
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1), count++)
     positions += lua_type(L, -2) != LUA_TSTRING;
   int first = r->used, named = first + positions;
-  if (count > r->size - r->used) ll_error(L, "the tables hold more than %d values", r->size);
+  if (count > r->size - r->used) return "a table with too many items";
   r->used += count;
   if (r->values) r->values[slot] = lugra_list(r->values + first, count);
 
@@ -157,26 +157,38 @@ static void convert_tree(lua_State *L, int index, room *r, int slot, int depth) 
     bool has_name = lua_type(L, -2) == LUA_TSTRING;
     lua_Integer position = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
     if (!has_name && (position < 1 || position > positions))
-      ll_error(L, "expected a table of names, or a list with no gaps");
+      return "a table with gaps or stray keys";
     int item = has_name ? named++ : first + (int)position - 1;
-    convert_tree(L, lua_gettop(L), r, item, depth + 1);
+    const char *fault = convert_tree(L, lua_gettop(L), r, item, depth + 1);
+    if (fault) return fault;
     if (has_name && r->values) r->values[item].name = lua_tostring(L, -2);
+  }
+  return NULL;
+}
+
+static void convert_each(lua_State *L, int first, int count, room *r) {
+  int top = lua_gettop(L);
+  for (int i = 0; i < count; i++) {
+    const char *fault = convert_tree(L, first + i, r, i, 0);
+    if (!fault) continue;
+    lua_settop(L, top);
+    if (r->values) r->values[i] = other(fault);
   }
 }
 
 static const lugra_value *convert_trees(lua_State *L, int first, int count, lugra_value *plain) {
   luaL_checkstack(L, 2 * LUGRA_MAX_NESTING + LUA_MINSTACK, NULL);
   room r = {NULL, count, MAX_VALUES};
-  for (int i = 0; i < count; i++) convert_tree(L, first + i, &r, i, 0);
+  convert_each(L, first, count, &r);
   int size = r.used;
   r = (room){size > LL_PLAIN_VALUES ? lua_newuserdatauv(L, size * sizeof *plain, 0) : plain, count,
              size};
-  for (int i = 0; i < count; i++) convert_tree(L, first + i, &r, i, 0);
+  convert_each(L, first, count, &r);
   return r.values;
 }
 
-const lugra_value *ll_values(lua_State *L, int first, int count,
-                             lugra_value plain[LL_PLAIN_VALUES]) {
+const lugra_value *ll_operands(lua_State *L, int first, int count,
+                               lugra_value plain[LL_PLAIN_VALUES]) {
   if (count > LL_PLAIN_VALUES) return convert_trees(L, first, count, plain);
   for (int i = 0; i < count; i++) {
     int type = lua_type(L, first + i);
@@ -184,6 +196,15 @@ const lugra_value *ll_values(lua_State *L, int first, int count,
     plain[i] = convert(L, first + i, type);
   }
   return plain;
+}
+
+const lugra_value *ll_values(lua_State *L, int first, int count,
+                             lugra_value plain[LL_PLAIN_VALUES]) {
+  const lugra_value *values = ll_operands(L, first, count, plain);
+  for (int i = 0; i < count; i++)
+    if (values[i].kind == LUGRA_OTHER && lua_istable(L, first + i))
+      ll_error(L, "expected a list or a table of names, got %s", values[i].as.text);
+  return values;
 }
 
 lugra_value ll_field(const lugra_value *list, const char *name) {

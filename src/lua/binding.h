@@ -23,10 +23,11 @@ typedef struct ll_scope {
   lugra_stream *stream;
   lugra_graph *recording;
   bool recording_in_finaliser;
-  int callbacks; /* that wait to run */
-  int quiet;     /* above 0 while a host node or a callback runs, which no callback interrupts */
-  size_t settled,
-      allowance; /* memory in use after the last collection, and growth before the next */
+  int callbacks;    /* that wait to run */
+  int quiet;        /* above 0 while a host node or a callback runs, which no callback interrupts */
+  size_t settled;   /* memory in use after the last collection */
+  size_t allowance; /* and the growth that brings on the next */
+  size_t made, least_made; /* arrays since then, and how many the next one waits for */
 } ll_scope;
 
 /* The user values of a scope, and of a handle. */
@@ -141,7 +142,11 @@ int ll_shape(lua_State *L, int index, int64_t shape[LUGRA_MAX_RANK]);
 enum { LL_PLAIN_VALUES = 32 };
 
 /* Converts `count` stack slots to values, which borrow from them. Tables and long lists need more
- * room than `plain`: then it pushes a userdata, and so allocates, before it resolves any handle. */
+ * room than `plain`: then it pushes a userdata, and so allocates, before it resolves any handle.
+ * A malformed table becomes a value that fits nothing, for the core to say where it was. */
+const lugra_value *ll_operands(lua_State *L, int first, int count,
+                               lugra_value plain[LL_PLAIN_VALUES]);
+/* The same, but a table becomes a list or an error. */
 const lugra_value *ll_values(lua_State *L, int first, int count,
                              lugra_value plain[LL_PLAIN_VALUES]);
 /* Converts one value that is not a table. */

@@ -8,7 +8,7 @@ static const char *const features[] = {"ptx",      "cooperative",  "clusters",
                                        "managed",  "programmatic", "conditionals",
                                        "switches", "host_memory",  NULL};
 
-enum { MAX_DEVICES = 64, COLLECTIONS_TO_FILL = 16 };
+enum { MAX_DEVICES = 64, COLLECTIONS_TO_FILL = 16, ARRAYS_PER_COLLECTION = 8 };
 
 static void push_device(lua_State *L, const lugra_device_info *device) {
   lua_newtable(L);
@@ -72,6 +72,8 @@ int ll_open(lua_State *L) {
   const lugra_device_info *device = lugra_context_device(scope->context);
   bool limited = desc.memory_limit && desc.memory_limit < device->memory;
   scope->allowance = (limited ? desc.memory_limit : device->memory) / COLLECTIONS_TO_FILL;
+  /* Garbage under a limit harms no one else, so a large array need not cost a collection each. */
+  scope->least_made = limited ? ARRAYS_PER_COLLECTION : 0;
 
   const char *chosen = getenv("LUGRA_DEVICE");
   bool fell_back = !desc.device && !(chosen && *chosen) && !strcmp(device->id, "cpu");

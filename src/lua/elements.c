@@ -16,13 +16,12 @@ typedef struct nest {
   int rank;
   int64_t shape[LUGRA_MAX_RANK + 1], path[LUGRA_MAX_RANK];
   int64_t count;
-  char *next; /* where the next element goes */
 } nest;
 
 /* Takes the shape from the first item at each depth. Complex elements may be pairs. */
 static void measure(lua_State *L, int index, nest *n) {
   int top = lua_gettop(L);
-  luaL_checkstack(L, LUGRA_MAX_RANK + LUA_MINSTACK, NULL);
+  luaL_checkstack(L, 2 * LUGRA_MAX_RANK + LUA_MINSTACK, NULL);
   for (lua_pushvalue(L, index); lua_istable(L, -1) && n->rank <= LUGRA_MAX_RANK;
        lua_rawgeti(L, -1, 1))
     n->shape[n->rank++] = (int64_t)lua_rawlen(L, -1);
@@ -56,31 +55,29 @@ static lugra_status encode_top(lua_State *L, lugra_dtype dtype, void *element) {
   return lugra_encode(dtype, &pair, element);
 }
 
-static bool is_list_of(lua_State *L, int64_t length) {
-  if (!lua_istable(L, -1) || (int64_t)lua_rawlen(L, -1) != length) return false;
-  if (length) return true;
-  lua_pushnil(L);
-  if (!lua_next(L, -2)) return true;
-  lua_pop(L, 2);
-  return false;
-}
-
-/* Encodes the table on top of the stack. */
-static void flatten(lua_State *L, nest *n, int depth) {
-  if (!is_list_of(L, n->shape[depth]))
+/* Encodes the table on top of the stack as `size` bytes. It goes by the table's keys, as its length
+ * would hide an item 0, or those after a gap. Names, such as the `n` of table.pack, are let be. */
+static void flatten(lua_State *L, nest *n, int depth, char *to, size_t size) {
+  lua_Integer extent = n->shape[depth], found = 0;
+  if (!lua_istable(L, -1) || (lua_Integer)lua_rawlen(L, -1) != extent)
     fail_at(L, n, depth,
-            lua_pushfstring(L, "expected a list of %I; the tables are ragged",
-                            (lua_Integer)n->shape[depth]));
-  size_t size = lugra_dtype_size(n->dtype);
-  for (n->path[depth] = 1; n->path[depth] <= n->shape[depth]; n->path[depth]++, lua_pop(L, 1)) {
-    lua_rawgeti(L, -1, n->path[depth]);
-    if (depth + 1 < n->rank) {
-      flatten(L, n, depth + 1);
-      continue;
+            lua_pushfstring(L, "expected a list of %I; the tables are ragged", extent));
+  size_t each = extent ? size / (size_t)extent : 0;
+  for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+    lua_Integer key = n->path[depth] = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
+    if (key < 1 || key > extent) {
+      if (extent && lua_type(L, -2) == LUA_TSTRING) continue;
+      fail_at(L, n, depth,
+              lua_pushfstring(L, "expected a list from 1 with no gaps, got the key %s",
+                              luaL_tolstring(L, -2, NULL)));
     }
-    if (encode_top(L, n->dtype, n->next)) fail_at(L, n, n->rank, lugra_error());
-    n->next += size;
+    found++;
+    if (depth + 1 < n->rank)
+      flatten(L, n, depth + 1, to + (key - 1) * each, each);
+    else if (encode_top(L, n->dtype, to + (key - 1) * each))
+      fail_at(L, n, n->rank, lugra_error());
   }
+  if (found < extent) fail_at(L, n, depth, "the list has a gap");
 }
 
 /* The bytes of the string or table at `index`, whose shape goes to `n`. It may push a userdata. */
@@ -99,9 +96,9 @@ static const char *read_data(lua_State *L, int index, nest *n, size_t *size) {
     ll_error(L, "expected a table or a string of bytes, got %s", luaL_typename(L, index));
   measure(L, index, n);
   *size = (size_t)n->count * lugra_dtype_size(n->dtype);
-  char *bytes = n->next = lua_newuserdatauv(L, *size, 0);
+  char *bytes = lua_newuserdatauv(L, *size, 0);
   lua_pushvalue(L, index);
-  flatten(L, n, 0);
+  flatten(L, n, 0, bytes, *size);
   lua_pop(L, 1);
   return bytes;
 }

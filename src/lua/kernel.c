@@ -6,7 +6,7 @@
 static int launcher_call(lua_State *L) {
   lugra_value plain[LL_PLAIN_VALUES];
   int count = lua_gettop(L) - 1;
-  const lugra_value *arguments = ll_values(L, 2, count, plain);
+  const lugra_value *arguments = ll_operands(L, 2, count, plain);
   const ll_handle *self = ll_check(L, 1, &ll_launcher);
   ll_raise_if(L, lugra_launch(ll_queue(L, self->scope), self->object, arguments, count));
   return 0;

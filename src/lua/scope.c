@@ -73,6 +73,7 @@ void ll_pace(lua_State *L, ll_scope *scope) {
   lugra_context *context = scope->context;
   size_t used = lugra_context_used(context);
   if (used < scope->settled) scope->settled = used;
+  if (++scope->made < scope->least_made) return;
   size_t growth = used - scope->settled;
   if (growth < scope->allowance) {
     if (growth < LEAST_GROWTH) return;
@@ -81,6 +82,7 @@ void ll_pace(lua_State *L, ll_scope *scope) {
   if (lua_gc(L, LUA_GCISRUNNING) != 1) return;
   /* Neither request can jump. In generational mode a step is a quick collection of the young. */
   lugra_retain(context);
+  scope->made = 0;
   lua_gc(L, LUA_GCSTEP, 0);
   if (lugra_context_used(context) > scope->settled + growth / 2) {
     lua_gc(L, LUA_GCCOLLECT);

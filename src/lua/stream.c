@@ -20,6 +20,7 @@ int ll_context_stream(lua_State *L) {
 }
 
 int ll_context_current_stream(lua_State *L) {
+  ll_check(L, 1, &ll_context);
   ll_handle *stream = ll_push(L, &ll_stream, 1);
   stream->object = lugra_retain(ll_check(L, 1, &ll_context)->scope->stream);
   return 1;
@@ -27,7 +28,7 @@ int ll_context_current_stream(lua_State *L) {
 
 static int stream_run(lua_State *L) {
   const ll_handle *self = ll_check(L, 1, &ll_stream);
-  luaL_checktype(L, 2, LUA_TFUNCTION);
+  if (!ll_test(L, 2, &ll_launcher)) luaL_checktype(L, 2, LUA_TFUNCTION);
   ll_scope *scope = self->scope;
   lugra_stream *outer = scope->stream, *stream = lugra_retain(self->object);
   scope->stream = stream;
