@@ -183,6 +183,8 @@ lugra_status lugra_devices(lugra_device_info *devices, int capacity, int *count)
 
 /* Writes a few lines on what is built in, which compilers were found, and where the cache is. */
 lugra_status lugra_about(char *text, size_t size);
+/* Writes the path of the cache's folder, or fails with the reason that there is no usable one. */
+lugra_status lugra_cache_folder(char *path, size_t size);
 
 typedef struct lugra_context_desc {
   const char *device;  /* default: $LUGRA_DEVICE, else the first GPU, else "cpu" */
@@ -418,6 +420,10 @@ lugra_status lugra_graph_finish(lugra_graph *graph, bool may_chain);
  * the commands in, with those values. `caller` may be NULL unless a host node is `on_caller`. */
 lugra_status lugra_graph_launch(lugra_queue *queue, lugra_graph *graph, const lugra_value *params,
                                 int count, void *caller);
+
+/* Saves what a launch would overwrite, and makes a graph that puts it back. What kernels reach
+ * through pointers in memory is saved only if their launchers declare it. */
+lugra_status lugra_graph_snapshot(lugra_graph *graph, lugra_graph **undo);
 
 typedef struct lugra_graph_info {
   int nodes, edges;

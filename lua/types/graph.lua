@@ -20,6 +20,10 @@ function Graph:info() end
 ---@return string text for Graphviz
 function Graph:dot() end
 
+--- Saves what a launch would overwrite.
+---@return lugra.Graph undo which puts that back
+function Graph:snapshot() end
+
 --- A graph's placeholder for a number.
 ---@class lugra.Param: lugra.Object
 ---@field value number|boolean what it is now

@@ -15,6 +15,12 @@ function gpu.devices() end
 ---@overload fun(options: lugra.OpenOptions): lugra.Context
 function gpu.open(id, options) end
 
+---@return lugra.Context[] contexts those opened in this Lua state and not closed, in no order
+function gpu.contexts() end
+
+---@return string? path of the cache, if there is a usable one
+function gpu.cache_folder() end
+
 ---@class lugra.CubinOptions: lugra.CompileOptions
 ---@field arch string such as "sm_90"
 

@@ -163,6 +163,10 @@ bool ll_require(lua_State *L, const char *name);
 int ll_devices(lua_State *L);
 int ll_open(lua_State *L);
 int ll_cubin(lua_State *L);
+int ll_contexts(lua_State *L);
+void ll_note_context(lua_State *L, int index); /* for ll_contexts() */
+int ll_cache_folder(lua_State *L);
+int ll_graph_snapshot(lua_State *L);
 int ll_context_compile(lua_State *L);
 int ll_context_module(lua_State *L);
 int ll_context_kernel(lua_State *L);

@@ -75,6 +75,7 @@ int ll_open(lua_State *L) {
   /* Garbage under a limit harms no one else, so a large array need not cost a collection each. */
   scope->least_made = limited ? ARRAYS_PER_COLLECTION : 0;
 
+  ll_note_context(L, 4);
   const char *chosen = getenv("LUGRA_DEVICE");
   bool fell_back = !desc.device && !(chosen && *chosen) && !strcmp(device->id, "cpu");
   if (fell_back && lua_getfield(L, LUA_REGISTRYINDEX, LUGRA_NOTICE) == LUA_TFUNCTION) {

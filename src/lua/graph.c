@@ -180,7 +180,10 @@ static int graph_describe(lua_State *L) {
   return 1;
 }
 
-static const luaL_Reg methods[] = {
-    {"launch", graph_launch}, {"info", graph_info}, {"dot", graph_dot}, {NULL, NULL}};
+static const luaL_Reg methods[] = {{"launch", graph_launch},
+                                   {"info", graph_info},
+                                   {"dot", graph_dot},
+                                   {"snapshot", ll_graph_snapshot},
+                                   {NULL, NULL}};
 
 const ll_class ll_graph = {"graph", methods, .describe = graph_describe, .extra = true};

@@ -84,9 +84,16 @@ static int gpu_sizeof(lua_State *L) {
 
 /* ---- Opening -------------------------------------------------------------------------------- */
 
-static const luaL_Reg functions[] = {
-    {"devices", ll_devices}, {"open", ll_open},        {"cubin", ll_cubin},    {"type", gpu_type},
-    {"error", gpu_error},    {"options", gpu_options}, {"sizeof", gpu_sizeof}, {NULL, NULL}};
+static const luaL_Reg functions[] = {{"devices", ll_devices},
+                                     {"open", ll_open},
+                                     {"cubin", ll_cubin},
+                                     {"type", gpu_type},
+                                     {"error", gpu_error},
+                                     {"options", gpu_options},
+                                     {"sizeof", gpu_sizeof},
+                                     {"contexts", ll_contexts},
+                                     {"cache_folder", ll_cache_folder},
+                                     {NULL, NULL}};
 
 /* Makes the value on top the __index of the table under it. */
 static void set_fallback(lua_State *L) {

@@ -1,0 +1,134 @@
+local gpu = require "lugra"
+local lfs = require "lfs"
+local sandbox = require "spec.sandbox"
+local support = require "spec.support"
+
+local ctx, fails = support.ctx, support.fails
+
+local SOURCE = [[
+  __device__ int launches;
+  __global__ void churn(unsigned *x, int rounds) {
+    unsigned state = x[threadIdx.x];
+    for (int i = 0; i < rounds; i++) state = state * state + i;
+    x[threadIdx.x] = state + 1;
+    if (!threadIdx.x) launches++;
+  }]]
+
+describe("gpu.tune", function()
+  local module = ctx:compile(SOURCE)
+  local churn, x = module:kernel "churn", nil
+
+  local function by_block(block)
+    churn { block = block }(x, 1)
+  end
+
+  before_each(function()
+    x = ctx:array("u32", { 1, 2, 3, 4, 5, 6, 7, 8 })
+  end)
+
+  it("returns the candidate with the least time, and each one's time", function()
+    local candidates = { { rounds = 3000000 }, { rounds = 1 }, { rounds = 2000000 } }
+    local best, trials = gpu.tune(candidates, function(candidate)
+      churn { block = 1 }(x, candidate.rounds)
+    end)
+    local least = 1
+    for i, trial in ipairs(trials) do
+      if trial.seconds < trials[least].seconds then least = i end
+    end
+    assert.equal(3, #trials)
+    assert.equal(candidates[least], best)
+  end)
+
+  it("skips the candidates that cannot launch, and says why", function()
+    local best, trials = gpu.tune({ 4096, 8 }, by_block)
+    assert.equal(8, best)
+    assert.matches("got 4096", trials[1].error)
+  end)
+
+  it("lists the reasons if none can", function()
+    fails(function()
+      gpu.tune({ 4096, 0 }, function(block)
+        return block > 0 and by_block(block)
+      end)
+    end, "tune_spec.lua:", "no candidate could run", "got 4096", "candidate 2: it issued no work")
+  end)
+
+  it("leaves arrays, parameters' arrays and globals as they were", function()
+    local y, z, launches = x:clone(), x:clone(), module:global "launches"
+    local child = ctx:graph(function(g)
+      churn { block = 8 }(g:param("z", z), 1)
+    end)
+    local before = { x:totable(), y:totable(), z:totable(), launches:totable() }
+    gpu.tune({ 4, 8, 4096 }, function(block)
+      y:slice(3, 5):fill(block)
+      child:launch()
+      by_block(block)
+    end)
+    assert.same(before, { x:totable(), y:totable(), z:totable(), launches:totable() })
+  end)
+
+  it("starts each run from the same contents, and restores them after a run that fails", function()
+    local seen = {}
+    local best = gpu.tune({ "fails", "works" }, function(candidate)
+      by_block(8)
+      ctx.recording:host({ reads = x }, function()
+        seen[x:get(3)] = true
+        assert(candidate == "works")
+      end)
+    end)
+    assert.same({ "works", { [10] = true }, 3 }, { best, seen, x:get(3) })
+  end)
+
+  it("finds the context among several, and holds no memory afterwards", function()
+    local own <close> = gpu.open()
+    local y = own:zeros("f32", 1000)
+    local used = own:memory().used
+    gpu.tune({ 1, 2 }, function(value)
+      y:fill(value)
+    end)
+    assert.same({ 0, used }, { y:get(1), own:memory().used })
+  end)
+
+  it("refuses wrong calls", function()
+    local cases = {
+      { "expected a list of candidates", {}, by_block },
+      { "expected a function, got nil", { 1 } },
+      { "remember: expected a name", { 1 }, by_block, { remember = true } },
+      { "did you mean 'remember'", { 1 }, by_block, { remembr = "a" } },
+      { "context: expected a context", { 1 }, by_block, { context = x } },
+    }
+    for _, case in ipairs(cases) do
+      fails(function()
+        gpu.tune(table.unpack(case, 2))
+      end, case[1])
+    end
+    fails(function()
+      ctx:graph(function()
+        gpu.tune({ 1 }, by_block)
+      end)
+    end, "while a graph is recording")
+  end)
+
+  it("remembers a choice between processes, unless the list or the file has changed", function()
+    local box = sandbox.new()
+    finally(function()
+      box:close()
+    end)
+    box:write(
+      "tune.lua",
+      [[local gpu = require "lugra"
+      local x = gpu.open():zeros("u8", 1)
+      local function tune(...)
+        local best, trials = gpu.tune({ ... }, function(n) x:fill(n) end, { remember = "fill" })
+        io.write(best, trials and " timed " or " recalled ")
+      end
+      tune(300, 7) tune(300, 7) tune(8, 300)]]
+    )
+    assert.equal("7 timed 7 recalled 8 timed ", box:run "tune.lua")
+    assert.equal("7 recalled 7 recalled 8 recalled ", box:run "tune.lua")
+    for name in lfs.dir(box:path "cache") do
+      if name:find "^tune" then box:write("cache/" .. name, "1 0123456789abcdef\n") end
+    end
+    assert.equal("7 timed 7 recalled 8 timed ", box:run "tune.lua")
+  end)
+end)
