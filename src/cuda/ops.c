@@ -71,6 +71,10 @@ static lugra_status prefetch(const lg_device *device, CUstream stream, const lg_
 }
 
 lugra_status lg_cuda_run(lg_device *device, void *stream, const lg_op *op) {
+  /* A recent driver takes the context from the stream, which saves switching there and back. If it
+   * refuses, nothing has run. */
+  if (op->kind == LG_LAUNCH && device->info.driver >= 13000 && !launch(stream, &op->launch))
+    return LUGRA_OK;
   LG_ENTER(device);
   if (op->kind == LG_LAUNCH) return launch(stream, &op->launch);
   if (op->kind == LG_COPY) return copy(stream, &op->copy);

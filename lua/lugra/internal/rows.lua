@@ -1,0 +1,184 @@
+-- What operations on rows share: checking operands, and making a launcher for their layouts.
+local choose_team = require "lugra.internal.teams"
+local ctypes = require "lugra.internal.ctypes"
+local gpu = require "lugra"
+
+local MAX_WIDTH = 1 << 30
+local FLOATING = { f16 = true, bf16 = true, f32 = true, f64 = true }
+
+local rows = {}
+
+-- ---- Operands ----------------------------------------------------------------------------------
+
+---@param x lugra.Array
+---@return string
+local function describe(x)
+  return ("%s {%s}"):format(x.dtype, table.concat(x.shape, ", "))
+end
+
+--- The layout of an operand, as a key for its plan.
+---@param value any
+---@param name string with its operation's, as in "rmsnorm: out"
+---@param required boolean?
+---@return string|false
+function rows.key(value, name, required)
+  if value == nil and not required then return false end
+  if gpu.type(value) == "array" then return value.layout end
+  return gpu.error(("%s: expected an array, got %s"):format(name, gpu.type(value) or type(value)))
+end
+
+--- Checks an operation's first operand, and that the others are like it.
+---@param operation string
+---@param x lugra.Array
+---@param others table<string, lugra.Array>
+function rows.check(operation, x, others)
+  local width = x.shape[#x.shape]
+  if not FLOATING[x.dtype] or not width then
+    local message = "%s: expected an array of f16, bf16, f32 or f64 with an axis, got %s"
+    gpu.error(message:format(operation, describe(x)))
+  elseif width > MAX_WIDTH then
+    gpu.error(("%s: a row holds at most %d elements, not %d"):format(operation, MAX_WIDTH, width))
+  end
+  for name, other in pairs(others) do
+    if describe(other) ~= describe(x) then
+      local message = "%s: %s: expected an array of %s, got %s"
+      gpu.error(message:format(operation, name, describe(x), describe(other)))
+    end
+  end
+end
+
+---@param operation string
+---@param x lugra.Array
+---@param weight lugra.Array?
+function rows.check_weight(operation, x, weight)
+  local width = x.shape[#x.shape]
+  local found = weight and describe(weight)
+  if not found or found == ("f32 {%d}"):format(width) then return end
+  if found == ("%s {%d}"):format(x.dtype, width) then return end
+  local message = "%s: weight: expected an array of %s%s {%d}, got %s"
+  gpu.error(message:format(operation, x.dtype, x.dtype == "f32" and "" or " or f32", width, found))
+end
+
+--- Whether the elements of each row lie side by side, as the kernels need.
+---@param x lugra.Array?
+---@return boolean
+function rows.are_dense(x)
+  return not x or x.strides[#x.shape] == 1 or x.shape[#x.shape] == 1
+end
+
+--- Whether one stride, that of the last axis but one, leads from each row to the next.
+---@param x lugra.Array
+---@return boolean
+function rows.are_even(x)
+  local shape, strides = x.shape, x.strides
+  local expected = strides[#shape - 1]
+  for axis = #shape - 1, 1, -1 do
+    if shape[axis] > 1 and strides[axis] ~= expected then return false end
+    expected = expected * shape[axis]
+  end
+  return true
+end
+
+---@param operands lugra.Array[] the output first
+---@param weight lugra.Array?
+---@return lugra.Rows
+local function survey(operands, weight)
+  local out = operands[1]
+  local shape, strides, pack = out.shape, out.strides, 16 // gpu.sizeof(out.dtype)
+  local width = shape[#shape]
+  local aligned = width % pack == 0 and (not weight or weight.alignment >= 16)
+  local alike, dense = true, true
+  for _, operand in ipairs(operands) do
+    alike, dense = alike and operand.alignment >= 16, dense and operand.contiguous
+    for axis, stride in ipairs(operand.strides) do
+      if axis < #shape and shape[axis] > 1 then
+        aligned = aligned and stride % pack == 0
+        alike = alike and (stride - strides[axis]) % pack == 0
+      end
+    end
+  end
+  local fit = not alike and "Skewed" or aligned and "Aligned" or "Ragged"
+  return { count = #out // width, width = width, pack = pack, fit = fit, dense = dense and alike }
+end
+
+-- ---- Launchers ---------------------------------------------------------------------------------
+
+---@class lugra.RowKernel
+---@field name string
+---@field file string in kernels/
+---@field arguments string of its template, after the plan and the rank
+---@field appetite lugra.Appetite
+---@field persistent boolean? it needs only enough teams to fill the device
+
+---@class lugra.RowLaunch
+---@field launcher lugra.Launcher
+---@field count integer of rows
+---@field width integer
+---@field step integer of a tile
+---@field teams integer
+
+---@type table<lugra.Context, table<string, lugra.Kernel>>
+local compiled = setmetatable({}, { __mode = "k" })
+
+---@param ctx lugra.Context
+---@param file string
+---@param name string
+---@return lugra.Kernel
+local function kernel_for(ctx, file, name)
+  local kernels = compiled[ctx] or {}
+  compiled[ctx] = kernels
+  kernels[name] = kernels[name] or ctx:kernel(("#include <lugra/%s>"):format(file), name)
+  return kernels[name]
+end
+
+--- As many groups of blocks as run at once, in a multiple of `step`. A cluster must fit in one of
+--- the device's clusters of 16 to 18 multiprocessors.
+---@param kernel lugra.Kernel
+---@param team lugra.Team
+---@param step integer
+---@return integer
+local function resident(kernel, team, step)
+  local multiprocessors = kernel.context:attributes().multiprocessors
+  local each = kernel:occupancy { block = team.threads * team.rows }
+  local groups = team.blocks > 2 and multiprocessors // 18 * (16 * each // team.blocks)
+    or multiprocessors * each // team.blocks
+  return math.max(groups // step, 1) * step
+end
+
+---@param about lugra.RowKernel
+---@param operands lugra.Array[] the output first; none is empty
+---@param weight lugra.Array?
+---@return lugra.RowLaunch
+function rows.prepare(about, operands, weight)
+  local out, facts, even = operands[1], survey(operands, weight), true
+  for _, operand in ipairs(operands) do
+    even = even and rows.are_even(operand)
+  end
+  local appetite = about.appetite
+  local team = choose_team(out.context, facts, appetite)
+  local registers = appetite.registers + appetite.registers_per_pack * team.packs
+  registers = registers + (facts.fit == "Aligned" and 0 or 8) + (team.excess == "None" and 0 or 8)
+  registers = math.min(registers + 7 & -8, 128)
+  local plan = ("rows::Plan<%s, rows::%s, %d, rows::%s, rows::%s, %s, %d>"):format(
+    ctypes[out.dtype], team.kind, team.packs, facts.fit, team.excess, even, registers)
+  local name = about.name .. (team.step and "_tiled" or "")
+  name = ("%s<%s, %d%s>"):format(name, plan, #out.shape, about.arguments)
+  local kernel = kernel_for(out.context, about.file, name)
+
+  local groups = -(-facts.count // team.rows)
+  if about.persistent then
+    -- Rows that are a multiple of `pack` apart start alike.
+    groups = math.min(groups, resident(kernel, team, facts.fit == "Aligned" and 1 or facts.pack))
+  end
+  local launcher = kernel {
+    grid = groups * team.blocks,
+    block = { team.threads, team.step and 1 or team.rows },
+    cluster = team.blocks > 1 and team.blocks or nil,
+    shared = team.shared,
+    apart = true,
+  }
+  local teams = math.min(groups * team.rows, facts.count)
+  return { launcher = launcher, count = facts.count, width = facts.width, step = team.step or 0, teams = teams }
+end
+
+return rows

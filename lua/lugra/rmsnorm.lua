@@ -1,0 +1,83 @@
+-- gpu.rmsnorm. kernels/rmsnorm.cu has the kernels.
+local gpu = require "lugra"
+local norm = require "lugra.internal.norm"
+local plans = require "lugra.internal.plans"
+local rows = require "lugra.internal.rows"
+
+local key, null = rows.key, gpu.null
+local OPTIONS, NONE = { "eps", "residual", "offset", "out" }, {}
+
+local rmsnorm
+
+--- For operands whose rows are not dense, as a transposed view's are not.
+---@param x lugra.Array
+---@param weight lugra.Array?
+---@param out lugra.Array
+---@param residual lugra.Array?
+---@param eps number|lugra.Param
+---@param offset number|lugra.Param
+local function through_copies(x, weight, out, residual, eps, offset)
+  local copy <close> = x:clone()
+  local weights <close> = weight and weight:clone()
+  local sum <close> = residual and residual:clone()
+  local direct = rows.are_dense(out) and not residual
+  rmsnorm(copy, weights, { out = direct and out or copy, residual = sum, eps = eps, offset = offset })
+  if residual and sum then residual:copy(sum) end
+  if not direct then out:copy(copy) end
+end
+
+---@param x lugra.Array
+---@param weight lugra.Array?
+---@param out lugra.Array
+---@param residual lugra.Array?
+---@return function
+local function make_plan(x, weight, out, residual)
+  rows.check("rmsnorm", x, { out = out, residual = residual })
+  rows.check_weight("rmsnorm", x, weight)
+  if #x == 0 then return function() end end
+  local dense = rows.are_dense
+  if not (dense(x) and dense(weight) and dense(out) and dense(residual)) then return through_copies end
+
+  local launch = rows.prepare({
+    name = "rmsnorm",
+    file = "rmsnorm.cu",
+    arguments = ("%s, %s"):format(norm.weight_arguments(x, weight), residual ~= nil),
+    appetite = { registers = 32, registers_per_pack = residual and 8 or 4, most_packs = 4, tiles = true, stashes = true },
+  }, { out, x, residual }, weight)
+  local launcher, count, step, share = launch.launcher, launch.count, launch.step, 1 / launch.width
+  return function(input, weights, output, sum, eps, offset)
+    launcher(input, weights or null, output, sum or output, count, step, share, eps, offset)
+  end
+end
+
+---@class lugra.RmsnormOptions
+---@field eps (number|lugra.Param)? 1e-6 by default
+---@field offset (number|lugra.Param)? added to the weight
+---@field residual lugra.Array? first `residual += x`, and that sum is normalised
+---@field out lugra.Array?
+
+--- x / sqrt(mean(x²) + eps) * (offset + weight), over the last axis.
+---@param x lugra.Array
+---@param weight lugra.Array? of x's type or f32; ones by default
+---@param options lugra.RmsnormOptions?
+---@return lugra.Array
+---@overload fun(x: lugra.Array, options: lugra.RmsnormOptions): lugra.Array
+function rmsnorm(x, weight, options)
+  if options == nil and type(weight) == "table" then
+    weight, options = nil, weight --[[@as lugra.RmsnormOptions]]
+  end
+  local eps, offset, out, residual = norm.EPS, 0, nil, nil
+  if options ~= nil then
+    eps, offset = norm.options("rmsnorm", options, OPTIONS)
+    out, residual = options.out, options.residual
+  end
+  local node = plans.tree.rmsnorm[key(x, "rmsnorm: x", true)][key(weight, "rmsnorm: weight")]
+  local known, ctx = plans.find(node[key(out, "rmsnorm: out")][key(residual, "rmsnorm: residual")], NONE, x)
+  out = out or x:like()
+  local plan = known[ctx] or make_plan(x, weight, out, residual)
+  known[ctx] = plan
+  plan(x, weight, out, residual, eps, offset)
+  return out
+end
+
+return rmsnorm

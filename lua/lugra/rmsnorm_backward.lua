@@ -1,0 +1,95 @@
+-- gpu.rmsnorm_backward. kernels/rmsnorm.cu has the kernel.
+local gpu = require "lugra"
+local norm = require "lugra.internal.norm"
+local plans = require "lugra.internal.plans"
+local rows = require "lugra.internal.rows"
+
+local NAME, key = "rmsnorm_backward", rows.key
+local OPTIONS, NONE = { "eps", "offset", "out", "dweight" }, {}
+
+local backward
+
+--- For operands whose rows the kernel cannot walk.
+---@param dy lugra.Array
+---@param x lugra.Array
+---@param weight lugra.Array?
+---@param dx lugra.Array
+---@param dweight lugra.Array?
+---@param eps number|lugra.Param
+---@param offset number|lugra.Param
+local function through_copies(dy, x, weight, dx, dweight, eps, offset)
+  local gradient <close> = dy:clone()
+  local input <close> = x:clone()
+  local weights <close> = weight and weight:clone()
+  backward(gradient, input, weights, { out = gradient, dweight = dweight, eps = eps, offset = offset })
+  dx:copy(gradient)
+end
+
+---@param dweight lugra.Array?
+local function no_rows(_, _, _, _, dweight)
+  if dweight then dweight:fill(0) end
+end
+
+---@param dy lugra.Array
+---@param x lugra.Array
+---@param weight lugra.Array?
+---@param dx lugra.Array
+---@param dweight lugra.Array?
+---@return function
+local function make_plan(dy, x, weight, dx, dweight)
+  rows.check(NAME, x, { dy = dy, out = dx })
+  rows.check_weight(NAME, x, weight)
+  if dweight then rows.check(NAME, weight or gpu.error(NAME .. ": dweight: there is no weight"), { dweight = dweight }) end
+  if #x == 0 then return no_rows end
+  local dense = rows.are_dense
+  if not (dense(dy) and dense(x) and dense(weight) and dense(dx) and rows.are_even(dx)) then
+    return through_copies
+  end
+
+  local launch = rows.prepare({
+    name = NAME,
+    file = "rmsnorm.cu",
+    arguments = norm.weight_arguments(x, weight),
+    appetite = { registers = 36, registers_per_pack = 12 + 16 // math.min(gpu.sizeof(x.dtype), 4), most_packs = x.shape[#x.shape] > 8192 and 4 or 2 },
+    persistent = true,
+  }, { dx, dy, x }, weight)
+  local sum_type, share = x.dtype == "f64" and "f64" or "f32", 1 / launch.width
+  local partial_shape = { launch.teams, launch.width }
+  return function(gradient, input, weights, out, sum, eps, offset)
+    local partial <close> = weights and input.context:empty(sum_type, partial_shape)
+    launch.launcher(gradient, input, weights or gpu.null, out, partial or gpu.null, launch.count, share, eps, offset)
+    if partial then gpu.reduce("sum", partial, { dim = 1, out = sum }) end
+  end
+end
+
+---@class lugra.RmsnormBackwardOptions
+---@field eps (number|lugra.Param)? as in the forward pass
+---@field offset (number|lugra.Param)? as in the forward pass
+---@field out lugra.Array? for dx
+---@field dweight lugra.Array?
+
+--- The gradients of gpu.rmsnorm, given that of its result. With a residual, `x` is the sum.
+---@param dy lugra.Array
+---@param x lugra.Array
+---@param weight lugra.Array?
+---@param options lugra.RmsnormBackwardOptions?
+---@return lugra.Array dx
+---@return lugra.Array? dweight if there is a weight
+function backward(dy, x, weight, options)
+  if options == nil and type(weight) == "table" then
+    weight, options = nil, weight --[[@as lugra.RmsnormBackwardOptions]]
+  end
+  options = options == nil and NONE or options
+  local eps, offset = norm.options(NAME, options, OPTIONS)
+  local dx, dweight = options.out, options.dweight
+  local node = plans.tree[NAME][key(dy, NAME .. ": dy", true)][key(x, NAME .. ": x", true)]
+  node = node[key(weight, NAME .. ": weight")][key(dx, NAME .. ": out")]
+  local known, ctx = plans.find(node[key(dweight, NAME .. ": dweight")], NONE, x)
+  dx, dweight = dx or x:like(), dweight or weight and weight:like()
+  local plan = known[ctx] or make_plan(dy, x, weight, dx, dweight)
+  known[ctx] = plan
+  plan(dy, x, weight, dx, dweight, eps, offset)
+  return dx, dweight
+end
+
+return backward

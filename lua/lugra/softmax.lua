@@ -1,0 +1,71 @@
+-- gpu.softmax. kernels/softmax.cu has the kernels.
+local gpu = require "lugra"
+local plans = require "lugra.internal.plans"
+local rows = require "lugra.internal.rows"
+
+local OPTIONS, NONE = { "dim", "dtype", "out" }, {}
+
+---@type lugra.RowKernel
+local KERNEL = {
+  name = "softmax",
+  file = "softmax.cu",
+  arguments = "",
+  appetite = { registers = 32, registers_per_pack = 4, most_packs = 4, tiles = true, stashes = true },
+}
+
+local softmax
+
+--- For operands whose rows are not dense, as a transposed view's are not.
+---@param x lugra.Array
+---@param out lugra.Array
+local function through_a_copy(x, out)
+  local copy <close> = x:clone()
+  out:copy(softmax(copy, { out = copy }))
+end
+
+---@param x lugra.Array
+---@param out lugra.Array
+---@return function
+local function make_plan(x, out)
+  rows.check("softmax", x, { out = out })
+  if #x == 0 then return function() end end
+  if not (rows.are_dense(x) and rows.are_dense(out)) then return through_a_copy end
+  local launch = rows.prepare(KERNEL, { out, x })
+  return function(input, output)
+    launch.launcher(input, output, launch.count, launch.step)
+  end
+end
+
+---@class lugra.SoftmaxOptions
+---@field dim integer? the last by default
+---@field dtype lugra.Dtype? what `x` is converted to first
+---@field out lugra.Array?
+
+--- exp(x) / sum(exp(x)) along one axis.
+---@param x lugra.Array
+---@param options lugra.SoftmaxOptions?
+---@return lugra.Array
+function softmax(x, options)
+  gpu.options(options, OPTIONS)
+  options = options or NONE
+  local node = plans.tree.softmax[rows.key(x, "softmax: x", true)][rows.key(options.out, "softmax: out")]
+  if options.dtype ~= nil and options.dtype ~= x.dtype then
+    local converted <close> = gpu.map("x", { x = x }, { dtype = options.dtype })
+    return softmax(converted, { dim = options.dim, out = options.out })
+  end
+  local out = options.out or x:like()
+  if options.dim ~= nil then
+    rows.check("softmax", x, { out = out })
+    local input <close> = x:transpose(options.dim, -1)
+    local output <close> = out:transpose(options.dim, -1)
+    softmax(input, { out = output })
+    return out
+  end
+  local known, ctx = plans.find(node, NONE, x)
+  local plan = known[ctx] or make_plan(x, out)
+  known[ctx] = plan
+  plan(x, out)
+  return out
+end
+
+return softmax
