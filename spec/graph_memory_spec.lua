@@ -159,6 +159,23 @@ describe("a graph's arena", function()
     assert.same({ 4 * MiB, 2, 4 }, { info.bytes, info.depth, info.edges })
   end)
 
+  it("hands memory on only if all of the new uses follow all of the old", function()
+    local a, b, unrelated = cells(ctx, 0, 0, 0)
+    local function slots(left, right)
+      local graph = ctx:graph(function()
+        local old, new = ctx:zeros("i32", 64), ctx:empty("i32", 64)
+        k.shift(a, old, 0)
+        k.shift(b, old, 0)
+        k.sum(new:slice(1, 1), table.unpack(left))
+        k.sum(new:slice(2, 2), table.unpack(right))
+      end)
+      return graph:info().bytes // 256
+    end
+    assert.equal(1, slots({ a, b }, { a, b }))
+    assert.equal(2, slots({ b, b }, { b, b }))
+    assert.equal(2, slots({ a, b }, { a, unrelated }))
+  end)
+
   it("is shared by the bodies of a branch", function()
     local flag, x, y = cells(ctx, 0, 0, 0)
     local graph = ctx:graph(function(g)

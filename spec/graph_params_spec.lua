@@ -178,6 +178,18 @@ describe("an array parameter", function()
     assert.same({ 12, 0, 3 }, after(1, 2))
   end)
 
+  it("replans the graph when it moves within an array that it overlaps", function()
+    local pool, z = ctx:zeros("i32", { 2, 4 }), cells(ctx, 0)
+    local graph = ctx:graph(function(g)
+      k.add(pool:select(1), 1)
+      k.add(pool:select(2), 1)
+      k.shift(z, g:param("x", pool:select(1)), 0)
+    end)
+    assert.equal("1>3", graphs.edges(graph))
+    graph:launch { x = pool:select(2) }
+    assert.equal("2>3", graphs.edges(graph))
+  end)
+
   it("may overlap the other side of a copy, or the graph's own output", function()
     local pool = ctx:array("i32", { 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12 })
     local graph, out = ctx:graph(function(g)

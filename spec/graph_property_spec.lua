@@ -59,14 +59,11 @@ describe("a random program", function()
   it("has kernels that can start early", function()
     support.needs("programmatic", pending, function()
       local kernels = roomy.kernels
-      assert.same(
-        { false, true, true },
-        {
-          kernels.plain:attributes().waits,
-          kernels.waiting:attributes().waits,
-          kernels.weighted:attributes().waits,
-        }
-      )
+      assert.same({ false, true, true }, {
+        kernels.plain:attributes().waits,
+        kernels.waiting:attributes().waits,
+        kernels.weighted:attributes().waits,
+      })
     end)()
   end)
 end)

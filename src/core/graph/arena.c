@@ -264,6 +264,8 @@ static lugra_status house(level *l, int index) {
 static lugra_status pack_level(level *l, int first, int end) {
   packing *p = l->p;
   uint64_t stamp = ++lg_graph_context(p->graph)->serial;
+  LG_TRY(LG_RESERVE(l->tenants, 1));
+  LG_TRY(LG_RESERVE(l->uses, 1));
   for (int task = first; task < end; task = p->graph->entries.at[task].end) {
     int start = l->uses.count;
     LG_TRY(add_bodies(l, task));

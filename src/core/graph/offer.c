@@ -50,19 +50,22 @@ void lg_offer_free(lg_offer *offer) {
   free(offer->families.at);
 }
 
+static lugra_status list_replaced(lg_offer *offer, const int *commands, int count) {
+  for (int i = 0; i < count; i++) LG_TRY(LG_PUSH(offer->replaced, commands[i]));
+  return LUGRA_OK;
+}
+
 lugra_status lugra_graph_offer(lugra_graph *graph, const int *commands, int count) {
   LG_TRY(check_commands(graph, commands, count));
   if (graph->depth) return lg_invalid("an offer cannot be made inside a node, loop or branch");
   lg_offer offer = {0};
   LG_TRY(LG_RESERVE(graph->offers, 1));
-  LG_TRY(LG_RESERVE(offer.replaced, count));
-  lugra_status status = lg_open_frame(graph, LG_IN_OFFER);
+  lugra_status status = list_replaced(&offer, commands, count);
+  if (!status) status = lg_open_frame(graph, LG_IN_OFFER);
   if (status) {
     lg_offer_free(&offer);
     return status;
   }
-  memcpy(offer.replaced.at, commands, count * sizeof *commands);
-  offer.replaced.count = count;
   graph->offers.at[graph->offers.count++] = offer;
   graph->scope = graph->entries.at[commands[count - 1]].scope;
   return LUGRA_OK;
@@ -106,7 +109,7 @@ lugra_status lg_record_either_copy(lugra_graph *graph, lugra_array *to, lugra_ar
   lg_offer offer = {0};
   lg_command command;
   lugra_status status = lg_lower(&direct, &command);
-  for (int i = first; !status && i < first + 2; i++) status = LG_PUSH(offer.replaced, i);
+  if (!status) status = list_replaced(&offer, (int[]){first, first + 1}, 2);
   if (!status) status = fill(graph, &offer, &direct, command.reach);
   if (!status) graph->offers.at[graph->offers.count++] = offer;
   if (status) lg_offer_free(&offer);

@@ -54,7 +54,7 @@ static void sweep(lg_plan *plan, const suspect *suspects, set *ancestors, int fi
 lugra_status lg_reduce(lg_plan *plan, int count) {
   if (!plan->edges.count) return LUGRA_OK;
   suspect *suspects = calloc(count, sizeof *suspects);
-  set *ancestors = malloc(count * sizeof *ancestors);
+  set *ancestors = calloc(count, sizeof *ancestors);
   lugra_status status = suspects && ancestors ? LUGRA_OK : lg_no_memory();
   if (!status) find_suspects(plan, count, suspects);
   for (int t = 0; !status && t < count;) {
