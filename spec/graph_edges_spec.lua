@@ -238,9 +238,7 @@ end)
 
 describe("a programmatic edge", function()
   local function on_sm90(sentence, body)
-    it(sentence, function()
-      support.needs("programmatic", pending, body)()
-    end)
+    it(sentence, support.needs("programmatic", body))
   end
   local function early(body, options)
     return graphs.edges(ctx:graph(body, options), "programmatic")

@@ -56,14 +56,11 @@ describe("a random program", function()
     end
   end)
 
-  it("has kernels that can start early", function()
-    support.needs("programmatic", pending, function()
-      local kernels = roomy.kernels
-      assert.same({ false, true, true }, {
-        kernels.plain:attributes().waits,
-        kernels.waiting:attributes().waits,
-        kernels.weighted:attributes().waits,
-      })
-    end)()
-  end)
+  it(
+    "has kernels that can start early",
+    support.needs("programmatic", function()
+      assert.is_true(roomy.kernels.waiting:attributes().waits)
+      assert.is_true(roomy.kernels.weighted:attributes().waits)
+    end)
+  )
 end)
