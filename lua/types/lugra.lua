@@ -42,6 +42,7 @@ function gpu.sizeof(dtype) end
 
 --- Raises an error at the line of the script that called into lugra.
 ---@param message string
+---@return any never so that it can follow an `or`
 function gpu.error(message) end
 
 --- Raises an error unless `options` is nil or a table with only these keys.

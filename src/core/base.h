@@ -4,7 +4,7 @@
 
 #include "lugra.h"
 
-#define LG_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+#define LG_COUNT(array) ((int)(sizeof(array) / sizeof(__typeof__(*(array)))))
 #define LG_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define LG_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define LG_PRINTF(string, first) __attribute__((format(printf, string, first)))

@@ -13,7 +13,7 @@
 
 #include "lugra_lua.h"
 
-#define LL_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+#define LL_COUNT(array) ((int)(sizeof(array) / sizeof(__typeof__(*(array)))))
 
 /* ---- Handles -------------------------------------------------------------------------------- */
 
