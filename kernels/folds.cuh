@@ -53,7 +53,7 @@ struct mean : sum<T> {
 
 template <class T, bool Highest>
 struct extreme {
-  using state = decltype(+T());  // at least an int, and a float for the 16-bit floats
+  using state = decltype(+T());  // at least an int, which a shuffle can move
 
   static __device__ state none() { return Highest ? lowest<state>() : highest<state>(); }
   static __device__ state lift(T value, long long) { return value; }

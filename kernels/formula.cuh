@@ -49,6 +49,14 @@ struct strided_walk<Index, 1, Arrays> {
 
 // ---- Packs. `at(array, k)` gives the offset of a pack's k-th element. --------------------------
 
+// Where to load from, `by` after `first`. A thread issues all its loads before it needs the first.
+// One past the end repeats the first and is ignored, as a branch around it would make the next
+// wait.
+template <class Index>
+__device__ Index ahead(Index first, Index by, Index end) {
+  return first + by < end ? first + by : first;
+}
+
 // How the elements of a pack lie in an array.
 enum access { packed, repeated, scattered };
 

@@ -28,14 +28,11 @@ struct mapping {
     Index packs = (unsigned long long)count / Width;
     Index first = (Index)blockIdx.x * (Block * Unroll) + threadIdx.x;
     if (first < packs) {
-      // Every load is issued before the first is needed. One past the end takes the first pack
-      // again, as a branch around it could make the next wait.
       Formula loaded[Unroll];
 #pragma unroll
       for (int u = 0; u < Unroll; u++) {
-        Index i = first + u * Block;
         loaded[u] = formula;
-        loaded[u].template load<Width>(at((i < packs ? i : first) * Width));
+        loaded[u].template load<Width>(at(ahead<Index>(first, u * Block, packs) * Width));
       }
 #pragma unroll
       for (int u = 0; u < Unroll; u++)

@@ -89,14 +89,11 @@ struct reduction {
     Index begin = blockIdx.y * share, end = min(loads, begin + share);
 #pragma unroll 1
     for (Index first = begin + team.rank(); first < end; first += step * Unroll) {
-      // Every load is issued before the first is needed. One past the end repeats the first and
-      // is ignored, as a branch around it could make the next wait.
       Formula loaded[Unroll];
 #pragma unroll
       for (int u = 0; u < Unroll; u++) {
-        Index i = first + u * step;
         loaded[u] = formula;
-        loaded[u].template load<Wide * Long>(at(output, head + (i < end ? i : first) * Long));
+        loaded[u].template load<Wide * Long>(at(output, head + ahead(first, u * step, end) * Long));
       }
 #pragma unroll
       for (int w = 0; w < Wide; w++) {
@@ -160,6 +157,7 @@ struct reduction {
 template <class Fold, class Team, class Index, class Walk>
 struct conclusion {
   using state = typename Fold::state;
+  enum { Unroll = 8 };  // so that nearly always a thread waits for memory once
 
   Team team;
   Index outputs, rows, length;
@@ -171,9 +169,18 @@ struct conclusion {
     wait();
     Index output = team.template item<Index>();
     state total = Fold::none();
-#pragma unroll 4
-    for (Index row = output < outputs ? team.rank() : rows; row < rows; row += team.members())
-      total = Fold::merge(total, ((const state *)partials)[(size_t)row * outputs + output]);
+    const state *column = (const state *)partials + output;
+    Index step = team.members();
+#pragma unroll 1
+    for (Index first = team.rank(); first < rows && output < outputs; first += step * Unroll) {
+      state loaded[Unroll];
+#pragma unroll
+      for (int u = 0; u < Unroll; u++)
+        loaded[u] = column[(size_t)ahead(first, u * step, rows) * outputs];
+#pragma unroll
+      for (int u = 0; u < Unroll; u++)
+        total = Fold::merge(total, first + u * step < rows ? loaded[u] : Fold::none());
+    }
     team.template gather<Fold>(total);
     if (output < outputs && !team.rank())
       out[walk.offset(0, output)] = convert<T>(Fold::finish(total, length, base));

@@ -78,11 +78,14 @@ local function routes(reduce)
     check("sum", turned, 1, ctx:empty("f32", { 32, 5, 2 }):select(2, 3))
   end)
 
+  it("reaches elements that are over 2^31 apart", function()
+    local room <close> = ctx:empty("i8", { 5, 600000000 })
+    check("argmax", room:slice(1, 7, 2):copy(sample("i8", { 5, 7 })))
+  end)
+
   it("folds an expression, with broadcasting", function()
-    for dim, shape in ipairs { { 50, 1 }, { 67 } } do
-      local a, v =
-        sample("f32", { 50, 68 }):slice(1, dim == 1 and 68 or 67, 2), sample("f32", shape)
-      a = a:clone()
+    for dim, shapes in ipairs { { { 50, 68 }, { 50, 1 } }, { { 50, 67 }, { 67 } } } do
+      local a, v = sample("f32", shapes[1]), sample("f32", shapes[2])
       local products, vs = help.flat(a), help.spread(v, a.shape)
       for i, value in ipairs(products) do
         products[i] = 2 * value * vs[i]
@@ -110,7 +113,7 @@ describe("gpu.reduce", function()
     assert.same({ 1, 1 }, gpu.reduce("sum", x, { keepdim = true }).shape)
     assert.same({ { 11 }, { 7 } }, gpu.reduce("sum", x, { dim = -1, keepdim = true }):totable())
     assert.same({}, gpu.reduce("sum", x:select(1), { dim = 1 }).shape)
-    assert.same({ 5 }, gpu.reduce("sum", x:clone():reshape(6):select(2):clone()):totable())
+    assert.same({ 5 }, gpu.reduce("sum", x:select(1):select(2):clone()):totable())
   end)
 
   it("gives indices from 1 as i32, or as asked", function()

@@ -131,7 +131,8 @@ local function make_plan(ctx, text, args, out, dtype)
   local plan = { step = step.new("map", text, args), prepare = prepare, elementwise = true }
   local shape = plan.step.shape
   plan.step.dtype = step.wanted_type("map", out, dtype) or plan.step.dtype
-  ctx = ctx or gpu.error "map: expected an array among the arguments, or as out"
+  if not ctx then gpu.error "map: expected an array among the arguments, or as out" end
+  ---@cast ctx -nil
   out = out or ctx:empty(plan.step.dtype, shape)
 
   local wanted, both = step.shape_text(out.shape), step.broadcast(shape, out.shape)
@@ -162,14 +163,16 @@ return function(text, args, options)
     out, dtype = options.out, options.dtype
   end
 
-  local known, ctx = plans.find(plans.tree.map[text][dtype], args, out)
+  local node = plans.tree.map[text]
+  local known, ctx = plans.find(dtype == nil and node or node[dtype], args, out)
   local plan = known[ctx]
   ---@cast ctx -nil
   if not plan then
     plan, out = make_plan(ctx, text, args, out, dtype)
     known[ctx] = plan
   elseif not out then
-    out = plan.model and args[plan.model]:like() or ctx:empty(plan.step.dtype, plan.step.shape)
+    local model = args[plan.model] --[[@as lugra.Array?]]
+    out = model and model:like() or ctx:empty(plan.step.dtype, plan.step.shape)
   end
 
   local g = ctx.recording

@@ -47,8 +47,8 @@ end
 ---@type lugra.Typing
 local function extreme_types(given, wanted)
   if wanted == "c64" then fail "complex numbers have no order" end
-  local term = wanted or given == "c64" and "f32" or given
-  return term, term
+  local result = wanted or given == "c64" and "f32" or given
+  return promotion.compute(result), result
 end
 
 ---@type lugra.Typing
@@ -168,7 +168,8 @@ local function make_plan(ctx, op, text, args, options)
   local job, dtype = make_job(op, each, options)
   local shape = result_shape(job, options.keepdim)
   each.dtype = job.term
-  ctx = ctx or gpu.error "reduce: expected an array among the arguments"
+  if not ctx then fail "expected an array among the arguments" end
+  ---@cast ctx -nil
   local out = options.out or ctx:empty(dtype, shape)
   if step.shape_text(out.shape) ~= step.shape_text(shape) then
     fail("out: expected the shape %s, got %s", step.shape_text(shape), step.shape_text(out.shape))
@@ -214,20 +215,22 @@ local function run(ctx, plan, out, args)
 end
 
 ---@param op "sum"|"mean"|"max"|"min"|"argmax"|"argmin"
----@param text string a CUDA C expression
+---@param text string|lugra.Array a CUDA C expression
 ---@param args lugra.Arguments
 ---@param options lugra.ReduceOptions?
 ---@return lugra.Array
 ---@overload fun(op: string, x: lugra.Array, options: lugra.ReduceOptions?): lugra.Array
 return function(op, text, args, options)
   if gpu.type(text) == "array" then
-    text, args, options = "x", { x = text }, args --[[@as lugra.ReduceOptions?]]
+    local x = text --[[@as lugra.Array]]
+    text, args, options = "x", { x = x }, args --[[@as lugra.ReduceOptions?]]
   elseif type(text) ~= "string" or type(args) ~= "table" then
     fail(
       "expected an array, or an expression and a table of arguments, got %s",
       step.describe(text)
     )
   end
+  ---@cast text string
   gpu.options(options, OPTIONS)
   options = options or NO_OPTIONS
 

@@ -78,7 +78,8 @@ local function find_context(candidates, fn)
         if not ok then trials[i].error = reason end
       end, table.unpack(contexts))
   end
-  return found or fail_all(trials)
+  if not found then fail_all(trials) end
+  return found --[[@as lugra.Context]]
 end
 
 -- ---- Timing ------------------------------------------------------------------------------------
@@ -139,7 +140,9 @@ local function race(ctx, candidates, fn)
     local seconds = trials[i].seconds
     if seconds and (not fastest or seconds < trials[fastest].seconds) then fastest = i end
   end
-  return fastest or fail_all(trials), trials
+  if not fastest then fail_all(trials) end
+  ---@cast fastest -nil
+  return fastest, trials
 end
 
 ---@generic T

@@ -190,8 +190,9 @@ end
 ---@field grid integer|integer[]
 ---@field block integer
 
+-- Without the 1, ptxas aims at 32 registers, and saves them by holding loads back.
 local KERNEL = [[
-__global__ void __launch_bounds__(%d) %s(%s) {
+__global__ void __launch_bounds__(%d, 1) %s(%s) {
   %s{%s}.%s(%s, %s);
 }]]
 

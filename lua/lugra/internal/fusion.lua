@@ -23,7 +23,7 @@ local MAX_DISTANCE = 256 -- in commands, from a group's first to its last
 ---@field out lugra.Array
 ---@field inputs any[] one for each of the step's names
 ---@field producers table<integer, lugra.Call> by input, the map that wrote it last
----@field fused boolean?
+---@field settled boolean? whether it is in a group already, or can be in none
 
 ---@class lugra.Log
 ---@field calls lugra.Call[]
@@ -87,11 +87,12 @@ local function gather(g, root, barred)
   local group, pending, newest = { root }, {}, root
   while #group < MAX_STEPS do
     for _, producer in pairs(newest.producers) do
-      pending[producer] = not (barred[producer] or producer.fused) or nil
+      local may_vanish = producer.out == root.out or g:users(producer.out)
+      if may_vanish and not (barred[producer] or producer.settled) then pending[producer] = true end
     end
-    local call = next(pending)
+    local call
     for other in pairs(pending) do
-      if other.command > call.command then call = other end
+      if not call or other.command > call.command then call = other end
     end
     if not call or root.command - call.command > MAX_DISTANCE then break end
     pending[call] = nil
@@ -172,11 +173,11 @@ end
 ---@param calls lugra.Call[]
 local function fuse(g, calls)
   for _, call in ipairs(calls) do
-    call.fused = is_stale(call)
+    call.settled = is_stale(call)
   end
   for i = #calls, 1, -1 do
     local root = calls[i]
-    local group = root.fused and {} or group_of(g, root)
+    local group = root.settled and {} or group_of(g, root)
     if #group > 1 then
       local whole, args = formula_of(group)
       local launch = root.plan.prepare(whole, root.out)
@@ -185,7 +186,7 @@ local function fuse(g, calls)
       end)
     end
     for _, call in ipairs(group) do
-      call.fused = true
+      call.settled = true
     end
   end
 end

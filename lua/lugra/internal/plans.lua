@@ -5,13 +5,13 @@
 local gpu = require "lugra"
 local step = require "lugra.internal.step"
 
-local gpu_type, math_type, next = gpu.type, math.type, next
+local math_type, next = math.type, next
 
 -- A program that meets ever new shapes starts over at this size.
 local MAX_BRANCHES = 1 << 14
 
 local LEAF, NONE = {}, {}
-local BY_CONTEXT = { __mode = "k" }
+local WEAK_KEYS = { __mode = "k" }
 local KEYS = { string = true, boolean = true, number = true }
 
 local plans = {}
@@ -20,7 +20,7 @@ local growing, branches = {}, 0
 
 function growing.__index(node, key)
   if key == nil then return node[NONE] end
-  local branch = setmetatable({}, key == LEAF and BY_CONTEXT or growing)
+  local branch = setmetatable({}, key == LEAF and WEAK_KEYS or growing)
   -- Any other key is a mistake, which making the plan reports.
   local plain = KEYS[type(key)] and key == key
   if plain or key == LEAF or key == NONE then node[key] = branch end
@@ -35,29 +35,33 @@ end
 --- A setting may be nil.
 plans.tree = setmetatable({}, growing)
 
+-- An array's layout never changes, and finding it here saves three calls into C.
+local layouts = setmetatable({}, WEAK_KEYS)
+
+---@param value any
+---@return string? layout if it is an array
+local function learn(value)
+  if gpu.type(value) ~= "array" then return nil end
+  local layout = value.layout
+  layouts[value] = layout
+  return layout
+end
+
 ---@param node table
 ---@param args table
 ---@param out any
 ---@return table<lugra.Context, table> plans by context, with none the first time
 ---@return lugra.Context? context that of an array, if there is one
 function plans.find(node, args, out)
-  local array
-  if out == nil then
-    node = node[false]
-  elseif gpu_type(out) == "array" then
-    node, array = node[out.layout], out
-  else
-    node = node[true]
-  end
+  local layout = out ~= nil and (layouts[out] or learn(out))
+  local array = layout and out or nil
+  node = node[layout or out ~= nil]
   for name, value in next, args do
-    local key = math_type(value)
-    if key then
-      node = node[name][key]
-    elseif gpu_type(value) == "array" then
-      node, array = node[name][value.layout], value
-    else
-      node = node[name][step.kind(value)]
-    end
+    layout = layouts[value]
+    local kind = not layout and math_type(value)
+    layout = layout or not kind and learn(value)
+    if layout then array = value end
+    node = node[name][layout or kind or step.kind(value)]
   end
   return node[LEAF], array and array.context
 end

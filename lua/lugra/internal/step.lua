@@ -78,8 +78,11 @@ local function common_shape(operation, names, args)
   for _, name in ipairs(names) do
     if gpu.type(args[name]) == "array" then
       table.insert(seen, ("'%s' %s"):format(name, step.shape_text(args[name].shape)))
-      shape = step.broadcast(shape, args[name].shape)
-        or gpu.error(("%s: cannot broadcast %s"):format(operation, table.concat(seen, " with ")))
+      local wider = step.broadcast(shape, args[name].shape)
+      if not wider then
+        gpu.error(("%s: cannot broadcast %s"):format(operation, table.concat(seen, " with ")))
+      end
+      shape = wider --[[@as integer[] ]]
     end
   end
   return shape

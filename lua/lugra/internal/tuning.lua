@@ -21,7 +21,7 @@ tuning.gpu = {
   reduce_block = 256,
   reduce_bytes = 64,
   teams = true,
-  enough_blocks = 8,
+  enough_blocks = 12, -- whole waves, whether 3, 4 or 6 fit at once
   too_few_blocks = 3,
   least_rounds = 4,
 }
