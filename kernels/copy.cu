@@ -9,9 +9,8 @@ struct alignas(Size) Unit {
 // Adds the offsets of position `i` among the axes from `First` on.
 template <int First, class Index>
 __device__ void locate(const lg_walk &walk, Index i, long long &to, long long &from) {
-#pragma unroll
-  for (int axis = First; axis < LG_WALK_AXES; axis++) {
-    if (axis >= walk.rank) break;
+#pragma unroll 1
+  for (int axis = First; axis < walk.rank; axis++) {
     Index rest = axis + 1 < walk.rank ? i / (Index)walk.shape[axis] : 0;
     long long at = i - rest * (Index)walk.shape[axis];
     to += at * walk.to_strides[axis];
@@ -21,7 +20,7 @@ __device__ void locate(const lg_walk &walk, Index i, long long &to, long long &f
 }
 
 template <int Size>
-__global__ void copy(const lg_walk walk) {
+__global__ void copy(const __grid_constant__ lg_walk walk) {
   lugra::wait();
   long long first = (long long)blockIdx.x * (LG_WALK_BLOCK * LG_WALK_UNITS) + threadIdx.x;
   long long to[LG_WALK_UNITS] = {};
@@ -49,7 +48,7 @@ __global__ void copy(const lg_walk walk) {
 // For a target that is dense along axis 0 and a source that is dense along axis 1. A tile turns in
 // shared memory, so that both the loads and the stores are coalesced.
 template <int Size>
-__global__ void turn(const lg_walk walk) {
+__global__ void turn(const __grid_constant__ lg_walk walk) {
   constexpr int tile = LG_WALK_TILE, step = LG_WALK_BLOCK / tile;
   __shared__ Unit<Size> held[tile][tile + 1];
   lugra::wait();

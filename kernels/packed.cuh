@@ -1,11 +1,19 @@
-// N elements, kept as they lie in memory, in whole registers. Left to itself the compiler would give
-// each 16-bit element a register of its own, and a row would take twice as many.
+// N elements, kept as they lie in memory, in whole registers. Left to itself the compiler would
+// give each 16-bit element a register of its own, and a row would take twice as many.
 #pragma once
 #include <lugra/numbers.cuh>
 
 namespace rows {
 
 using lugra::compute;
+
+// Stops the compiler from spending registers on what it has worked out from this value.
+template <class Word>
+__device__ void forget(Word &value) {
+#ifndef __LUGRA_CPU__
+  asm volatile("" : "+r"(value));
+#endif
+}
 
 // Two floats, rounded into the halves of a word. Newer GPUs do that in one instruction.
 template <class T>
@@ -112,38 +120,44 @@ struct Packed {
     return most;
   }
 
-  // A copy with `other` in place of the elements outside [first, end).
+  // Copies with `other` in place of the elements outside [first, end), and of those inside it.
   __device__ Packed only(int first, int end, float other) const {
-    Packed result = of([=](int) { return other; });
-    auto kept = [=](int i) { return i >= first && i < end; };
-#pragma unroll
-    for (int w = 0; w < count; w++) {
-      unsigned mask = (kept(4 * w / sizeof(T)) ? 0xffffu : 0) |
-                      (kept((4 * w + 2) / sizeof(T)) ? 0xffff0000u : 0);
-      result.words.at[w] = (words.at[w] & mask) | (result.words.at[w] & ~mask);
-    }
-    return result;
+    return blend(*this, first, end, of([=](int) { return other; }));
+  }
+  __device__ Packed but(int first, int end, float other) const {
+    return blend(of([=](int) { return other; }), first, end, *this);
   }
 
-  // Makes the compiler convert the elements anew, rather than hold on to the wider results.
-  __device__ void forget() {
-#ifndef __LUGRA_CPU__
+  __device__ static Packed blend(Packed inside, int first, int end, const Packed &outside) {
+    auto within = [=](int i) { return i >= first && i < end; };
 #pragma unroll
-    for (unsigned &word : words.at) asm volatile("" : "+r"(word));
-#endif
+    for (int w = 0; w < count; w++) {
+      unsigned mask = (within(4 * w / sizeof(T)) ? 0xffffu : 0) |
+                      (within((4 * w + 2) / sizeof(T)) ? 0xffff0000u : 0);
+      inside.words.at[w] = (inside.words.at[w] & mask) | (outside.words.at[w] & ~mask);
+    }
+    return inside;
+  }
+
+  // So that the elements are converted anew, rather than held at twice their size.
+  __device__ void forget() {
+#pragma unroll
+    for (unsigned &word : words.at) rows::forget(word);
   }
 
   // From any element of a row on, put together from the aligned loads that cover them. None is made
   // unless it holds a part of the row, so none can leave the row's pages.
-  __device__ static Packed load_across(const T *row, int first, int width) {
+  __device__ static Packed load_across(const T *row, int first, int width, int bytes) {
     constexpr int each = 16 / sizeof(T), loads = (count + 3) / 4 + 1;
-    int skew = (size_t)(row + first) / sizeof(T) % each, bytes = skew * sizeof(T);
+    int skew = bytes / sizeof(T);
     unsigned all[4 * loads];
 #pragma unroll
     for (int l = 0; l < loads; l++) {
       int at = first - skew + l * each;
       lugra::pack<unsigned, 4> part = {};
-      if (first < width && at > -each && at < width && at < first + N) part = *(const decltype(part) *)(row + at);
+      if ((l ? at < width : first < width) && (l + 1 < loads || bytes + sizeof(T) * N > 16 * l) &&
+          (l + 1 == loads || at > -each))
+        part = *(const decltype(part) *)(row + at);
 #pragma unroll
       for (int i = 0; i < 4; i++) all[4 * l + i] = part.at[i];
     }
@@ -155,7 +169,7 @@ struct Packed {
     Packed packed;
 #pragma unroll
     for (int i = 0; i < count; i++)
-      packed.words.at[i] = __funnelshift_r(all[i], all[i + 1], bytes % 4 * 8);
+      packed.words.at[i] = __funnelshift_r(all[i], all[i + 1], bytes * 8);
     return packed;
   }
 };

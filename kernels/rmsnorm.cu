@@ -34,78 +34,101 @@ __device__ Packed<W, P::N> weights(const Row<P> &row, const W *weight, int round
   return Packed<W, P::N>::of([](int) { return 1.0f; });
 }
 
-// Loads a round of `x`. If `adds`, it adds that to the residual, and gives the sum instead.
-template <bool adds, class P, class T>
-__device__ void load_input(const Row<P> &row, Packed<T, P::N> (&held)[P::K], const T *x, T *residual,
-                           int round) {
-  constexpr bool alike = P::fit != Skewed;
-  row.template load<alike>(held, x, round);
-  if constexpr (adds) {
-    Packed<T, P::N> other[P::K];
-    row.template load<alike>(other, (const T *)residual, round);
+// Makes the last input the sum of both, in its packs and in memory.
+template <class P, class Inputs, class T>
+__device__ void add_residual(const Row<P> &row, Inputs &inputs, T *residual, int round) {
+  auto &x = inputs.packs[0], &sum = inputs.packs[1];
 #pragma unroll
-    for (int k = 0; k < P::K; k++) {
-      held[k] = held[k].of([&](int i) { return held[k][i] + other[k][i]; });
-      row.template store<alike>(residual, round, k, held[k]);
-    }
+  for (int k = 0; k < P::K; k++) {
+    sum[k] = sum[k].of([&](int i) { return x[k][i] + sum[k][i]; });
+    row.template store<P::fit != Skewed>(residual, round, k, sum[k]);
   }
+  inputs.save(round, 1);
 }
 
+// Without `adds`, `residual` is not used.
 template <class P, int Rank, class W, bool weighted, bool adds, class T = typename P::T>
 __global__ __maxnreg__(P::registers) void rmsnorm(lugra::view<const T, Rank> x, const W *weight,
-                        lugra::view<T, Rank> out, lugra::view<T, Rank> residual, long long count, int,
-                        double share, double eps, compute<T> offset) {
-  // Weights are loaded two packs ahead of their use: enough to hide the wait for the cache.
-  constexpr int N = P::N, K = P::K, ahead = K < 2 ? K : 2;
+                                                  lugra::view<T, Rank> out,
+                                                  lugra::view<T, Rank> residual, long long total,
+                                                  int count, int jump, int rounds, double share,
+                                                  double eps, compute<T> offset) {
+  // Weights are loaded some packs ahead of their use, which hides the wait for the cache.
+  constexpr int N = P::N, K = P::K, ahead = P::hold == Shared || K < 2 ? K : 2;
   Crew<P::team> crew;
-  Row<P> row(out, crew.number(), count);
-  Packed<T, N> held[K];
+  Turns<P> turns(out, total, count, jump, rounds);
   Packed<W, N> w[K];
-  lugra::wait();
+  auto first_weights = [&] {
+#pragma unroll
+    for (int k = 0; k < ahead; k++) w[k] = weights<weighted>(turns.start, weight, 0, k);
+  };
 
-  // Rounds go backwards, so that the first is still held, and the next the freshest in the cache.
-  double sum = 0;
-  for (int round = row.rounds(); round--;) {
-    load_input<adds>(row, held, row.in(x), row.in(residual), round);
-#pragma unroll
-    for (int k = 0; !P::excess && k < ahead; k++) w[k] = weights<weighted>(row, weight, 0, k);
-    row.pad(held, round);
-    row.stash(held, round);
-    sum += squares(held, eps);
-  }
-#pragma unroll
-  for (int k = 0; P::excess && k < ahead; k++) w[k] = weights<weighted>(row, weight, 0, k);
-  compute<T> scale = scale_of(crew.sum(sum) * share, eps);
+  take_turns<P, 1 + adds>(
+      turns, x, residual,
+      [&] {
+        if (P::rounds) first_weights();
+      },
+      [&](const Row<P> &row, auto &inputs) {
+        auto &held = inputs.packs[adds];
+        // Rounds go backwards, so that the first is still held, and the next the freshest in the
+        // cache.
+        double sum = 0;
+#pragma unroll 1
+        for (int round = row.rounds(); round--;) {
+          inputs.load(row, round);
+          if constexpr (adds) add_residual(row, inputs, row.in(residual), round);
+          if (!P::rounds) first_weights();
+          row.pad(held, round);
+          sum += squares(held, eps);
+        }
+        compute<T> scale = scale_of(crew.sum(sum) * share, eps);
 
-  for (int round = 0; round < row.rounds(); round++) {
-    row.recall(held, adds ? row.in(residual) : row.in(x), round);
+#pragma unroll 1
+        for (int round = 0; round < row.rounds(); round++) {
+          if (round) inputs.load(row, round, adds);
 #pragma unroll
-    for (int k = 0; k < K; k++) {
-      auto y = held[k].of([&](int i) { return held[k][i] * scale * (offset + w[k][i]); });
-      if (k + ahead < K || P::excess)
-        w[(k + ahead) % K] = weights<weighted>(row, weight, round, k + ahead);
-      row.store(row.in(out), round, k, y);
-    }
-  }
+          for (int k = 0; k < K; k++) {
+            auto y = held[k].of([&](int i) { return held[k][i] * scale * (offset + w[k][i]); });
+            if (k + ahead < K || P::rounds)
+              w[(k + ahead) % K] = weights<weighted>(row, weight, round, k + ahead);
+            row.store(row.in(out), round, k, y);
+          }
+        }
+      });
 }
 
 template <class P, int Rank, class W, bool weighted, bool adds, class T = typename P::T>
-__global__ __maxnreg__(P::registers) void rmsnorm_tiled(lugra::view<const T, Rank> x, const W *weight,
-                        lugra::view<T, Rank> out, lugra::view<T, Rank> residual, long long count, int step,
-                        double share, double eps, compute<T> offset) {
-  constexpr int N = P::N, K = P::K;
-  Tile<P, double, compute<T>> tile(out.shape[Rank - 1], count, step);
-  Packed<T, N> held[K];
+__global__ __maxnreg__(P::registers) void rmsnorm_tiled(lugra::view<const T, Rank> x,
+                                                        const W *weight, lugra::view<T, Rank> out,
+                                                        lugra::view<T, Rank> residual,
+                                                        long long total, int count, int step, int,
+                                                        double share, double eps,
+                                                        compute<T> offset) {
+  constexpr int N = P::N;
+  Tiles<P, 1 + adds, double, compute<T>> tiles(out.shape[Rank - 1], total, count, step);
   compute<T> w[N];
-  lugra::wait();
-
-  load_input<adds>(tile.span, held, tile.in(x), tile.in(residual), 0);
+  auto load_weights = [&] {
 #pragma unroll
-  for (int i = 0; i < N; i++) w[i] = offset + (weighted ? compute<W>(weight[tile.column(i)]) : 1);
-  tile.summarise(
-      held, 0, [=](Packed<T, N>(&part)[1]) { return squares(part, eps); },
-      [=](double sum) { return scale_of(sum * share, eps); });
-  tile.store(tile.in(out), [&](int k, int i, compute<T> scale) { return held[k][i] * scale * w[i]; });
+    for (int i = 0; i < N; i++)
+      w[i] = offset + (weighted ? compute<W>(weight[tiles.column(i)]) : 1);
+  };
+
+  take_turns<P, 1 + adds>(
+      tiles, x, residual,
+      [&] {
+        if (P::loops) load_weights();
+      },
+      [&](const Row<P> &tile, auto &inputs) {
+        auto &held = inputs.packs[adds];
+        inputs.load(tile, 0);
+        if (!P::loops) load_weights();
+        if constexpr (adds) add_residual(tile, inputs, tile.in(residual), 0);
+        tiles.summarise(
+            held, 0, [=](Packed<T, N>(&part)[1]) { return squares(part, eps); },
+            [=](double sum) { return scale_of(sum * share, eps); });
+        tiles.store(tile, tile.in(out),
+                    [&](int k, int i, compute<T> scale) { return held[k][i] * scale * w[i]; });
+      });
 }
 
 struct Sums {
@@ -115,37 +138,28 @@ struct Sums {
   }
 };
 
-// Each team takes every crew.count()-th row, and sums its share of the weight's gradient into its
-// own row of `partial`. So no atomics are needed, and every run gives the same bits. A team's rows
-// must all start alike against 16-byte boundaries.
+// There are `jump` teams. Each sums its share of the weight's gradient into its own row of
+// `partial`, so no atomics are needed, and every run gives the same bits.
 template <class P, int Rank, class W, bool weighted, class T = typename P::T>
 __global__ __maxnreg__(P::registers) void rmsnorm_backward(
     lugra::view<const T, Rank> dy, lugra::view<const T, Rank> x, const W *weight,
-    lugra::view<T, Rank> out, compute<T> *partial, long long count, double share, double eps,
-    compute<T> offset) {
+    lugra::view<T, Rank> out, compute<T> *partial, long long total, int count, int jump, int rounds,
+    double share, double eps, compute<T> offset) {
   using C = compute<T>;
   constexpr int N = P::N, K = P::K;
   Crew<P::team> crew;
-  const Row<P> own(out, crew.number(), count);
-  Packed<T, N> xs[K], dys[K];
+  Turns<P> turns(out, total, count, jump, rounds);
+  const Row<P> &own = turns.start;
   Packed<W, N> w[K];
   C dweight[K][N] = {};
-  lugra::wait();
 
   auto load_weights = [&](int round) {
 #pragma unroll
     for (int k = 0; k < K; k++) w[k] = weights<weighted>(own, weight, round, k);
     own.pad(w, round);
   };
-  auto load = [&](const Row<P> &row, int round) {
-    row.template load<P::fit != Skewed>(xs, row.in(x), round);
-    row.template load<P::fit != Skewed>(dys, row.in(dy), round);
-    if (P::excess) load_weights(round);
-    row.pad(xs, round);
-    row.pad(dys, round);
-  };
   auto flush = [&](int round, bool adds) {
-    C *to = partial + crew.number() * own.width;
+    C *to = partial + own.index * own.width;
 #pragma unroll
     for (int k = 0; weighted && k < K; k++) {
       Packed<C, N> before;
@@ -155,38 +169,48 @@ __global__ __maxnreg__(P::registers) void rmsnorm_backward(
     }
   };
 
-  if (!P::excess) load_weights(0);
-  for (long long done = 0; done < count; done += crew.count()) {
-    Row<P> row(out, done + crew.number(), count);
-    Sums sums = {};
-    for (int round = row.rounds(); round--;) {
-      load(row, round);
-      C products = 0;
+  take_turns<P, 2>(
+      turns, x, dy,
+      [&] {
+        if (!P::rounds) load_weights(0);
+      },
+      [&](const Row<P> &row, auto &inputs) {
+        auto &xs = inputs.packs[0], &dys = inputs.packs[1];
+        auto load_round = [&](int round) {
+          inputs.load(row, round);
+          if (P::rounds) load_weights(round);
+          row.pad(xs, round);
+          row.pad(dys, round);
+        };
+        Sums sums = {};
+        for (int round = row.rounds(); round--;) {
+          load_round(round);
+          C products = 0;
 #pragma unroll
-      for (int k = 0; k < K; k++) {
-        w[k].forget();
+          for (int k = 0; k < K; k++) {
+            w[k].forget();
 #pragma unroll
-        for (int i = 0; i < N; i++) products += dys[k][i] * (offset + w[k][i]) * xs[k][i];
-        w[k].forget();
-        dys[k].forget();
-      }
-      sums = sums + Sums{squares(xs, eps), products};
-    }
-    sums = crew.sum(sums);
-    double exact = scale_of(sums.squares * share, eps);
-    C scale = exact, mean = sums.products * share * exact;
+            for (int i = 0; i < N; i++) products += dys[k][i] * (offset + w[k][i]) * xs[k][i];
+            w[k].forget();
+            dys[k].forget();
+          }
+          sums = sums + Sums{squares(xs, eps), products};
+        }
+        sums = crew.sum(sums);
+        double exact = scale_of(sums.squares * share, eps);
+        C scale = exact, mean = sums.products * share * exact;
 
-    for (int round = 0; round < row.rounds(); round++) {
-      if (round) load(row, round);
+        for (int round = 0; round < row.rounds(); round++) {
+          if (round) load_round(round);
 #pragma unroll
-      for (int k = 0; k < K; k++)
-        row.store(row.in(out), round, k, xs[k].of([&](int i) {
-          C normal = xs[k][i] * scale;
-          dweight[k][i] = dys[k][i] * normal + (P::excess ? 0 : dweight[k][i]);
-          return (dys[k][i] * (offset + w[k][i]) - normal * mean) * scale;
-        }));
-      if (P::excess && row.width) flush(round, done);
-    }
-  }
-  if (!P::excess) flush(0, false);
+          for (int k = 0; k < K; k++)
+            row.store(row.in(out), round, k, xs[k].of([&](int i) {
+              C normal = xs[k][i] * scale;
+              dweight[k][i] = dys[k][i] * normal + (P::rounds ? 0 : dweight[k][i]);
+              return (dys[k][i] * (offset + w[k][i]) - normal * mean) * scale;
+            }));
+          if (P::rounds && row.index < total) flush(round, row.index != own.index);
+        }
+      });
+  if (!P::rounds && own.index < total) flush(0, false);
 }

@@ -26,7 +26,9 @@ struct Mass {
 
   // Mass() is empty, as is that of values that are all minus infinity.
   __device__ C top() const { return sum == 0 ? LOWEST : largest; }
-  __device__ C sum_from(C base) const { return sum == 0 ? 0 : sum * exponential<T>(largest - base); }
+  __device__ C sum_from(C base) const {
+    return sum == 0 ? 0 : sum * exponential<T>(largest - base);
+  }
 
   __device__ Mass operator+(Mass other) const {
     C base = fmax(top(), other.top());
@@ -61,44 +63,54 @@ template <class T>
 struct Divisor {
   compute<T> largest, scale;
   __device__ Divisor(Mass<T> mass) : largest(mass.largest), scale(1 / mass.sum) {}
-  __device__ compute<T> operator()(compute<T> x) const { return exponential<T>(x - largest) * scale; }
+  __device__ compute<T> operator()(compute<T> x) const {
+    return exponential<T>(x - largest) * scale;
+  }
 };
 
 template <class P, int Rank, class T = typename P::T>
 __global__ __maxnreg__(P::registers) void softmax(lugra::view<const T, Rank> x,
-                                                lugra::view<T, Rank> out, long long count, int) {
+                                                  lugra::view<T, Rank> out, long long total,
+                                                  int count, int jump, int rounds) {
   Crew<P::team> crew;
-  Row<P> row(out, crew.number(), count);
-  Packed<T, P::N> held[P::K];
-  lugra::wait();
+  Turns<P> turns(out, total, count, jump, rounds);
+  take_turns<P, 1>(
+      turns, x, x, [] {},
+      [&](const Row<P> &row, auto &inputs) {
+        auto &held = inputs.packs[0];
+        Mass<T> mass = {};
+#pragma unroll 1
+        for (int round = row.rounds(); round--;) {
+          inputs.load(row, round);
+          row.pad(held, round, LOWEST);
+          mass = P::rounds ? mass + mass_of(held) : mass_of(held);
+        }
+        Divisor<T> divide = crew.sum(mass);
 
-  Mass<T> mass = {};
-  for (int round = row.rounds(); round--;) {
-    row.template load<P::fit != Skewed>(held, row.in(x), round);
-    row.pad(held, round, LOWEST);
-    row.stash(held, round);
-    mass = P::excess ? mass + mass_of(held) : mass_of(held);
-  }
-  Divisor<T> divide = crew.sum(mass);
-
-  for (int round = 0; round < row.rounds(); round++) {
-    row.recall(held, row.in(x), round);
+#pragma unroll 1
+        for (int round = 0; round < row.rounds(); round++) {
+          if (round) inputs.load(row, round);
 #pragma unroll
-    for (int k = 0; k < P::K; k++)
-      row.store(row.in(out), round, k, held[k].of([&](int i) { return divide(held[k][i]); }));
-  }
+          for (int k = 0; k < P::K; k++)
+            row.store(row.in(out), round, k, held[k].of([&](int i) { return divide(held[k][i]); }));
+        }
+      });
 }
 
 template <class P, int Rank, class T = typename P::T>
 __global__ __maxnreg__(P::registers) void softmax_tiled(lugra::view<const T, Rank> x,
-                                                lugra::view<T, Rank> out, long long count, int step) {
-  Tile<P, Mass<T>, Divisor<T>> tile(out.shape[Rank - 1], count, step);
-  Packed<T, P::N> held[P::K];
-  lugra::wait();
-
-  tile.span.template load<true>(held, tile.in(x), 0);
-  tile.summarise(
-      held, LOWEST, [](Packed<T, P::N>(&part)[1]) { return mass_of(part); },
-      [](Mass<T> mass) { return Divisor<T>(mass); });
-  tile.store(tile.in(out), [&](int k, int i, Divisor<T> divide) { return divide(held[k][i]); });
+                                                        lugra::view<T, Rank> out, long long total,
+                                                        int count, int step, int) {
+  Tiles<P, 1, Mass<T>, Divisor<T>> tiles(out.shape[Rank - 1], total, count, step);
+  take_turns<P, 1>(
+      tiles, x, x, [] {},
+      [&](const Row<P> &tile, auto &inputs) {
+        auto &held = inputs.packs[0];
+        inputs.load(tile, 0);
+        tiles.summarise(
+            held, LOWEST, [](Packed<T, P::N>(&part)[1]) { return mass_of(part); },
+            [](Mass<T> mass) { return Divisor<T>(mass); });
+        tiles.store(tile, tile.in(out),
+                    [&](int k, int i, Divisor<T> divide) { return divide(held[k][i]); });
+      });
 }

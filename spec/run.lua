@@ -5,5 +5,6 @@ LUGRA_INTERPRETER = require("lfs").symlinkattributes("/proc/self/exe", "target")
 
 -- busted forgets the modules that a file loaded. This one should open once, as it does in a script.
 require "lugra"
+require "spec.support"
 
 require "busted.runner" { standalone = false }

@@ -191,6 +191,9 @@ typedef struct lugra_context_desc {
   size_t memory_limit; /* on lugra_memory.used */
   uint64_t shuffle;    /* on "cpu": run graphs in a random legal order, from this seed */
   unsigned without;    /* lugra_feature bits to do without, as an older device would */
+  /* For a program with no other use for CUDA: leave the device's context current where none was,
+   * and alive until the process ends. That saves time on every call. */
+  bool resident;
 } lugra_context_desc;
 
 typedef struct lugra_memory {

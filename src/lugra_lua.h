@@ -18,6 +18,9 @@ int luaopen_lugra(struct lua_State *L);
  * gpu.open() falls back to "cpu" for want of a GPU. */
 #define LUGRA_NOTICE "lugra.notice"
 
+/* With true under this registry key, gpu.open() sets lugra_context_desc.resident. */
+#define LUGRA_RESIDENT "lugra.resident"
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

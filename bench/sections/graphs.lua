@@ -15,7 +15,8 @@ local N, NODES, CHAINS, ROUNDS = 32768, 1000, 8, 500
 ---for each row.
 ---@class Sequence
 ---@field record fun(nodes: integer, vary: boolean?): lugra.Graph `vary` gives one node a parameter
----@field wire fun(): userdata the graph of NODES, wired by hand in C
+---@field wire fun(nodes?: integer): userdata the graph, wired by hand in C
+---@field floor? table on a GPU
 
 ---@param chains integer
 ---@param waits? boolean
@@ -29,6 +30,7 @@ local function sequence(chains, waits)
   end
   local floor = bare and device.floor()
   return {
+    floor = floor,
     record = function(nodes, vary)
       return ctx:graph(function(g)
         for i = 1, nodes do
@@ -37,8 +39,8 @@ local function sequence(chains, waits)
         end
       end)
     end,
-    wire = function()
-      return floor.graph(bare, x.address, y.address, N, NODES, chains, waits)
+    wire = function(nodes)
+      return floor.graph(bare, x.address, y.address, N, nodes or NODES, chains, waits)
     end,
   }
 end
@@ -125,7 +127,8 @@ local function build()
 end
 
 local function growth()
-  local record, contenders, bytes = sequence(CHAINS).record, {}, {}
+  local kernels, contenders, bytes = sequence(CHAINS), {}, {}
+  local record = kernels.record
   local few, many = 10000, 100000
   for _, nodes in ipairs { few, many } do
     collectgarbage()
@@ -133,9 +136,13 @@ local function growth()
     local _ <close> = record(nodes)
     bytes[nodes] = native.heap() - before
     contenders[nodes] = building(record, nodes)
+    contenders[-nodes] = kernels.floor and building(kernels.wire, nodes) or nil
   end
   local times, peer = measure.race(contenders, 1), "10,000 nodes"
   report.cost { "building 100,000 nodes", times[many], peer, times[few], target = 12 }
+  if kernels.floor then
+    report.cost { "the same, hand-wired in C", times[-many], peer, times[-few] }
+  end
   local what = "the host memory that they hold"
   report.cost { what, bytes[many], peer, bytes[few], target = 12, unit = report.size }
 end

@@ -42,11 +42,19 @@ local function make_plan(x, weight, out, residual)
     name = "rmsnorm",
     file = "rmsnorm.cu",
     arguments = ("%s, %s"):format(norm.weight_arguments(x, weight), residual ~= nil),
-    appetite = { registers = 32, registers_per_pack = residual and 8 or 4, most_packs = 4, tiles = true, stashes = true },
+    appetite = {
+      registers = (x.dtype == "f64" or weight and weight.dtype ~= x.dtype) and 40 or residual and 28 or 32,
+      registers_per_pack = residual and 8 or 4,
+      most_packs = 8,
+      inputs = residual and 2 or 1,
+      tiles = 32,
+      spills = 4400,
+    },
   }, { out, x, residual }, weight)
-  local launcher, count, step, share = launch.launcher, launch.count, launch.step, 1 / launch.width
+  local launcher, total, share = launch.launcher, launch.total, 1 / launch.width
+  local turns, jump, rounds = launch.turns, launch.jump, launch.rounds
   return function(input, weights, output, sum, eps, offset)
-    launcher(input, weights or null, output, sum or output, count, step, share, eps, offset)
+    launcher(input, weights or null, output, sum or output, total, turns, jump, rounds, share, eps, offset)
   end
 end
 

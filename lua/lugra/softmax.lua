@@ -10,7 +10,7 @@ local KERNEL = {
   name = "softmax",
   file = "softmax.cu",
   arguments = "",
-  appetite = { registers = 32, registers_per_pack = 4, most_packs = 4, tiles = true, stashes = true },
+  appetite = { registers = 32, registers_per_pack = 4, most_packs = 8, inputs = 1, tiles = 16, spills = 5200 },
 }
 
 local softmax
@@ -32,7 +32,7 @@ local function make_plan(x, out)
   if not (rows.are_dense(x) and rows.are_dense(out)) then return through_a_copy end
   local launch = rows.prepare(KERNEL, { out, x })
   return function(input, output)
-    launch.launcher(input, output, launch.count, launch.step)
+    launch.launcher(input, output, launch.total, launch.turns, launch.jump, launch.rounds)
   end
 end
 

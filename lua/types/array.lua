@@ -1,8 +1,7 @@
 ---@meta
 
----@alias lugra.Dtype
----| "i8" | "u8" | "i16" | "u16" | "i32" | "u32" | "i64" | "u64"
----| "bool" | "f16" | "bf16" | "f32" | "f64" | "c64"
+---@alias lugra.Integer "i8"|"u8"|"i16"|"u16"|"i32"|"u32"|"i64"|"u64"
+---@alias lugra.Dtype lugra.Integer|"bool"|"f16"|"bf16"|"f32"|"f64"|"c64"
 ---@alias lugra.Place "device"|"pinned"|"managed"
 ---@alias lugra.Shape integer|integer[]
 ---@alias lugra.Element number|boolean|number[] a complex one is {real, imaginary}

@@ -57,9 +57,8 @@ gpu.rmsnorm_backward = require "lugra.rmsnorm_backward"
 gpu.softmax = require "lugra.softmax"
 gpu.tune = require "lugra.tune"
 
----@alias lugra.Kind
----| "context" | "array" | "module" | "kernel" | "launcher" | "stream" | "event"
----| "graph" | "recorder" | "node" | "param"
+---@alias lugra.GraphKind "graph"|"recorder"|"node"|"param"
+---@alias lugra.Kind "context"|"array"|"module"|"kernel"|"launcher"|"stream"|"event"|lugra.GraphKind
 
 --- What every object has. It also serves as a `<close>` variable.
 ---@class lugra.Object

@@ -60,11 +60,6 @@ static bool print_compilers(void) {
 
 bool cli_info(void) {
   puts(CLI_VERSION);
-#ifdef LUGRA_CUDA
-  puts("CUDA support: built in");
-#else
-  puts("CUDA support: not built in");
-#endif
   bool compilers_known = print_compilers();
   return print_devices() && compilers_known;
 }

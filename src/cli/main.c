@@ -33,6 +33,8 @@ static void open_libraries(lua_State *L, const cli_options *options) {
   lua_pushboolean(L, false);
   lua_pushcclosure(L, notice, 1);
   lua_setfield(L, LUA_REGISTRYINDEX, LUGRA_NOTICE);
+  lua_pushboolean(L, true);
+  lua_setfield(L, LUA_REGISTRYINDEX, LUGRA_RESIDENT);
 }
 
 /* The script's name is arg[0], so its own arguments count up from 1 and ours down from -1. */

@@ -1,4 +1,7 @@
 /* Checks values against a kernel's parameter types, and lays them out as it expects them. */
+#include <float.h>
+#include <math.h>
+
 #include "core/kernel.h"
 
 typedef struct packer {
@@ -161,20 +164,73 @@ static inline lugra_status pack(packer *p, const lg_type *type, const lugra_valu
   return lugra_encode(type->dtype, value, to);
 }
 
+/* ---- Arguments ------------------------------------------------------------------------------ */
+
+lg_slot lg_slot_for(const lg_member *param, size_t offset) {
+  const lg_type *type = param->type;
+  lg_slot slot = {param->name, (unsigned)offset, LG_ANY_WAY, 0, !type->readonly};
+  if (type->form == LG_POINTER && type->item->form == LG_SCALAR && !type->early) {
+    slot.way = LG_AS_POINTER;
+    slot.dtype = type->item->dtype;
+  } else if (type->form == LG_SCALAR) {
+    slot.way = type->dtype == LUGRA_F32   ? LG_AS_FLOAT
+               : type->dtype == LUGRA_F64 ? LG_AS_DOUBLE
+               : type->dtype == LUGRA_I32 ? LG_AS_INT
+               : type->dtype == LUGRA_I64 ? LG_AS_LONG
+                                          : LG_ANY_WAY;
+  }
+  return slot;
+}
+
+/* Packs an argument that is plainly right. All others, and all errors, are left to pack(). */
+static inline bool pack_plain(lugra_context *context, const lg_slot *slot,
+                              const lugra_value *value) {
+  char *to = context->arguments + slot->offset;
+  if (value->kind == LUGRA_ARRAY) {
+    const lugra_array *array = value->as.array;
+    if (slot->way != LG_AS_POINTER || array->layout.dtype != slot->dtype ||
+        !array->layout.contiguous || array->object.context != context || array->buffer->confined ||
+        !array->span)
+      return false;
+    memcpy(to, &(char *){array->buffer->address + array->offset}, sizeof(char *));
+    context->accesses.at[context->accesses.count++] = lg_touch(array, slot->write, slot->name);
+  } else if (value->kind == LUGRA_INTEGER && slot->way == LG_AS_INT) {
+    memcpy(to, &(int32_t){(int32_t)value->as.integer}, sizeof(int32_t));
+    return value->as.integer == (int32_t)value->as.integer;
+  } else if (value->kind == LUGRA_NUMBER && slot->way == LG_AS_FLOAT) {
+    if (!(fabs(value->as.number) <= FLT_MAX)) return false;
+    memcpy(to, &(float){(float)value->as.number}, sizeof(float));
+  } else if (slot->way == (value->kind == LUGRA_NUMBER ? LG_AS_DOUBLE : LG_AS_LONG)) {
+    memcpy(to, &value->as, sizeof value->as);
+    return value->kind == LUGRA_NUMBER || value->kind == LUGRA_INTEGER;
+  } else {
+    return false;
+  }
+  return true;
+}
+
+__attribute__((noinline)) static lugra_status pack_parameter(packer *p, const lugra_kernel *kernel,
+                                                             int index, const lugra_value *value) {
+  const lg_member *param = &kernel->signature.params[index];
+  p->parameter = param->name;
+  lugra_status status =
+      pack(p, param->type, value, p->context->arguments + kernel->slots[index].offset);
+  if (status) return within(status, "parameter", param, index);
+  return LG_RESERVE(p->context->accesses, kernel->signature.count);
+}
+
 lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel, const lugra_value *arguments,
                      int count, bool *follows_pointers) {
   const lg_signature *signature = &kernel->signature;
   if (count != signature->count)
     return lg_invalid("expected %d argument%s (%s), got %d", signature->count,
                       signature->count == 1 ? "" : "s", signature->text, count);
-  packer p = {queue, kernel->object.context, NULL, false};
-  for (int i = 0; i < count; i++) {
-    const lg_member *param = &signature->params[i];
-    p.parameter = param->name;
-    lugra_status status =
-        pack(&p, param->type, &arguments[i], p.context->arguments + kernel->offsets[i]);
-    if (status) return within(status, "parameter", param, i);
-  }
+  lugra_context *context = kernel->object.context;
+  packer p = {queue, context, NULL, false};
+  LG_TRY(LG_RESERVE(context->accesses, count));
+  for (int i = 0; i < count; i++)
+    if (!pack_plain(context, &kernel->slots[i], &arguments[i]))
+      LG_TRY(pack_parameter(&p, kernel, i, &arguments[i]));
   *follows_pointers = p.follows_pointers;
   return LUGRA_OK;
 }

@@ -49,7 +49,7 @@ lugra_status lg_run(lugra_stream *stream, const lg_command *command) {
   lugra_context *context = stream->queue.object.context;
   const lg_op *op = &command->op;
   if (op->kind == LG_NOTHING) return LUGRA_OK;
-  LG_TRY(lg_order(context, stream, command->reach));
+  if (context->streams.count > 1) LG_TRY(lg_order(context, stream, command->reach));
   LG_TRY(context->backend->run(context->device, stream->native, op));
   lg_note(stream, command->reach);
   if (op->kind == LG_COPY && op->copy.width * op->copy.rows >= MARKED_COPY)

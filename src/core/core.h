@@ -61,8 +61,6 @@ static inline bool lg_passed(lg_point point) {
   return !point.stream || point.number <= point.stream->done;
 }
 
-/* Counts one more command. */
-lg_point lg_stream_advance(lugra_stream *stream);
 /* Records an event now, so that waiting for this point later does not wait for more. */
 lugra_status lg_stream_mark(lugra_stream *stream);
 /* Makes `stream`, or the host if that is NULL, wait for `point`. */
@@ -248,6 +246,12 @@ struct lugra_context {
   LG_LIST(lg_access) accesses;
   _Alignas(16) char arguments[LG_MAX_ARGUMENT_BYTES];
 };
+
+/* Counts one more command. */
+static inline lg_point lg_stream_advance(lugra_stream *stream) {
+  stream->queue.object.context->epoch++;
+  return (lg_point){stream, ++stream->issued};
+}
 
 /* Ends a wait or poll: frees what is no longer in use, and reports a host node's failure. */
 lugra_status lg_waited(lugra_context *context);

@@ -25,11 +25,43 @@ lugra_status lg_image_global(lg_buffer *code, const lg_global *global, lugra_arr
 lugra_status lg_builtin_function(lugra_context *context, const char *source, const char *name,
                                  void **function);
 
+typedef struct lg_module_global {
+  const lg_global *about;
+  lugra_array *array;
+} lg_module_global;
+
+struct lugra_module {
+  lg_object object;
+  lg_arena strings;        /* owns what `desc` points to */
+  lugra_compile_desc desc; /* a binary has no source */
+  LG_LIST(lg_buffer *) images;
+  LG_LIST(lg_module_global) globals;
+};
+
+static inline const lg_program *lg_program_of(const lg_buffer *code) {
+  return &((const lg_image *)code->data)->program;
+}
+
+/* Compiles the module's source again, with these template instances. */
+lugra_status lg_add_image(lugra_module *module, const char *const *kernels);
+/* The module's own array for a global of any of its images, or NULL. */
+lugra_array *lg_shared_global(const lugra_module *module, const lg_global *global);
+
 /* A global of a kernel's image, and the one that stands for it in the module. */
 typedef struct lg_twin {
   lugra_array *own, *shared;
   bool constant;
 } lg_twin;
+
+/* What a launch needs of a parameter, side by side, so that common arguments need no look at its
+ * type. */
+typedef struct lg_slot {
+  const char *name;
+  unsigned offset;
+  enum { LG_ANY_WAY, LG_AS_FLOAT, LG_AS_DOUBLE, LG_AS_INT, LG_AS_LONG, LG_AS_POINTER } way : 8;
+  lugra_dtype dtype : 8; /* that a pointer points to */
+  bool write;
+} lg_slot;
 
 struct lugra_kernel {
   lg_object object;
@@ -37,8 +69,10 @@ struct lugra_kernel {
   lg_buffer *code;
   lg_function function;
   lg_signature signature;
-  lg_program declared; /* where the signature of a binary's kernel lives */
-  size_t *offsets, size;
+  lg_program declared; /* owns the label, and the signature of a binary's kernel */
+  lg_slot *slots;
+  size_t size;       /* of all its arguments */
+  const char *label; /* for people: its name, less a long list of template arguments */
   LG_LIST(lg_twin) twins;
 };
 
@@ -57,6 +91,7 @@ lugra_status lg_geometry_of(const lugra_queue *queue, const lugra_kernel *kernel
                             const lugra_value *settings, lg_geometry *geometry);
 lg_text lg_geometry_text(const lg_geometry *geometry); /* "<<<128, 256>>>" */
 
+lg_slot lg_slot_for(const lg_member *param, size_t offset);
 /* Writes the arguments to the context's room, and adds their accesses. */
 lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel, const lugra_value *arguments,
                      int count, bool *follows_pointers);

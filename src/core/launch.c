@@ -30,7 +30,7 @@ lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc
   lg_geometry geometry = {.cooperative = desc->cooperative};
   kernel->object.context->accesses.count = 0;
   lugra_status status = apply_settings(NULL, kernel, items, &geometry);
-  if (status) return lg_fail(status, "%s: %s", kernel->info.name, lugra_error());
+  if (status) return lg_fail(status, "%s: %s", kernel->label, lugra_error());
 
   lugra_launcher *made = lg_object_create(kernel->object.context, sizeof *made, launcher_drop);
   if (!made) return LUGRA_OUT_OF_MEMORY;
@@ -42,8 +42,7 @@ lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc
 }
 
 void lugra_launcher_text(const lugra_launcher *launcher, char *text, size_t size) {
-  snprintf(text, size, "%s%s", launcher->kernel->info.name,
-           lg_geometry_text(&launcher->geometry).at);
+  snprintf(text, size, "%s%s", launcher->kernel->label, lg_geometry_text(&launcher->geometry).at);
 }
 
 static inline lugra_status build(lugra_queue *queue, const lg_call *call, lg_command *command) {
@@ -78,7 +77,7 @@ static inline lugra_status build(lugra_queue *queue, const lg_call *call, lg_com
 static lugra_status lower_launch(lugra_queue *queue, const lg_call *call, lg_command *command) {
   const lugra_launcher *launcher = call->subject;
   lugra_status status = build(queue, call, command);
-  return status ? lg_fail(status, "%s: %s", launcher->kernel->info.name, lugra_error()) : LUGRA_OK;
+  return status ? lg_fail(status, "%s: %s", launcher->kernel->label, lugra_error()) : LUGRA_OK;
 }
 
 const lg_verb lg_launch_verb = {"kernel", lower_launch};
@@ -103,7 +102,11 @@ lugra_status lugra_launch(lugra_queue *queue, lugra_launcher *launcher,
                           const lugra_value *arguments, int count) {
   lg_call call = {&lg_launch_verb, launcher, lugra_list(arguments, count), launcher->settings};
   if (queue->object.context != launcher->object.context)
-    return lg_invalid("%s: the kernel belongs to another context", launcher->kernel->info.name);
-  LG_TRY(lg_accepts_work(queue));
-  return launcher->kernel->twins.count ? launch_with_twins(queue, &call) : lg_submit(queue, &call);
+    return lg_invalid("%s: the kernel belongs to another context", launcher->kernel->label);
+  if (queue->records || queue->object.context->hosting) LG_TRY(lg_accepts_work(queue));
+  if (launcher->kernel->twins.count) return launch_with_twins(queue, &call);
+  if (queue->records) return lg_submit(queue, &call);
+  lg_command command;
+  LG_TRY(lower_launch(queue, &call, &command));
+  return lg_run((lugra_stream *)queue, &command);
 }

@@ -10,7 +10,6 @@ static inline bool conflicts(const lg_use *use, const lg_access *access) {
 }
 
 lugra_status lg_order(lugra_context *context, lugra_stream *stream, lg_reach reach) {
-  if (stream && context->streams.count == 1) return LUGRA_OK;
   if (context->barrier.stream) LG_TRY(lg_wait(stream, context->barrier));
   for (int i = 0; reach.everything && i < context->streams.count; i++)
     LG_TRY(lg_wait(stream, (lg_point){context->streams.at[i], context->streams.at[i]->issued}));
@@ -59,22 +58,32 @@ static inline bool supersedes(lg_point point, const lg_access *access, const lg_
          (access->write || (!use->write && use->point.stream == point.stream));
 }
 
+__attribute__((noinline)) static void add_use(lg_point point, lg_access access) {
+  lg_buffer *buffer = access.buffer;
+  int kept = 0;
+  for (int u = 0; u < buffer->uses.count; u++) {
+    const lg_use *use = &buffer->uses.at[u];
+    if (!supersedes(point, &access, use) && !lg_passed(use->point)) buffer->uses.at[kept++] = *use;
+  }
+  buffer->uses.count = kept;
+  if (kept >= MAX_USES) merge_oldest(buffer);
+  /* With no room to note the command, let it end: then there is nothing to note. */
+  if (LG_PUSH(buffer->uses, (lg_use){point, access.begin, access.end, access.write}))
+    lg_stream_drain(point.stream);
+}
+
 void lg_note(lugra_stream *stream, lg_reach reach) {
   lg_point point = lg_stream_advance(stream);
   if (reach.everything) stream->queue.object.context->barrier = point;
   for (int i = 0; i < reach.count; i++) {
     lg_access access = lg_resolve(reach.at[i]);
-    lg_buffer *buffer = access.buffer;
-    int kept = 0;
-    for (int u = 0; u < buffer->uses.count; u++) {
-      const lg_use *use = &buffer->uses.at[u];
-      if (!supersedes(point, &access, use) && !lg_passed(use->point))
-        buffer->uses.at[kept++] = *use;
-    }
-    buffer->uses.count = kept;
-    if (kept >= MAX_USES) merge_oldest(buffer);
-    /* With no room to note the command, let it end: then there is nothing to note. */
-    if (LG_PUSH(buffer->uses, (lg_use){point, access.begin, access.end, access.write}))
-      lg_stream_drain(stream);
+    /* Most often a buffer is used as it was last. */
+    int count = access.buffer->uses.count;
+    lg_use *last = count ? &access.buffer->uses.at[count - 1] : NULL;
+    if (last && last->point.stream == stream && last->write == access.write &&
+        last->begin == access.begin && last->end == access.end)
+      last->point.number = point.number;
+    else
+      add_use(point, access);
   }
 }

@@ -3,11 +3,6 @@
 
 /* ---- Points --------------------------------------------------------------------------------- */
 
-lg_point lg_stream_advance(lugra_stream *stream) {
-  stream->queue.object.context->epoch++;
-  return (lg_point){stream, ++stream->issued};
-}
-
 static void pass(lg_point point) {
   point.stream->queue.object.context->epoch++;
   point.stream->done = LG_MAX(point.stream->done, point.number);

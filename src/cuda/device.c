@@ -48,7 +48,7 @@ static void device_close(lg_device *device) {
     LG_ENTER(device);
     lg_cu.MemPoolDestroy(device->pool);
   }
-  if (device->context) lg_cu.DevicePrimaryCtxRelease(device->device);
+  if (device->context && !device->resident) lg_cu.DevicePrimaryCtxRelease(device->device);
   free(device);
 }
 
@@ -71,6 +71,7 @@ static lugra_status device_open(int ordinal, const lugra_context_desc *desc, lg_
   LG_TRY(lg_nvrtc_check(lg_cuda_driver_version()));
   lg_device *made = calloc(1, sizeof *made);
   if (!made) return lg_no_memory();
+  made->resident = desc->resident;
   lugra_status status = start(made, ordinal);
   made->info.features &= ~desc->without;
   if (status)

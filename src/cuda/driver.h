@@ -97,6 +97,7 @@ struct lg_device {
   CUmemoryPool pool; /* NULL where the device has none */
   lugra_device_info info;
   int top_priority;
+  bool resident;
 };
 
 /* Makes the device's context current until the end of the block, then puts back the caller's. */
@@ -111,7 +112,8 @@ typedef struct lg_visit {
 static inline lg_visit lg_cuda_enter(const lg_device *device) {
   lg_visit visit = {NULL, false};
   lg_cu.CtxGetCurrent(&visit.found);
-  visit.switched = visit.found != device->context && !lg_cu.CtxSetCurrent(device->context);
+  visit.switched = visit.found != device->context && !lg_cu.CtxSetCurrent(device->context) &&
+                   (visit.found || !device->resident);
   return visit;
 }
 

@@ -14,6 +14,7 @@ typedef struct made_node {
   bool followed;
   CUgraph *bodies;
   CUgraphConditionalHandle condition;
+  CUgraphNode decisions[2]; /* before a control node, and at the end of a loop's body */
 } made_node;
 
 /* Updates name the nodes of the source, so that stays. */
@@ -59,6 +60,20 @@ static void translate(const lg_device *device, const lg_op *op, CUgraphNodeParam
   }
 }
 
+/* The arguments of kernels/decide.cu. */
+typedef struct decision {
+  CUgraphConditionalHandle condition;
+  const int32_t *flag;
+  int picks;
+} decision;
+
+static lg_op decide(const made_node *node, const lg_control_op *control, decision *arguments) {
+  *arguments = (decision){node->condition, control->flag, control->control == LUGRA_SWITCH};
+  lg_geometry one = {.grid = {1, 1, 1}, .block = {1, 1, 1}};
+  return (lg_op){LG_LAUNCH, .launch = {control->helper, one, arguments,
+                                       offsetof(decision, picks) + sizeof(int)}};
+}
+
 /* ---- Building ------------------------------------------------------------------------------- */
 
 typedef struct builder {
@@ -92,16 +107,8 @@ static lugra_status add(builder *b, CUgraph into, const lg_op *op, bool programm
 
 /* Adds the kernel that passes a control node's flag on to its condition. */
 static lugra_status add_decision(builder *b, CUgraph into, int index, CUgraphNode *node) {
-  const lg_control_op *control = &b->nodes[index].op.control;
-  struct {
-    CUgraphConditionalHandle condition;
-    const int32_t *flag;
-    int picks;
-  } arguments = {b->graph->nodes[index].condition, control->flag, control->control == LUGRA_SWITCH};
-  lg_op op = {LG_LAUNCH, .launch = {control->helper,
-                                    {.grid = {1, 1, 1}, .block = {1, 1, 1}},
-                                    &arguments,
-                                    2 * sizeof(void *) + sizeof(int)}};
+  decision arguments;
+  lg_op op = decide(&b->graph->nodes[index], &b->nodes[index].op.control, &arguments);
   const lg_op *before = b->after.count == 1 ? &b->nodes[b->last].op : NULL;
   bool programmatic = b->device->info.features & LUGRA_PROGRAMMATIC && before &&
                       before->kind == LG_LAUNCH && !before->launch.geometry.cooperative;
@@ -111,9 +118,8 @@ static lugra_status add_decision(builder *b, CUgraph into, int index, CUgraphNod
 static lugra_status add_control(builder *b, CUgraph into, int index) {
   const lg_control_op *control = &b->nodes[index].op.control;
   made_node *made = &b->graph->nodes[index];
-  CUgraphNode decision;
   LG_TRY(CU(GraphConditionalHandleCreate, &made->condition, into, b->device->context, 0, 0));
-  LG_TRY(add_decision(b, into, index, &decision));
+  LG_TRY(add_decision(b, into, index, made->decisions));
   CUgraphNodeParams params;
   memset(&params, 0, sizeof params);
   params.type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
@@ -123,7 +129,7 @@ static lugra_status add_control(builder *b, CUgraph into, int index) {
                                                              : COND_TYPE_SWITCH;
   params.conditional.size = (unsigned)control->bodies;
   params.conditional.ctx = b->device->context;
-  LG_TRY(CU(GraphAddNode, &made->handle, into, &decision, NULL, 1, &params));
+  LG_TRY(CU(GraphAddNode, &made->handle, into, made->decisions, NULL, 1, &params));
   made->bodies = params.conditional.phGraph_out;
   return LUGRA_OK;
 }
@@ -133,8 +139,8 @@ static lugra_status close_loop(builder *b, int loop, int count) {
   b->after.count = 0;
   for (int i = loop + 1; i < count && b->nodes[i].owner >= loop; i++)
     if (b->nodes[i].owner == loop && !b->graph->nodes[i].followed) LG_TRY(follow(b, i));
-  CUgraphNode decision;
-  return add_decision(b, b->graph->nodes[loop].bodies[0], loop, &decision);
+  return add_decision(b, b->graph->nodes[loop].bodies[0], loop,
+                      &b->graph->nodes[loop].decisions[1]);
 }
 
 static lugra_status build(builder *b, int count) {
@@ -172,18 +178,26 @@ lugra_status lg_cuda_graph_build(lg_device *device, const lg_node *nodes, int co
 
 /* ---- Using ---------------------------------------------------------------------------------- */
 
-bool lg_cuda_graph_update(lg_device *device, void *made, int node, const lg_op *op) {
-  const graph *g = made;
-  const made_node *old = &g->nodes[node];
-  if (op->kind == LG_CONTROL ||
-      (op->kind == LG_LAUNCH &&
-       memcmp(old->cluster, op->launch.geometry.cluster, sizeof old->cluster) != 0))
-    return false;
-  LG_ENTER(device);
+static bool update(lg_device *device, const graph *g, CUgraphNode node, const lg_op *op) {
   CUgraphNodeParams params;
   lg_cuda_launch launch;
   translate(device, op, &params, &launch);
-  return !lg_cu.GraphExecNodeSetParams(g->executable, old->handle, &params);
+  return !lg_cu.GraphExecNodeSetParams(g->executable, node, &params);
+}
+
+bool lg_cuda_graph_update(lg_device *device, void *made, int node, const lg_op *op) {
+  LG_ENTER(device);
+  const graph *g = made;
+  const made_node *old = &g->nodes[node];
+  if (op->kind == LG_CONTROL) {
+    decision arguments;
+    lg_op launch = decide(old, &op->control, &arguments);
+    return update(device, g, old->decisions[0], &launch) &&
+           (!old->decisions[1] || update(device, g, old->decisions[1], &launch));
+  }
+  bool regrouped = op->kind == LG_LAUNCH &&
+                   memcmp(old->cluster, op->launch.geometry.cluster, sizeof old->cluster) != 0;
+  return !regrouped && update(device, g, old->handle, op);
 }
 
 lugra_status lg_cuda_graph_launch(lg_device *device, void *made, void *stream) {

@@ -73,9 +73,9 @@ lugra_status lg_cuda_image_function(lg_device *device, void *image, const lg_sig
         "mangled",
         signature->symbol);
   LG_TRY(lg_cuda_check(result, "cuModuleGetFunction"));
-  LG_TRY(find_offsets(found, signature, offsets));
   function->handle = found;
   LG_TRY(CU(FuncGetAttribute, &function->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, found));
+  LG_TRY(find_offsets(found, signature, offsets));
   LG_TRY(CU(FuncGetAttribute, &function->local, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, found));
   LG_TRY(CU(FuncGetAttribute, &function->shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, found));
   LG_TRY(

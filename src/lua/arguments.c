@@ -106,11 +106,14 @@ static lugra_value other(const char *text) {
   return (lugra_value){.kind = LUGRA_OTHER, .as.text = text};
 }
 
-static inline lugra_value convert(lua_State *L, int index, int type) {
+static inline lugra_value convert_number(lua_State *L, int index) {
+  return lua_isinteger(L, index) ? lugra_integer(lua_tointeger(L, index))
+                                 : lugra_number(lua_tonumber(L, index));
+}
+
+static lugra_value convert(lua_State *L, int index, int type) {
   switch (type) {
-  case LUA_TNUMBER:
-    return lua_isinteger(L, index) ? lugra_integer(lua_tointeger(L, index))
-                                   : lugra_number(lua_tonumber(L, index));
+  case LUA_TNUMBER: return convert_number(L, index);
   case LUA_TUSERDATA: {
     const ll_handle *handle = ll_test(L, index, &ll_array);
     if (handle) return handle->object ? lugra_operand(handle->object) : other("a closed array");
@@ -176,7 +179,24 @@ static void convert_each(lua_State *L, int first, int count, room *r) {
   }
 }
 
+/* Converts a small table of plain values by name, as settings and parameters are, in one pass. */
+static bool convert_flat(lua_State *L, int index, lugra_value *plain) {
+  int count = 0;
+  for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+    int type = lua_type(L, -1);
+    if (type == LUA_TTABLE || lua_type(L, -2) != LUA_TSTRING || ++count == LL_PLAIN_VALUES) {
+      lua_pop(L, 2);
+      return false;
+    }
+    plain[count] = convert(L, -1, type);
+    plain[count].name = lua_tostring(L, -2);
+  }
+  plain[0] = lugra_list(plain + 1, count);
+  return true;
+}
+
 static const lugra_value *convert_trees(lua_State *L, int first, int count, lugra_value *plain) {
+  if (count == 1 && convert_flat(L, first, plain)) return plain;
   luaL_checkstack(L, 2 * LUGRA_MAX_NESTING + LUA_MINSTACK, NULL);
   room r = {NULL, count, MAX_VALUES};
   convert_each(L, first, count, &r);
@@ -192,8 +212,11 @@ const lugra_value *ll_operands(lua_State *L, int first, int count,
   if (count > LL_PLAIN_VALUES) return convert_trees(L, first, count, plain);
   for (int i = 0; i < count; i++) {
     int type = lua_type(L, first + i);
+    const ll_handle *array = type == LUA_TUSERDATA ? ll_test(L, first + i, &ll_array) : NULL;
     if (type == LUA_TTABLE) return convert_trees(L, first, count, plain);
-    plain[i] = convert(L, first + i, type);
+    plain[i] = type == LUA_TNUMBER      ? convert_number(L, first + i)
+               : array && array->object ? lugra_operand(array->object)
+                                        : convert(L, first + i, type);
   }
   return plain;
 }

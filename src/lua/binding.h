@@ -28,6 +28,7 @@ typedef struct ll_scope {
   size_t settled;   /* memory in use after the last collection */
   size_t allowance; /* and the growth that brings on the next */
   size_t made, least_made; /* arrays since then, and how many the next one waits for */
+  unsigned handles;        /* made so far */
 } ll_scope;
 
 /* The user values of a scope, and of a handle. */

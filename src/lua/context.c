@@ -59,6 +59,8 @@ int ll_open(lua_State *L) {
   lua_settop(L, 2);
   lugra_context_desc desc = {.device = lua_isnil(L, 1) ? NULL : ll_string(L, 1, "device")};
   read_open_options(L, &desc);
+  lua_getfield(L, LUA_REGISTRYINDEX, LUGRA_RESIDENT);
+  desc.resident = lua_toboolean(L, -1);
   lua_settop(L, 2);
 
   ll_scope *scope = lua_newuserdatauv(L, sizeof *scope, LL_SCOPE_VALUES);

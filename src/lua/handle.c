@@ -1,6 +1,10 @@
 /* Handles: the userdata through which Lua holds a reference to one of the core's objects. */
 #include "lua/binding.h"
 
+/* The collector is told what a handle costs outside Lua's heap. Without that it falls ever further
+ * behind dropped handles, since it counts those that await their finalisers as alive. */
+enum { BYTES_PER_HANDLE = 512, HANDLES_PER_STEP = 256 };
+
 #define CLASS ((const ll_class *)lua_touserdata(L, lua_upvalueindex(1)))
 
 void ll_wrong_handle(lua_State *L, int index, const ll_class *class) {
@@ -23,6 +27,8 @@ ll_handle *ll_push(lua_State *L, const ll_class *class, int parent) {
   lua_setiuservalue(L, -2, LL_SCOPE);
   lua_rawgetp(L, LUA_REGISTRYINDEX, class);
   lua_setmetatable(L, -2);
+  if (++handle->scope->handles % HANDLES_PER_STEP == 0 && lua_gc(L, LUA_GCISRUNNING) == 1)
+    lua_gc(L, LUA_GCSTEP, HANDLES_PER_STEP * BYTES_PER_HANDLE / 1024);
   return handle;
 }
 

@@ -116,6 +116,7 @@ GENERATED += $(OBJDIR)/src-core-graph-structure.o
 GENERATED += $(OBJDIR)/src-core-graph-summary.o
 GENERATED += $(OBJDIR)/src-core-graph-table.o
 GENERATED += $(OBJDIR)/src-core-image.o
+GENERATED += $(OBJDIR)/src-core-kernel.o
 GENERATED += $(OBJDIR)/src-core-launch.o
 GENERATED += $(OBJDIR)/src-core-memory.o
 GENERATED += $(OBJDIR)/src-core-module.o
@@ -211,6 +212,7 @@ OBJECTS += $(OBJDIR)/src-core-graph-structure.o
 OBJECTS += $(OBJDIR)/src-core-graph-summary.o
 OBJECTS += $(OBJDIR)/src-core-graph-table.o
 OBJECTS += $(OBJDIR)/src-core-image.o
+OBJECTS += $(OBJDIR)/src-core-kernel.o
 OBJECTS += $(OBJDIR)/src-core-launch.o
 OBJECTS += $(OBJDIR)/src-core-memory.o
 OBJECTS += $(OBJDIR)/src-core-module.o
@@ -444,6 +446,9 @@ $(OBJDIR)/src-core-graph-table.o: src/core/graph/table.c
 $(OBJDIR)/src-core-image.o: src/core/image.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-kernel.o: src/core/kernel.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-launch.o: src/core/launch.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -631,4 +636,4 @@ $(TARGET): $(OUT)/settings tools/make/static.make
 
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/core/arguments.c src/core/array.c src/core/base.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dtype.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/launch.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/elements.c src/lua/graph.c src/lua/handle.c src/lua/kernel.c src/lua/lugra.c src/lua/module.c src/lua/recorder.c src/lua/scope.c src/lua/snapshot.c src/lua/stream.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/core/arguments.c src/core/array.c src/core/base.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dtype.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/kernel.c src/core/launch.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/elements.c src/lua/graph.c src/lua/handle.c src/lua/kernel.c src/lua/lugra.c src/lua/module.c src/lua/recorder.c src/lua/scope.c src/lua/snapshot.c src/lua/stream.c' $(CC) $(ALL_CFLAGS)

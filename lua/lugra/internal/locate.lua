@@ -30,7 +30,7 @@ local function nearest(text, piece, call)
   while position do
     local line = line_at(text, position)
     if not best or math.abs(line - call) < math.abs(best - call) then best = line end
-    position = line < call and text:find(piece, position + #piece, true) or nil
+    position = line < call and text:find(piece, position + 1, true) or nil
   end
   return best
 end

@@ -89,7 +89,7 @@ local function survey(operands, weight)
   local aligned = width % pack == 0 and (not weight or weight.alignment >= 16)
   local alike, dense = true, true
   for _, operand in ipairs(operands) do
-    alike, dense = alike and operand.alignment >= 16, dense and operand.contiguous
+    alike, dense = alike and operand.alignment >= 16, dense and operand.contiguous and rows.are_even(operand)
     for axis, stride in ipairs(operand.strides) do
       if axis < #shape and shape[axis] > 1 then
         aligned = aligned and stride % pack == 0
@@ -108,14 +108,14 @@ end
 ---@field file string in kernels/
 ---@field arguments string of its template, after the plan and the rank
 ---@field appetite lugra.Appetite
----@field persistent boolean? it needs only enough teams to fill the device
 
 ---@class lugra.RowLaunch
 ---@field launcher lugra.Launcher
----@field count integer of rows
+---@field total integer of rows
 ---@field width integer
----@field step integer of a tile
----@field teams integer
+---@field turns integer
+---@field jump integer rows from one turn to the next, or in one step of a tile
+---@field rounds integer
 
 ---@type table<lugra.Context, table<string, lugra.Kernel>>
 local compiled = setmetatable({}, { __mode = "k" })
@@ -139,7 +139,7 @@ end
 ---@return integer
 local function resident(kernel, team, step)
   local multiprocessors = kernel.context:attributes().multiprocessors
-  local each = kernel:occupancy { block = team.threads * team.rows }
+  local each = kernel:occupancy { block = team.threads * team.rows, shared = team.shared }
   local groups = team.blocks > 2 and multiprocessors // 18 * (16 * each // team.blocks)
     or multiprocessors * each // team.blocks
   return math.max(groups // step, 1) * step
@@ -156,17 +156,14 @@ function rows.prepare(about, operands, weight)
   end
   local appetite = about.appetite
   local team = choose_team(out.context, facts, appetite)
-  local registers = appetite.registers + appetite.registers_per_pack * team.packs
-  registers = registers + (facts.fit == "Aligned" and 0 or 8) + (team.excess == "None" and 0 or 8)
-  registers = math.min(registers + 7 & -8, 128)
-  local plan = ("rows::Plan<%s, rows::%s, %d, rows::%s, rows::%s, %s, %d>"):format(
-    ctypes[out.dtype], team.kind, team.packs, facts.fit, team.excess, even, registers)
+  local plan = ("rows::Plan<%s, rows::%s, %d, rows::%s, rows::%s, %s, %s, %d>"):format(
+    ctypes[out.dtype], team.kind, team.packs, facts.fit, team.hold, appetite.loops or team.turns > 1, even, team.registers)
   local name = about.name .. (team.step and "_tiled" or "")
   name = ("%s<%s, %d%s>"):format(name, plan, #out.shape, about.arguments)
   local kernel = kernel_for(out.context, about.file, name)
 
-  local groups = -(-facts.count // team.rows)
-  if about.persistent then
+  local groups = -(-facts.count // (team.rows * team.turns))
+  if appetite.loops then
     -- Rows that are a multiple of `pack` apart start alike.
     groups = math.min(groups, resident(kernel, team, facts.fit == "Aligned" and 1 or facts.pack))
   end
@@ -177,8 +174,15 @@ function rows.prepare(about, operands, weight)
     shared = team.shared,
     apart = true,
   }
-  local teams = math.min(groups * team.rows, facts.count)
-  return { launcher = launcher, count = facts.count, width = facts.width, step = team.step or 0, teams = teams }
+  local jump = team.step or appetite.loops and groups * team.rows or 1
+  return {
+    launcher = launcher,
+    total = facts.count,
+    width = facts.width,
+    turns = appetite.loops and -(-facts.count // jump) or team.turns,
+    jump = jump,
+    rounds = team.rounds,
+  }
 end
 
 return rows

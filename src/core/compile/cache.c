@@ -62,7 +62,7 @@ static lugra_status open_folder(char *path, size_t size, int *folder) {
   return lg_fail(LUGRA_UNAVAILABLE, "%s is not trusted, as other users can write to it", path);
 }
 
-lugra_status lg_cache_folder(char *path, size_t size) {
+lugra_status lugra_cache_folder(char *path, size_t size) {
   int folder;
   LG_TRY(open_folder(path, size, &folder));
   close(folder);

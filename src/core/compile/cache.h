@@ -8,9 +8,6 @@ typedef struct lg_key {
   uint64_t high, low;
 } lg_key;
 
-/* Writes the folder's path, or fails with the reason that there is no usable one. */
-lugra_status lg_cache_folder(char *path, size_t size);
-
 /* Fills a zeroed program, or leaves it so and returns false. */
 bool lg_cache_load(lg_key key, lg_program *program);
 void lg_cache_store(lg_key key, const lg_program *program);

@@ -111,7 +111,7 @@ lugra_status lugra_about(char *text, size_t size) {
   const char *gpu = cuda ? about_compiler(&arena, cuda) : "";
   const char *cpu = about_compiler(&arena, &lg_cpu_backend);
   char folder[PATH_MAX];
-  bool cached = !lg_cache_folder(folder, sizeof folder);
+  bool cached = !lugra_cache_folder(folder, sizeof folder);
   snprintf(text, size, "CUDA support: %s\n%s%scache: %s%s\n", cuda ? "built in" : "not built in",
            gpu, cpu, cached ? "" : "none: ", cached ? folder : lugra_error());
   lugra_status status = lg_arena_status(&arena);

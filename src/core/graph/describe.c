@@ -71,7 +71,7 @@ static lugra_status put_node(FILE *out, const lugra_graph *graph, int index) {
   if (call->verb == &lg_launch_verb) {
     lg_command command;
     LG_TRY(lg_lower(call, &command));
-    put_text(out, ((const lugra_launcher *)call->subject)->kernel->info.name);
+    put_text(out, ((const lugra_launcher *)call->subject)->kernel->label);
     fprintf(out, "\\n%s", lg_geometry_text(&command.op.launch.geometry).at);
   } else if (call->verb == &lg_copy_verb || call->verb == &lg_fill_verb) {
     const lugra_layout *layout = &call->operands.as.items[0].as.array->layout;

@@ -172,7 +172,10 @@ typedef struct change {
   lugra_value other; /* the value that it does not have now */
 } change;
 
-typedef LG_LIST(change) changes;
+typedef struct changes {
+  change *at;
+  int count;
+} changes;
 
 static lugra_status check_users(const lugra_graph *graph, const lugra_param *param) {
   for (int i = 0; i < param->users.count; i++) {
@@ -214,8 +217,9 @@ static lugra_status apply(lugra_graph *graph, const changes *made) {
 
 lugra_status lg_set_params(lugra_graph *graph, const lugra_queue *queue, const lugra_value *values,
                            int count) {
-  changes made = {0};
-  lugra_status status = LG_RESERVE(made, count);
+  change few[8];
+  changes made = {count <= LG_COUNT(few) ? few : malloc(count * sizeof(change)), 0};
+  lugra_status status = made.at ? LUGRA_OK : lg_no_memory();
   for (int i = 0; !status && i < count; i++) {
     lugra_param *param;
     status = lg_param_for(graph, queue, &values[i], &param);
@@ -228,6 +232,6 @@ lugra_status lg_set_params(lugra_graph *graph, const lugra_queue *queue, const l
     if (status) exchange(made.at[made.count].param, &made.at[made.count].other);
     lg_value_free(&made.at[made.count].other);
   }
-  free(made.at);
+  if (made.at != few) free(made.at);
   return status;
 }

@@ -1,5 +1,4 @@
 /* Snapshots: what a graph would overwrite, saved so that its launches can be undone. */
-#include "core/compile/cache.h"
 #include "core/graph/graph.h"
 
 /* Saves an array now, records the copy that puts it back, and releases the array. */
@@ -55,5 +54,3 @@ lugra_status lugra_graph_snapshot(lugra_graph *graph, lugra_graph **undo) {
     status = save_range(graph, made, summary->ranges.at[i]);
   return lg_hand_out(status ? status : lugra_graph_finish(made, true), made, undo);
 }
-
-lugra_status lugra_cache_folder(char *path, size_t size) { return lg_cache_folder(path, size); }
