@@ -162,6 +162,8 @@ static inline bool lg_meet(lg_access a, lg_access b) {
 lugra_status lg_order(lugra_context *context, lugra_stream *stream, lg_reach reach);
 /* Counts a command on `stream`, and notes what it touches. */
 void lg_note(lugra_stream *stream, lg_reach reach);
+/* Takes all work in flight to be using `buffer`, which spares commands noting the code they run. */
+void lg_note_all(lg_buffer *buffer);
 /* The newest conflicting command that is not known to have ended; its stream is NULL if none. */
 lg_point lg_obstacle(lg_access access);
 

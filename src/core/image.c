@@ -18,6 +18,7 @@ lugra_status lg_image_load(lugra_context *context, lg_program *program, lg_buffe
   image->program = *program;
   for (int i = 0; i < program->globals.count; i++) {
     const lg_global *global = &program->globals.at[i];
+    image->has_constants |= global->constant;
     image->has_variables |= !global->constant;
     image->has_pointers |= global->type->has_pointers;
   }

@@ -4,13 +4,13 @@
 
 #include "core/command.h"
 
-/* One load of a program. It is the data of a resource, whose byte ranges stand for its code and
- * constants below LG_VARIABLES, and for the globals that kernels may write from there on. */
+/* One load of a program. It is the data of a resource, whose byte ranges stand for its constants
+ * below LG_VARIABLES, and for the globals that kernels may write from there on. */
 typedef struct lg_image {
   lugra_context *context;
   lg_program program;
   void *native;
-  bool has_variables, has_pointers;
+  bool has_constants, has_variables, has_pointers;
 } lg_image;
 
 #define LG_VARIABLES ((size_t)1 << 60)

@@ -60,8 +60,8 @@ static inline lugra_status build(lugra_queue *queue, const lg_call *call, lg_com
   if (launcher->apart) LG_TRY(lg_check_apart(kernel, call->operands.as.items));
   if (call->settings.kind)
     LG_TRY(apply_settings(queue, kernel, call->settings.as.items, &launch->geometry));
-  lg_access code = {kernel->code, 0, LG_VARIABLES, "constants", false, false};
-  LG_TRY(lg_add_access(context, code));
+  if (image->has_constants)
+    LG_TRY(lg_add_access(context, (lg_access){kernel->code, 0, LG_VARIABLES, "constants", false, false}));
   if (image->has_variables)
     LG_TRY(lg_add_access(context, (lg_access){kernel->code, LG_VARIABLES, 2 * LG_VARIABLES,
                                               "globals", true, false}));

@@ -113,6 +113,7 @@ static void buffer_drop(void *object) {
     context->used -= buffer->size;
     context->cached[buffer->place] += buffer->capacity;
   } else if (buffer->release) {
+    lg_note_all(buffer);
     retire(buffer);
     lg_reap(context);
   } else {

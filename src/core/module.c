@@ -106,6 +106,7 @@ static lugra_status load_binary(lugra_module *module, const char *path, char *da
   if (status) return lg_fail(status, "cannot load %s: %s", path, lugra_error());
   lg_image *image = module->images.at[module->images.count++]->data;
   image->program.binary = (lg_bytes){0};
+  image->has_constants = true;
   /* Nothing lists a binary's globals. These spellings declare them, and a fatbin may hide them. */
   image->has_variables = ends_with(path, ".fatbin") || memmem(data, size, ".nv.global", 10) ||
                          memmem(data, size, ".global ", 8) || memmem(data, size, ".global\t", 8);

@@ -72,6 +72,14 @@ __attribute__((noinline)) static void add_use(lg_point point, lg_access access) 
     lg_stream_drain(point.stream);
 }
 
+void lg_note_all(lg_buffer *buffer) {
+  const lugra_context *context = buffer->object.context;
+  for (int i = 0; i < context->streams.count; i++) {
+    lg_point point = {context->streams.at[i], context->streams.at[i]->issued};
+    if (!lg_passed(point)) add_use(point, lg_whole(buffer, false));
+  }
+}
+
 void lg_note(lugra_stream *stream, lg_reach reach) {
   lg_point point = lg_stream_advance(stream);
   if (reach.everything) stream->queue.object.context->barrier = point;

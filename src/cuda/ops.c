@@ -2,7 +2,7 @@
 #ifdef LUGRA_CUDA
 #include "cuda/driver.h"
 
-void lg_cuda_prepare(const lg_launch_op *op, lg_cuda_launch *launch) {
+inline void lg_cuda_prepare(const lg_launch_op *op, lg_cuda_launch *launch) {
   /* The arguments are laid out already, so the driver copies them in one piece. */
   launch->size = op->size;
   launch->list[0] = CU_LAUNCH_PARAM_BUFFER_POINTER;
@@ -34,7 +34,7 @@ CUDA_MEMCPY3D lg_cuda_copy(const lg_copy_op *op) {
                          .Depth = 1};
 }
 
-static lugra_status launch(CUstream stream, const lg_launch_op *op) {
+static inline lugra_status launch(CUstream stream, const lg_launch_op *op) {
   const unsigned *grid = op->geometry.grid, *block = op->geometry.block;
   lg_cuda_launch ready;
   lg_cuda_prepare(op, &ready);

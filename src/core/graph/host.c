@@ -21,7 +21,6 @@ static lugra_status lower_host(lugra_queue *queue, const lg_call *call, lg_comma
   context->accesses.count = 0;
   LG_TRY(lg_add_declared(queue, &call->operands.as.items[0], false));
   LG_TRY(lg_add_declared(queue, &call->operands.as.items[1], true));
-  LG_TRY(lg_add_access(context, lg_whole(resource, false)));
   *command = (lg_command){.op = {LG_HOST, .host = {run_on_driver, resource->data}},
                           .reach = lg_added(context)};
   return LUGRA_OK;
