@@ -16,12 +16,6 @@ lugra_status lg_image_load(lugra_context *context, lg_program *program, lg_buffe
   }
   image->context = context;
   image->program = *program;
-  for (int i = 0; i < program->globals.count; i++) {
-    const lg_global *global = &program->globals.at[i];
-    image->has_constants |= global->constant;
-    image->has_variables |= !global->constant;
-    image->has_pointers |= global->type->has_pointers;
-  }
   lg_buffer *made;
   LG_TRY(lg_resource_create(context, image_release, image, &made));
   void *native;

@@ -92,6 +92,7 @@ static void kernel_drop(void *object) {
 
 static lugra_status pair_globals(const lugra_module *module, lugra_kernel *kernel) {
   const lg_program *program = lg_program_of(kernel->code);
+  if (!kernel->signature.globals.constants && !kernel->signature.globals.variables) return LUGRA_OK;
   for (int i = 0; i < program->globals.count; i++) {
     const lg_global *global = &program->globals.at[i];
     lg_twin twin = {NULL, lg_shared_global(module, global), global->constant};
@@ -136,6 +137,7 @@ static lugra_status load_kernel(lugra_module *module, const char *name, const ch
     kernel->signature = *signature;
   } else if (name && parameters) {
     LG_TRY(declare(kernel, name, parameters));
+    kernel->signature.globals = (lg_reached){true, module->has_variables, module->has_variables};
   } else {
     return lg_invalid(
         "%s has no types: give the kernel's name and its signature, such as "

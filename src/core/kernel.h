@@ -10,7 +10,6 @@ typedef struct lg_image {
   lugra_context *context;
   lg_program program;
   void *native;
-  bool has_constants, has_variables, has_pointers;
 } lg_image;
 
 #define LG_VARIABLES ((size_t)1 << 60)
@@ -34,6 +33,7 @@ struct lugra_module {
   lg_object object;
   lg_arena strings;        /* owns what `desc` points to */
   lugra_compile_desc desc; /* a binary has no source */
+  bool has_variables;      /* a binary: it may have globals that kernels write */
   LG_LIST(lg_buffer *) images;
   LG_LIST(lg_module_global) globals;
 };

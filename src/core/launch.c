@@ -48,7 +48,7 @@ void lugra_launcher_text(const lugra_launcher *launcher, char *text, size_t size
 static inline lugra_status build(lugra_queue *queue, const lg_call *call, lg_command *command) {
   const lugra_launcher *launcher = call->subject;
   const lugra_kernel *kernel = launcher->kernel;
-  const lg_image *image = kernel->code->data;
+  const lg_reached *globals = &kernel->signature.globals;
   lugra_context *context = kernel->object.context;
   lg_launch_op *launch = &command->op.launch;
   *launch =
@@ -60,16 +60,17 @@ static inline lugra_status build(lugra_queue *queue, const lg_call *call, lg_com
   if (launcher->apart) LG_TRY(lg_check_apart(kernel, call->operands.as.items));
   if (call->settings.kind)
     LG_TRY(apply_settings(queue, kernel, call->settings.as.items, &launch->geometry));
-  if (image->has_constants)
-    LG_TRY(lg_add_access(context, (lg_access){kernel->code, 0, LG_VARIABLES, "constants", false, false}));
-  if (image->has_variables)
+  if (globals->constants)
+    LG_TRY(lg_add_access(context,
+                         (lg_access){kernel->code, 0, LG_VARIABLES, "constants", false, false}));
+  if (globals->variables)
     LG_TRY(lg_add_access(context, (lg_access){kernel->code, LG_VARIABLES, 2 * LG_VARIABLES,
                                               "globals", true, false}));
 
   const unsigned *grid = launch->geometry.grid;
   command->op.kind = grid[0] && grid[1] && grid[2] ? LG_LAUNCH : LG_NOTHING;
   command->reach = lg_added(context);
-  command->reach.everything = follows_pointers || image->has_pointers;
+  command->reach.everything = follows_pointers || globals->pointers;
   command->waits = kernel->signature.waits;
   return LUGRA_OK;
 }

@@ -106,11 +106,9 @@ static lugra_status load_binary(lugra_module *module, const char *path, char *da
   if (status) return lg_fail(status, "cannot load %s: %s", path, lugra_error());
   lg_image *image = module->images.at[module->images.count++]->data;
   image->program.binary = (lg_bytes){0};
-  image->has_constants = true;
   /* Nothing lists a binary's globals. These spellings declare them, and a fatbin may hide them. */
-  image->has_variables = ends_with(path, ".fatbin") || memmem(data, size, ".nv.global", 10) ||
-                         memmem(data, size, ".global ", 8) || memmem(data, size, ".global\t", 8);
-  image->has_pointers = image->has_variables;
+  module->has_variables = ends_with(path, ".fatbin") || memmem(data, size, ".nv.global", 10) ||
+                          memmem(data, size, ".global ", 8) || memmem(data, size, ".global\t", 8);
   return LUGRA_OK;
 }
 
@@ -146,7 +144,7 @@ const char *lugra_module_name(const lugra_module *module) {
 lugra_status lugra_module_global(lugra_module *module, const char *name, lugra_array **array) {
   if (!module->desc.source) {
     lg_buffer *code = module->images.at[0];
-    lg_global global = {name, name, NULL, !((lg_image *)code->data)->has_variables};
+    lg_global global = {name, name, NULL, !module->has_variables};
     lugra_status status = lg_image_global(code, &global, array);
     if (status != LUGRA_INVALID) return status;
   }

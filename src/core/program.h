@@ -23,8 +23,8 @@ typedef struct lg_member {
 } lg_member;
 
 /* A struct that is only pointed at, or is a global's type, has no members here. An incomplete one
- * is opaque, has size 0 and may hold pointers; NVRTC counts as incomplete any struct that the code
- * never looks into. */
+ * is opaque, has size 0 and may hold pointers. To NVRTC, a struct that only a field points to is
+ * incomplete unless the code looks into it. */
 struct lg_type {
   lg_form form;
   const char *spelling; /* "const float *" */
@@ -40,6 +40,12 @@ struct lg_type {
   const lg_type *item; /* of a C array, pointer or view; void is opaque, with size 0 */
 };
 
+/* What a kernel can reach of its module's globals. */
+typedef struct lg_reached {
+  bool constants, variables;
+  bool pointers; /* one of them holds some */
+} lg_reached;
+
 typedef struct lg_signature {
   const char *name;   /* "ns::saxpy"; or, for one of the `kernels` asked for, that very text */
   const char *symbol; /* what the back end loads it by */
@@ -49,15 +55,23 @@ typedef struct lg_signature {
   /* Its code runs griddepcontrol.wait before any exit or global access, and has no non-coherent
    * loads, apart from loads through its early pointers. */
   bool waits;
+  lg_reached globals;
 } lg_signature;
 
 /* A variable in device memory, at namespace scope or static in a function. Of the latter NVRTC
- * tells only the size, so they are opaque and count as writable. */
+ * tells only the size, so they are opaque, and constant only if the code is seen not to write them.
+ */
 typedef struct lg_global {
   const char *name, *symbol;
   const lg_type *type;
   bool constant; /* no kernel can write it */
 } lg_global;
+
+static inline void lg_reach_global(lg_signature *kernel, const lg_global *global) {
+  kernel->globals.constants |= global->constant;
+  kernel->globals.variables |= !global->constant;
+  kernel->globals.pointers |= global->type->has_pointers;
+}
 
 typedef struct lg_program {
   lg_bytes binary;

@@ -47,17 +47,17 @@ static void write_kernels(FILE *out, const lg_survey *survey, const lg_program *
 }
 
 /* An alias reaches a variable that C++ cannot name, and keeps the compiler from folding it away. */
-static void write_variables(FILE *out, const lg_object *object, const lg_program *program) {
+static void write_variables(FILE *out, const lg_survey *survey, const lg_program *program) {
   for (int i = 0; i < program->globals.count; i++) {
     const char *symbol = program->globals.at[i].symbol;
-    if (lg_object_home(object, symbol))
+    if (survey->homes[i])
       fprintf(out, "LG_NAME_%s(lg_variable_%d, \"%s\")\n",
               strncmp(symbol, "_ZZ", 3) ? "VARIABLE" : "LOCAL", i, symbol);
   }
   fputs("LG_EXPORT const lg_variable lg_variables[] = {\n", out);
   for (int i = 0; i < program->globals.count; i++) {
     const lg_global *global = &program->globals.at[i];
-    if (lg_object_home(object, global->symbol))
+    if (survey->homes[i])
       fprintf(out, "{\"%s\", &lg_variable_%d, %zu},\n", global->symbol, i, global->type->size);
   }
   fputs("{}};\n", out);
@@ -71,7 +71,7 @@ const char *lg_write_entries(const lg_survey *survey, const lg_program *program)
   fputs("#line 1 \"(entries)\"\n#undef __asm__\n", out);
   write_dynamic_shared(out, &survey->object);
   write_kernels(out, survey, program);
-  write_variables(out, &survey->object, program);
+  write_variables(out, survey, program);
   bool failed = ferror(out);
   if (!fclose(out) && !failed && text) return lg_arena_adopt(survey->arena, text);
   free(text);

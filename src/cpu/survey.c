@@ -90,8 +90,7 @@ static void follow(const lg_object *object, size_t start, bool *reached, size_t 
   }
 }
 
-static lugra_status measure_kernels(lg_survey *survey, const lg_job *job,
-                                    const lg_program *program) {
+static lugra_status measure_kernels(lg_survey *survey, const lg_job *job, lg_program *program) {
   const lg_object *object = &survey->object;
   bool *reached = lg_arena_alloc(survey->arena, sizeof *reached * object->section_count);
   size_t *pending = lg_arena_alloc(survey->arena, sizeof *pending * object->section_count);
@@ -103,6 +102,9 @@ static lugra_status measure_kernels(lg_survey *survey, const lg_job *job,
     follow(object, kernel->section, reached, pending);
     kernel->waits = reached[waiting];
     kernel->cooperates = reached[splitting];
+    for (int g = 0; g < program->globals.count; g++)
+      if (reached[survey->homes[g]])
+        lg_reach_global(&program->kernels.at[k], &program->globals.at[g]);
     for (size_t i = 0; i < object->section_count; i++) {
       if (!reached[i] || !is_shared(&object->sections[i])) continue;
       kernel->cooperates = true;
@@ -184,16 +186,18 @@ lugra_status lg_survey_read(lg_survey *survey, const lg_job *job, lg_program *pr
   if (dwarf.info.size) LG_TRY(lg_reflect(program, &dwarf, NULL));
   size_t count = (size_t)program->kernels.count;
   survey->kernels = lg_arena_alloc(survey->arena, sizeof *survey->kernels * (count + 1));
-  if (!survey->kernels) return LUGRA_OUT_OF_MEMORY;
+  survey->homes =
+      lg_arena_alloc(survey->arena, sizeof *survey->homes * ((size_t)program->globals.count + 1));
+  if (!survey->kernels || !survey->homes) return LUGRA_OUT_OF_MEMORY;
   LG_TRY(find_sections(survey, program));
   for (int i = 0; i < program->globals.count; i++) {
     lg_global *global = &program->globals.at[i];
     find_variable(survey, program, global);
-    const lg_section *home = &object->sections[lg_object_home(object, global->symbol)];
-    global->constant |= home->header->sh_addralign == LG_CONSTANT_MARK;
+    survey->homes[i] = lg_object_home(object, global->symbol);
+    global->constant |= object->sections[survey->homes[i]].header->sh_addralign == LG_CONSTANT_MARK;
   }
   if (count) LG_TRY(lg_name_kernels(survey, job, &dwarf));
   find_launch_bounds(survey);
-  LG_TRY(name_asked(survey, job, program));
-  return measure_kernels(survey, job, program);
+  LG_TRY(measure_kernels(survey, job, program));
+  return name_asked(survey, job, program);
 }

@@ -22,6 +22,7 @@ typedef struct lg_survey {
   lg_object object;
   lg_surveyed_kernel *kernels; /* one for each of the program's first `count` */
   int count;
+  size_t *homes; /* the section of each of the program's globals; 0 for one that has none */
 } lg_survey;
 
 /* What to append to the source for the survey, so that it has the `kernels` that were asked for. */

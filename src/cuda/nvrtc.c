@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "core/compile/spelling.h"
 #include "cuda/compiler.h"
 #include "cuda/nvrtc_pass.h"
 #include "cuda/ptx.h"
@@ -42,28 +41,6 @@ static lugra_status reflect(lg_program *program, const lg_ptx *code, const lg_pt
   if (program->kernels.count == count) return LUGRA_OK;
   return lg_fail(LUGRA_COMPILE_ERROR, "NVRTC described %d of %d kernels", program->kernels.count,
                  count);
-}
-
-/* NVRTC's DWARF leaves out the static variables of functions, which kernels can write all the same.
- * PTX tells only their size and alignment. */
-static lugra_status add_statics(lg_program *program, const lg_ptx *code) {
-  lg_arena *arena = &program->arena;
-  for (int i = 0; i < code->variables.count; i++) {
-    const lg_ptx_variable *variable = &code->variables.at[i];
-    if (strncmp(variable->name.at, "_ZZ", 3) != 0) continue;
-    const char *symbol = lg_format(arena, "%.*s", variable->name.size, variable->name.at);
-    int known = 0;
-    while (known < program->globals.count && strcmp(program->globals.at[known].symbol, symbol) != 0)
-      known++;
-    if (known < program->globals.count) continue;
-    lg_type *type = lg_program_alloc(program, sizeof *type);
-    if (!type) return LUGRA_OUT_OF_MEMORY;
-    *type = (lg_type){LG_OPAQUE, "a static variable", variable->size, LUGRA_DTYPES,
-                      .has_pointers = variable->size >= sizeof(void *) && variable->alignment >= 8};
-    lg_global global = {lg_spell_symbol(arena, symbol), symbol, type, variable->constant};
-    LG_TRY(LG_PUSH(program->globals, global));
-  }
-  return LUGRA_OK;
 }
 
 /* The toolkit's variables and instances of templates, which no script asks for by name. */
@@ -120,16 +97,43 @@ static lugra_status read_ptx(const lg_pass *pass, lg_ptx *ptx) {
   return lg_ptx_read(text, ptx);
 }
 
-enum { OPTIMISED, DEBUG, PASSES };
+enum { OPTIMISED, DEBUG, PROBE, PASSES };
+
+static bool points_to_incomplete(const lg_signature *kernel) {
+  for (int i = 0; i < kernel->count; i++) {
+    const lg_type *type = kernel->params[i].type;
+    if (type->form == LG_POINTER && !type->item->size && type->item->has_pointers) return true;
+  }
+  return false;
+}
+
+/* Reflects again, with the help of kernels/probe.cuh, if a kernel points to a struct that it never
+ * looks into. Where a kernel's name alone does not pick it out, such structs stay incomplete. */
+static lugra_status probe(lg_program *program, lg_pass *pass, lg_ptx ptx[PASSES]) {
+  const char *calls = "";
+  for (int i = 0; i < program->kernels.count; i++)
+    if (points_to_incomplete(&program->kernels.at[i]))
+      calls = lg_format(pass->arena, "%slugra_probe(&%s);", calls, program->kernels.at[i].name);
+  if (!*calls) return LUGRA_OK;
+  pass->ending = lg_format(
+      pass->arena, "\n\n#include <lugra/probe.cuh>\n__device__ void lugra_probes() {%s}", calls);
+  LG_TRY(lg_pass_create(pass, true));
+  lg_pass_run(pass);
+  if (pass->result == NVRTC_ERROR_COMPILATION) return LUGRA_OK;
+  LG_TRY(read_ptx(pass, &ptx[PROBE]));
+  program->kernels.count = program->globals.count = 0;
+  return reflect(program, &ptx[OPTIMISED], &ptx[PROBE], pass->arena);
+}
 
 static lugra_status build(lg_program *program, lg_pass passes[PASSES], lg_ptx ptx[PASSES]) {
-  for (int i = 0; i < PASSES; i++) LG_TRY(lg_pass_create(&passes[i], i == DEBUG));
+  for (int i = 0; i <= DEBUG; i++) LG_TRY(lg_pass_create(&passes[i], i == DEBUG));
   run_both(&passes[OPTIMISED], &passes[DEBUG]);
-  for (int i = 0; i < PASSES; i++) LG_TRY(read_ptx(&passes[i], &ptx[i]));
+  for (int i = 0; i <= DEBUG; i++) LG_TRY(read_ptx(&passes[i], &ptx[i]));
   LG_TRY(lg_pass_cubin(&passes[OPTIMISED], &program->arena, &program->binary));
   LG_TRY(reflect(program, &ptx[OPTIMISED], &ptx[DEBUG], passes[DEBUG].arena));
+  LG_TRY(probe(program, &passes[PROBE], ptx));
   drop_internals(program, &ptx[OPTIMISED]);
-  LG_TRY(add_statics(program, &ptx[OPTIMISED]));
+  LG_TRY(lg_ptx_find_globals(&ptx[OPTIMISED], program));
   LG_TRY(lg_ptx_find_waits(&ptx[OPTIMISED], program));
   return name_instances(program, &passes[OPTIMISED]);
 }
@@ -138,7 +142,8 @@ static lugra_status compile(const lg_job *job, lg_program *program) {
   const lg_nvrtc *nvrtc;
   LG_TRY(lg_nvrtc_load(&nvrtc));
   lg_arena scratch = {0};
-  lg_pass passes[PASSES] = {{nvrtc, job, .arena = &scratch}, {nvrtc, job, .arena = &scratch}};
+  lg_pass passes[PASSES];
+  for (int i = 0; i < PASSES; i++) passes[i] = (lg_pass){nvrtc, job, &scratch, .ending = ""};
   lg_ptx ptx[PASSES] = {0};
   lugra_status status = build(program, passes, ptx);
   if (scratch.failed) status = lg_no_memory();

@@ -84,7 +84,8 @@ static lugra_status create_program(lg_pass *pass) {
   while (job->builtins[count - own].path) count++;
   const char **names = lg_arena_alloc(pass->arena, sizeof *names * count);
   const char **texts = lg_arena_alloc(pass->arena, sizeof *texts * count);
-  const char *source = lg_format(pass->arena, FIRST_DEFINITION "%s", job->desc.source);
+  const char *source =
+      lg_format(pass->arena, FIRST_DEFINITION "%s%s", job->desc.source, pass->ending);
   LG_TRY(lg_arena_status(pass->arena));
   const char *const *header = job->desc.headers;
   for (int i = 0; i < count; i++) {

@@ -9,13 +9,14 @@ typedef struct lg_pass {
   const lg_nvrtc *nvrtc;
   const lg_job *job;
   lg_arena *arena;
+  const char *ending; /* text to follow the source */
   nvrtcProgram program;
   const char **options;
   int option_count;
   nvrtcResult result;
 } lg_pass;
 
-/* Set the first three fields. A `debug` pass stops at PTX, with DWARF in it; the other goes on to
+/* Set the first four fields. A `debug` pass stops at PTX, with DWARF in it; the other goes on to
  * an optimised cubin. Destroy the pass even after a failure. */
 lugra_status lg_pass_create(lg_pass *pass, bool debug);
 /* Takes the pass. It leaves no message and uses no arena, so any thread may run it. */

@@ -78,7 +78,7 @@ static size_t size_of(lg_token type) {
 
 /* After ".global" or ".const": ".align 4 .b8 name[12] = {...};". */
 static lg_ptx_variable read_variable(const char **at, bool constant) {
-  lg_ptx_variable variable = {{"", 0}, 1, 1, constant};
+  lg_ptx_variable variable = {{"", 0}, 1, 1, constant, NULL};
   for (lg_token token; (token = lg_ptx_next(at)).size && *token.at != ';';) {
     if (lg_token_is(token, ".align"))
       variable.alignment = strtoul(lg_ptx_next(at).at, NULL, 10);
@@ -86,6 +86,8 @@ static lg_ptx_variable read_variable(const char **at, bool constant) {
       variable.size *= size_of(token);
     else if (*token.at == '[')
       variable.size *= strtoul(*at, NULL, 10);
+    else if (*token.at == '=')
+      variable.value = *at;
     else if (!variable.name.size && lg_token_is_word(token) && *token.at != '.')
       variable.name = token;
   }

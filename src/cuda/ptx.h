@@ -36,6 +36,7 @@ typedef struct lg_ptx_variable {
   lg_token name;
   size_t size, alignment;
   bool constant;
+  const char *value; /* just past its "="; NULL if it starts as zeros */
 } lg_ptx_variable;
 
 /* A module's outline. It points into the text. */
@@ -53,6 +54,9 @@ void lg_ptx_free(lg_ptx *ptx);
 /* Assembles the DWARF sections, which are empty if the module has none. Addresses read as 0. */
 lugra_status lg_ptx_dwarf(const lg_ptx *ptx, lg_arena *arena, lg_dwarf *dwarf);
 
+/* Adds the static variables of functions to the program's globals, and sets `globals` for each of
+ * its kernels. */
+lugra_status lg_ptx_find_globals(const lg_ptx *ptx, lg_program *program);
 /* Sets `waits` for each of the program's kernels. */
 lugra_status lg_ptx_find_waits(const lg_ptx *ptx, lg_program *program);
 

@@ -99,6 +99,9 @@ static lg_signature code_signature(codec *c, lg_signature kernel) {
   kernel.symbol = code_text(c, kernel.symbol);
   kernel.text = code_text(c, kernel.text);
   kernel.waits = code_flag(c, kernel.waits);
+  kernel.globals.constants = code_flag(c, kernel.globals.constants);
+  kernel.globals.variables = code_flag(c, kernel.globals.variables);
+  kernel.globals.pointers = code_flag(c, kernel.globals.pointers);
   kernel.count = code_count(c, kernel.count);
   kernel.params = code_members(c, kernel.params, kernel.count, 0);
   return kernel;
