@@ -9,6 +9,7 @@
 typedef struct lg_runner lg_runner;
 
 struct lg_device {
+  pid_t process; /* the one that has its threads */
   lg_pool *pool;
   size_t memory;
   bool spin;        /* there is another core to do what a thread waits for */
@@ -31,6 +32,8 @@ typedef struct lg_cpu_function {
 /* device.c. The first failure is kept, and is what every later wait returns. */
 void lg_cpu_fail(lg_device *device, const char *format, ...) LG_PRINTF(2, 3);
 lugra_status lg_cpu_status(lg_device *device);
+/* Fails in a forked child, which has none of the device's threads and must not wait for them. */
+lugra_status lg_cpu_check_process(const lg_device *device);
 
 /* machine.c */
 int lg_cpu_cores(void);

@@ -24,6 +24,13 @@ lugra_status lg_cpu_status(lg_device *device) {
   return device->failed ? lg_fail(LUGRA_DEVICE_ERROR, "%s", device->fault) : LUGRA_OK;
 }
 
+static bool inherited(const lg_device *device) { return device->process != getpid(); }
+
+lugra_status lg_cpu_check_process(const lg_device *device) {
+  if (!inherited(device)) return LUGRA_OK;
+  return lg_fail(LUGRA_DEVICE_ERROR, "this context was opened before a fork: open a new one");
+}
+
 static lugra_status count_devices(int *count) {
   *count = 1;
   return LUGRA_OK;
@@ -82,6 +89,7 @@ static lugra_status open_device(int ordinal, const lugra_context_desc *desc, lg_
   }
   size_t available;
   lg_cpu_memory(&device->memory, &available);
+  device->process = getpid();
   device->spin = lg_cpu_cores() > 1;
   device->shuffle = desc->shuffle;
   pthread_mutex_init(&device->lock, NULL);
@@ -90,6 +98,7 @@ static lugra_status open_device(int ordinal, const lugra_context_desc *desc, lg_
 }
 
 static void close_device(lg_device *device) {
+  if (inherited(device)) return;
   lg_pool_destroy(device->pool);
   lg_cpu_free_runners(device);
   pthread_mutex_destroy(&device->lock);

@@ -81,12 +81,14 @@ lugra_status lg_cpu_stream_wait(lg_device *device, void *stream, void *handle) {
 
 lugra_status lg_cpu_event_sync(lg_device *device, void *handle) {
   event *event = handle;
+  LG_TRY(lg_cpu_check_process(device));
   if (event->latest) lg_counter_await(&event->latest->passed, 1, device->spin);
   return lg_cpu_status(device);
 }
 
 lugra_status lg_cpu_event_done(lg_device *device, void *event, bool *done) {
   *done = !pending(event);
+  if (!*done) LG_TRY(lg_cpu_check_process(device));
   return lg_cpu_status(device);
 }
 

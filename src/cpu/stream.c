@@ -44,6 +44,7 @@ static void *serve(void *data) {
 
 /* Finds the place of the next task, which `submit` then hands over. */
 static lugra_status reserve(stream *stream, task **task) {
+  if (!stream->room) LG_TRY(lg_cpu_check_process(stream->device));
   if (!stream->started) LG_TRY(lg_thread_start(&stream->thread, serve, stream));
   stream->started = true;
   if (!stream->room) stream->room = RING - (stream->next - stream->finished.value);
@@ -101,6 +102,7 @@ bool lg_cpu_stream_idle(void *handle) {
 
 lugra_status lg_cpu_stream_sync(lg_device *device, void *handle) {
   stream *stream = handle;
+  LG_TRY(lg_cpu_check_process(device));
   lg_counter_await(&stream->finished, stream->next, device->spin);
   return lg_cpu_status(device);
 }
@@ -116,9 +118,8 @@ lugra_status lg_cpu_stream_create(lg_device *device, int priority, void **create
 }
 
 void lg_cpu_stream_destroy(lg_device *device, void *handle) {
-  (void)device;
   stream *stream = handle;
-  if (stream->started && lg_cpu_enqueue(stream, NULL, NULL, NULL) == LUGRA_OK)
+  if (stream->started && !lg_cpu_check_process(device) && !lg_cpu_enqueue(stream, NULL, NULL, NULL))
     pthread_join(stream->thread, NULL);
   free(stream);
 }
