@@ -79,9 +79,7 @@ describe("a context", function()
   it("says what it supports", function()
     assert.equal(support.on_gpu, ctx:supports "ptx")
     assert.equal(not support.on_gpu, ctx:supports "host_memory")
-    fails(function()
-      ctx:supports "cluster"
-    end, "did you mean 'clusters'?")
+    assert.is_false(ctx:supports "what a later version may have")
   end)
 
   it("can do without a feature, as an older device would", function()

@@ -35,8 +35,8 @@
 ---@field recording? lugra.Recorder the graph that is recording this code
 local Context = {}
 
----@param feature lugra.Feature
----@return boolean
+---@param feature lugra.Feature|string
+---@return boolean # false for a name that this version does not know
 function Context:supports(feature) end
 
 ---@return lugra.Device

@@ -5,7 +5,7 @@ enum { MAX_VALUES = 1 << 20 };
 
 /* ---- Options -------------------------------------------------------------------------------- */
 
-static int find(const char *name, const char *const *names) {
+int ll_find(const char *name, const char *const *names) {
   for (int i = 0; names[i]; i++)
     if (!strcmp(names[i], name)) return i;
   return -1;
@@ -19,7 +19,7 @@ bool ll_options(lua_State *L, int index, const char *const *names) {
     if (lua_type(L, -2) != LUA_TSTRING)
       ll_error(L, "options go by name, such as '%s', not by %s", names[0], luaL_typename(L, -2));
     const char *key = lua_tostring(L, -2);
-    if (find(key, names) < 0)
+    if (ll_find(key, names) < 0)
       ll_error(L, "unknown option '%s' (did you mean '%s'?)", key, lugra_nearest(key, names));
   }
   return true;
@@ -77,7 +77,7 @@ const char *ll_string(lua_State *L, int index, const char *what) {
 
 int ll_choice(lua_State *L, int index, const char *what, const char *const *names) {
   const char *name = ll_string(L, index, what);
-  int found = find(name, names);
+  int found = ll_find(name, names);
   if (found < 0)
     ll_error(L, "unknown %s '%s' (did you mean '%s'?)", what, name, lugra_nearest(name, names));
   return found;

@@ -137,6 +137,8 @@ lua_Integer ll_integer_option(lua_State *L, int index, const char *name, lua_Int
 lua_Integer ll_integer(lua_State *L, int index, const char *what);
 const char *ll_string(lua_State *L, int index, const char *what);
 int ll_choice(lua_State *L, int index, const char *what, const char *const *names);
+/* The index of `name` in the NULL-terminated `names`, or -1. */
+int ll_find(const char *name, const char *const *names);
 /* Reads a count or a list of extents, and returns how many. */
 int ll_shape(lua_State *L, int index, int64_t shape[LUGRA_MAX_RANK]);
 

@@ -95,7 +95,8 @@ static lugra_device_info device_of(lua_State *L) {
 
 static int context_supports(lua_State *L) {
   unsigned present = device_of(L).features;
-  lua_pushboolean(L, present >> ll_choice(L, 2, "feature", features) & 1);
+  int feature = ll_find(ll_string(L, 2, "feature"), features);
+  lua_pushboolean(L, feature >= 0 && present >> feature & 1);
   return 1;
 }
 
