@@ -1,6 +1,22 @@
 // Included ahead of every source, on every device. It must stay cheap to compile.
 #pragma once
 
+// CUDA's two calls for programmatic dependent launch, which NVRTC lacks. As templates, they give
+// way to any other definition.
+template <class = void>
+__device__ inline void cudaTriggerProgrammaticLaunchCompletion() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+template <class = void>
+__device__ inline void cudaGridDependencySynchronize() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 namespace lugra {
 
 // Any view of an array, with its shape and strides in elements. Indices start at 0.
@@ -45,10 +61,8 @@ struct early {
 // Waits for the work before this kernel. A kernel that calls it before it touches global memory or
 // returns may, in a graph on sm_90 and later, start while that work is still running.
 __device__ inline void wait() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
+  cudaTriggerProgrammaticLaunchCompletion<>();
+  cudaGridDependencySynchronize<>();
 }
 
 }  // namespace lugra

@@ -51,6 +51,25 @@ describe("compiling", function()
       assert.equal(7, evaluate(before, "std::sqrt(9.f) + std::size_t(sizeof(std::uint32_t))"))
     end)
 
+    it("offers limits, format macros, and the toolkit's constants and vectors", function()
+      local before = [[
+        #include <cinttypes>
+        #include <limits>
+        #include <math_constants.h>
+        #include <vector_functions.h>
+        #include <vector_types.h>
+        template <class T> using of = std::numeric_limits<T>;
+        static_assert(of<int8_t>::min() == -128 && of<uint64_t>::max() == ~0ull, "");
+        static_assert(of<double>::epsilon() == 0x1p-52 && sizeof(PRId64) == sizeof "lld", "");]]
+      local sum = "CUDART_PI + (of<float>::infinity() == make_float2(CUDART_INF_F, 0).x)"
+      assert.equal(math.pi + 1, evaluate(before, sum))
+    end)
+
+    it("offers CUDA's calls for dependent launch, which do nothing on a stream", function()
+      local calls = "cudaGridDependencySynchronize(), cudaTriggerProgrammaticLaunchCompletion()"
+      assert.equal(1, evaluate("", "(" .. calls .. ", 1)"))
+    end)
+
     it("offers half and bfloat16", function()
       local sum = "__half2float(__float2half(1.5f)) + __bfloat162float(__float2bfloat16(2))"
       assert.equal(3.5, evaluate("#include <cuda_fp16.h>\n#include <cuda_bf16.h>", sum))

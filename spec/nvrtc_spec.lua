@@ -17,6 +17,7 @@ describe("NVRTC, with no GPU,", function()
   local toolkit =
     "#include <cooperative_groups.h>\n#include <cub/cub.cuh>\n#include <cuda_fp16.h>\n"
   local standard = "#include <cmath>\n#include <cstdint>\n#include <float.h>\n#include <limits.h>\n"
+    .. "#include <cinttypes>\n#include <limits>\n"
 
   for order, includes in pairs { before = standard .. toolkit, after = toolkit .. standard } do
     it(

@@ -6,6 +6,11 @@ local early = "lugra::early<float> w, const float *x, float *y, int n, long long
 -- Each case is a sentence, the body of a kernel, and its parameters if they are not `early`.
 local may = {
   { "waits first", "lugra::wait(); if (threadIdx.x < n) y[threadIdx.x] = x[0];" },
+  { "spells its wait in PTX", [[asm volatile("griddepcontrol.wait;"); y[0] = x[0];]] },
+  {
+    "waits by CUDA's own calls",
+    "cudaGridDependencySynchronize(); cudaTriggerProgrammaticLaunchCompletion(); y[0] = x[0];",
+  },
   {
     "uses shared memory, barriers and shuffles before it waits",
     [[__shared__ float s[32]; s[threadIdx.x] = __shfl_xor_sync(~0u, n, 1); __syncthreads();
@@ -49,6 +54,7 @@ local may = {
 local may_not = {
   { "never waits", "y[0] = 1;" },
   { "is empty", "" },
+  { "only lets the next one start", "cudaTriggerProgrammaticLaunchCompletion(); y[0] = 1;" },
   { "can return before it waits", "if (threadIdx.x >= n) return; lugra::wait(); y[0] = 1;" },
   { "can trap before it waits", "if (n) __trap(); lugra::wait();" },
   { "waits on one path only", "if (n) lugra::wait(); y[0] = 1;" },

@@ -1,0 +1,24 @@
+// The toolkit's constants that are in common use.
+#pragma once
+
+#define CUDART_INF __builtin_inf()
+#define CUDART_NAN __builtin_nan("")
+#define CUDART_PI 3.14159265358979323846
+#define CUDART_PIO2 1.57079632679489661923
+#define CUDART_PIO4 0.78539816339744830962
+#define CUDART_SQRT_TWO 1.41421356237309504880
+#define CUDART_SQRT_HALF 0.70710678118654752440
+#define CUDART_LN2 0.69314718055994530942
+#define CUDART_L2E 1.4426950408889634074
+
+#define CUDART_INF_F ((float)CUDART_INF)
+#define CUDART_NAN_F ((float)CUDART_NAN)
+#define CUDART_PI_F ((float)CUDART_PI)
+#define CUDART_PIO2_F ((float)CUDART_PIO2)
+#define CUDART_PIO4_F ((float)CUDART_PIO4)
+#define CUDART_SQRT_TWO_F ((float)CUDART_SQRT_TWO)
+#define CUDART_SQRT_HALF_F ((float)CUDART_SQRT_HALF)
+#define CUDART_LN2_F ((float)CUDART_LN2)
+#define CUDART_L2E_F ((float)CUDART_L2E)
+#define CUDART_MAX_NORMAL_F 0x1.fffffep127f
+#define CUDART_MIN_DENORM_F 0x1p-149f

@@ -1,0 +1,1 @@
+// The functions that make vectors are built in.
