@@ -233,6 +233,41 @@ describe("an array parameter", function()
   end)
 end)
 
+describe("a parameter", function()
+  it("may start as an array that the recording makes", function()
+    local total, other = cells(ctx, 0, 100)
+    local graph = ctx:graph(function(g)
+      k.sum(total, total, g:param("x", cells(ctx, 1)))
+    end)
+    graph:launch()
+    graph:launch { x = other }
+    assert.same({ 101, 100 }, values(total, other))
+  end)
+
+  it("is named when its value is refused, whichever others change with it", function()
+    local first, second = cells(ctx, 0, 0)
+    local graph = ctx:graph(function(g)
+      k.add(g:param("y", first), g:param("n", 1))
+    end)
+    refuses(graph, { y = second, n = 1.5 }, "parameter 'n'", "parameter 'y'", "got 1.5")
+  end)
+
+  it("may be given its graph's own output, where edges are explicit", function()
+    local start, seen, again = cells(ctx, 1, 0, 0)
+    local graph, out = ctx:graph(function(g)
+      local out = ctx:empty("i32", 1)
+      k.shift(out, start, 10)
+      k.shift(seen, g:param("x", start), 0)
+      k.shift(again, out, 0)
+      return out
+    end, { infer = false })
+    assert.equal("1>3", graphs.edges(graph))
+    graph:launch { x = out }
+    assert.equal("1>2 1>3", graphs.edges(graph))
+    assert.same({ 11, 11 }, values(seen, again))
+  end)
+end)
+
 describe("a parameter that is replaced while earlier launches run", function()
   it("gives each launch its own values", function()
     local one, targets = cells(ctx, 1), { cells(ctx, 0, 0, 0, 0, 0, 0) }

@@ -59,12 +59,13 @@ void lg_param_end(lugra_param *param) {
   lugra_release(param);
 }
 
-static lugra_status make_placeholder(lugra_graph *graph, lugra_param *param,
-                                     const lugra_array *array) {
+static lugra_status make_placeholder(lugra_graph *graph, lugra_param *param, lugra_array *array) {
   lugra_context *context = lg_graph_context(graph);
   if (array->object.context != context) return lg_invalid("the array belongs to another context");
-  if (array->buffer->confined)
-    return lg_invalid("a parameter starts as an ordinary array, not a temporary or a parameter");
+  if (array->buffer->role == LG_PLACEHOLDER)
+    return lg_invalid("expected an ordinary array, got a graph's parameter");
+  /* The plan cannot follow a temporary through a parameter, so it gets memory of its own. */
+  LG_TRY(lugra_graph_output(graph, array));
   lg_buffer *buffer = lg_buffer_create(context, LG_PLACEHOLDER, array->buffer->place, array->span);
   if (!buffer) return LUGRA_OUT_OF_MEMORY;
   buffer->alignment = LG_MIN(lugra_array_alignment(array), MATCHED_ALIGNMENT);
@@ -177,11 +178,29 @@ typedef struct changes {
   int count;
 } changes;
 
-static lugra_status check_users(const lugra_graph *graph, const lugra_param *param) {
+static bool uses(int entry, const lugra_param *param) {
+  for (int i = 0; i < param->users.count; i++)
+    if (param->users.at[i] == entry) return true;
+  return false;
+}
+
+/* Puts before the message each changed parameter that the entry uses, as any may be the cause. */
+static lugra_status blame(lugra_status status, int entry, const changes *made) {
+  const char *joint = ":";
+  for (int i = 0; i < made->count; i++) {
+    if (!uses(entry, made->at[i].param)) continue;
+    status = lg_fail(status, "parameter '%s'%s %s", made->at[i].param->name, joint, lugra_error());
+    joint = " or";
+  }
+  return status;
+}
+
+static lugra_status check_users(const lugra_graph *graph, const lugra_param *param,
+                                const changes *made) {
   for (int i = 0; i < param->users.count; i++) {
     lg_command command;
     lugra_status status = lg_lower(&graph->entries.at[param->users.at[i]].call, &command);
-    if (status) return lg_fail(status, "parameter '%s': %s", param->name, lugra_error());
+    if (status) return blame(status, param->users.at[i], made);
   }
   return LUGRA_OK;
 }
@@ -204,7 +223,7 @@ static bool update_users(lugra_graph *graph, const lugra_param *param) {
 
 /* Brings the plan up to date with values that have just been set. */
 static lugra_status apply(lugra_graph *graph, const changes *made) {
-  for (int i = 0; i < made->count; i++) LG_TRY(check_users(graph, made->at[i].param));
+  for (int i = 0; i < made->count; i++) LG_TRY(check_users(graph, made->at[i].param, made));
   bool in_place = graph->plan;
   for (int i = 0; in_place && i < made->count; i++)
     in_place = lg_summary_move(&graph->plan->summary, made->at[i].param);
