@@ -31,6 +31,20 @@ end
 describe("inferred edges", function()
   local a, b, c, d = cells(ctx, 0, 0, 0, 0)
 
+  it("lead from an array's slices only to the readers that do not follow another", function()
+    local x, total, apart = ctx:zeros("i32", 2), cells(ctx, 0, 0)
+    local graph = ctx:graph(function()
+      k.add(x:slice(1, 1), 1)
+      k.add(x:slice(2, 2), 1)
+      for _ = 1, 3 do
+        k.shift(total, x, 0)
+      end
+      k.shift(apart, x, 0)
+      k.add(x:slice(2, 2), 1)
+    end)
+    assert.equal("1>3 2>3 3>4 4>5 1>6 2>6 5>7 6>7", graphs.edges(graph))
+  end)
+
   it("make a diamond of a fork and a join, with no edge that others imply", function()
     local graph = ctx:graph(function()
       k.add(a, 1)

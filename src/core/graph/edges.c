@@ -19,6 +19,13 @@ typedef struct reader {
   int task, next;
 } reader;
 
+/* The segments of one buffer. */
+typedef struct tree {
+  int root;
+  /* Where its last access was a read that gave many segments one list: that list, and the range. */
+  int readers, first, end;
+} tree;
+
 typedef struct mark {
   int follower;       /* the first task that follows it; 0 if none yet */
   int wanted_by;      /* the task for which it is a candidate, plus one */
@@ -34,7 +41,8 @@ typedef struct wiring {
   mark *marks;
   LG_LIST(segment) segments;
   LG_LIST(reader) readers;
-  lg_ints roots, links, lasts;
+  LG_LIST(tree) trees;
+  lg_ints links, lasts;
   uint64_t body, domain; /* stamps: of the whole body, and of its current domain */
   int task, latest;      /* the one being wired, and its latest candidate */
   int chains;
@@ -81,22 +89,29 @@ static int cut(wiring *w, int *root, size_t at) {
   return made;
 }
 
-/* Finds the segments of an access, from `first` up to `end`, and the root of their tree. */
-static lugra_status locate(wiring *w, lg_access access, lg_span *found, int **root) {
+/* An access in terms of segments: those from `first` up to `end`. */
+typedef struct range {
+  tree *tree;
+  int first, end;
+  bool again; /* it is the range of its tree's `readers` */
+} range;
+
+static lugra_status locate(wiring *w, lg_access access, range *found) {
   access = lg_identify(access);
   lg_buffer *buffer = access.buffer;
   /* What the graph makes itself is ordered even where edges are explicit. */
   uint64_t stamp = buffer->graph == w->graph->serial ? w->body : w->domain;
   LG_TRY(LG_RESERVE(w->segments, 3));
   if (buffer->stamp != stamp) {
-    LG_TRY(LG_PUSH(w->roots, w->segments.count));
+    LG_TRY(LG_PUSH(w->trees, (tree){.root = w->segments.count}));
     w->segments.at[w->segments.count++] = (segment){.writer = -1};
     buffer->stamp = stamp;
-    buffer->slot = w->roots.count - 1;
+    buffer->slot = w->trees.count - 1;
   }
-  *root = &w->roots.at[buffer->slot];
-  found->first = cut(w, *root, access.begin);
-  found->end = cut(w, *root, access.end);
+  tree *tree = found->tree = &w->trees.at[buffer->slot];
+  found->first = cut(w, &tree->root, access.begin);
+  found->end = cut(w, &tree->root, access.end);
+  found->again = tree->readers && tree->first == found->first && tree->end == found->end;
   return LUGRA_OK;
 }
 
@@ -121,10 +136,22 @@ static bool follows(const wiring *w, int earlier) {
   return chain->best_for == w->task + 1 && chain->best >= earlier;
 }
 
-static lugra_status follow_conflicts(wiring *w, lg_access access) {
-  lg_span span;
-  int *root, *hazard = &w->plan->tasks[w->task].hazard;
-  LG_TRY(locate(w, access, &span, &root));
+/* Whether a read need not look at its segments, as it follows a read of just the same ones. */
+static bool takes_over(const wiring *w, range span) {
+  return span.again && follows(w, w->readers.at[span.tree->readers].task);
+}
+
+/* The order in which a task's accesses are followed. The first to give an edge names its cause. A
+ * repeated read comes last, since the others may make it needless. */
+typedef enum turn { READS, WRITES, REPEATED_READS, TURNS } turn;
+
+static lugra_status follow_conflicts(wiring *w, lg_access access, turn now) {
+  if (access.write != (now == WRITES)) return LUGRA_OK;
+  range span;
+  int *hazard = &w->plan->tasks[w->task].hazard;
+  LG_TRY(locate(w, access, &span));
+  bool repeated = span.again && !access.write && !access.early;
+  if (repeated != (now == REPEATED_READS) || (repeated && takes_over(w, span))) return LUGRA_OK;
   for (int s = span.first; s != span.end; s = w->segments.at[s].next) {
     const segment *part = &w->segments.at[s];
     if (access.early) *hazard = w->graph->explicit_edges ? w->task : LG_MAX(*hazard, part->writer);
@@ -178,12 +205,17 @@ static lugra_status follow_links(wiring *w) {
 /* ---- Entering a task ------------------------------------------------------------------------ */
 
 static lugra_status enter_read(wiring *w, lg_access access) {
-  lg_span span;
-  int *root;
-  LG_TRY(locate(w, access, &span, &root));
+  range span;
+  LG_TRY(locate(w, access, &span));
+  if (takes_over(w, span)) {
+    w->readers.at[span.tree->readers].task = w->task;
+    return LUGRA_OK;
+  }
+  int own = w->readers.count, alike = 0, parts = 0;
   for (int s = span.first; s != span.end; s = w->segments.at[s].next) {
     segment *part = &w->segments.at[s];
     int rest = part->readers, newest = w->readers.at[rest].task;
+    parts++;
     if (rest && newest == w->task) continue;
     /* Following a reader implies its writer, and makes this task stand for that reader. */
     if (rest && follows(w, newest)) {
@@ -191,20 +223,22 @@ static lugra_status enter_read(wiring *w, lg_access access) {
       rest = w->readers.at[rest].next;
     }
     const reader *last = &w->readers.at[w->readers.count - 1];
-    if (last->task != w->task || last->next != rest)
+    if (w->readers.count == own || last->next != rest)
       LG_TRY(LG_PUSH(w->readers, (reader){w->task, rest}));
     part->readers = w->readers.count - 1;
+    alike += part->readers == own;
   }
+  *span.tree = (tree){span.tree->root, parts > 1 && alike == parts ? own : 0, span.first, span.end};
   return LUGRA_OK;
 }
 
 static lugra_status enter_write(wiring *w, lg_access access) {
-  lg_span span;
-  int *root;
-  LG_TRY(locate(w, access, &span, &root));
+  range span;
+  LG_TRY(locate(w, access, &span));
+  span.tree->readers = 0;
   segment *all = w->segments.at, *part = &all[span.first];
   if (part->next != span.end) {
-    *root = splay(all, *root, part->begin);
+    span.tree->root = splay(all, span.tree->root, part->begin);
     part->child[AFTER] = splay(all, part->child[AFTER], all[span.end].begin);
     all[span.end].child[BEFORE] = 0;
     part->next = span.end;
@@ -234,10 +268,8 @@ static void settle(wiring *w) {
 static lugra_status wire_task(wiring *w) {
   const lg_access *accesses = w->plan->accesses.at;
   lg_span span = lg_accesses_of(w->graph, w->task);
-  for (int a = span.first; a < span.end; a++)
-    if (!accesses[a].write) LG_TRY(follow_conflicts(w, accesses[a]));
-  for (int a = span.first; a < span.end; a++)
-    if (accesses[a].write) LG_TRY(follow_conflicts(w, accesses[a]));
+  for (turn now = 0; now < TURNS; now++)
+    for (int a = span.first; a < span.end; a++) LG_TRY(follow_conflicts(w, accesses[a], now));
   LG_TRY(follow_links(w));
   for (int a = span.first; a < span.end; a++)
     if (!accesses[a].write) LG_TRY(enter_read(w, accesses[a]));
@@ -282,7 +314,7 @@ static lugra_status wire_all(wiring *w) {
 lugra_status lg_wire(lugra_graph *graph) {
   wiring w = {graph, graph->plan, .marks = calloc((size_t)graph->entries.count + 1, sizeof(mark))};
   lugra_status status = wire_all(&w);
-  void *memory[] = {w.marks, w.segments.at, w.readers.at, w.roots.at, w.links.at, w.lasts.at};
+  void *memory[] = {w.marks, w.segments.at, w.readers.at, w.trees.at, w.links.at, w.lasts.at};
   for (int i = 0; i < LG_COUNT(memory); i++) free(memory[i]);
   return status ? status : lg_reduce(graph->plan, graph->entries.count);
 }
