@@ -12,6 +12,7 @@ local SECTIONS = {
   "cpu",
   "rmsnorm",
   "backward",
+  "accuracy",
   "ops",
   "random",
 }

@@ -76,7 +76,9 @@ struct Crew<Cluster> {
 
   Crew<Block> block;
 
-  __device__ static unsigned address(const void *shared) { return __cvta_generic_to_shared(shared); }
+  __device__ static unsigned address(const void *shared) {
+    return __cvta_generic_to_shared(shared);
+  }
 
   __device__ static unsigned in_block(unsigned address, unsigned rank) {
     asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
@@ -111,13 +113,15 @@ struct Crew<Cluster> {
     if (threadIdx.x < blocks()) {
       unsigned long long words[sizeof value / 8];
       memcpy(words, &value, sizeof value);
-      unsigned slot = in_block(address(&slots[turn % 2][__clusterRelativeBlockRank()]), threadIdx.x);
+      unsigned slot =
+          in_block(address(&slots[turn % 2][__clusterRelativeBlockRank()]), threadIdx.x);
 #pragma unroll
       for (int i = 0; i < sizeof value / 8; i++)
-        asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::
-                         "r"(slot + 8 * i),
-                     "l"(words[i]), "r"(in_block(barrier, threadIdx.x))
-                     : "memory");
+        asm volatile(
+            "st.async.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(
+                slot + 8 * i),
+            "l"(words[i]), "r"(in_block(barrier, threadIdx.x))
+            : "memory");
     }
     while (!done)
       asm volatile(

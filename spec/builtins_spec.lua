@@ -8,14 +8,48 @@ for _, size in ipairs { 1, 2, 4, 8, 16 } do
   copies[#copies + 1] = ("turn<%d>"):format(size)
 end
 
--- For each file of kernels/, every kernel that lugra may ask it for.
-local files = { ["copy.cu"] = copies, ["decide.cu"] = { "decide" } }
+-- Between them, these plans have every type, team, fit and hold: type, team, fit, hold, loops.
+local PLANS = {
+  { "lugra::bf16", "Block", "Aligned", "Registers", false },
+  { "lugra::f16", "Warp", "Ragged", "Registers", false },
+  { "float", "Block", "Skewed", "Memory", false },
+  { "double", "Block", "Ragged", "Shared", false },
+  { "lugra::bf16", "Cluster", "Ragged", "Shared", false },
+}
+local TILES = { "lugra::f16", "Block", "Ragged", "Ahead", true }
+
+local function instance(name, plan, rest)
+  local template = "%s<rows::Plan<%s, rows::%s, 2, rows::%s, rows::%s, %s, true, 64>, 2%s>"
+  return template:format(name, plan[1], plan[2], plan[3], plan[4], plan[5], rest)
+end
+
+-- For each file of kernels/, kernels that lugra may ask it for. Expressions have their own spec.
+local function files_for(arch)
+  local norms = { instance("rmsnorm_tiled", TILES, ", float, true, true") }
+  local softmaxes = { instance("softmax_tiled", TILES, "") }
+  local backwards = {}
+  for i, plan in ipairs(PLANS) do
+    if plan[2] ~= "Cluster" or arch ~= "sm_75" then
+      local looping = { plan[1], plan[2], plan[3], i == 1 and "Ahead" or plan[4], true }
+      table.insert(norms, instance("rmsnorm", plan, (", float, true, %s"):format(i % 2 == 0)))
+      table.insert(backwards, instance("rmsnorm_backward", looping, ", float, true"))
+      table.insert(softmaxes, instance("softmax", plan, ""))
+    end
+  end
+  return {
+    ["copy.cu"] = copies,
+    ["decide.cu"] = { "decide" },
+    ["rmsnorm.cu"] = norms,
+    ["rmsnorm_backward.cu"] = backwards,
+    ["softmax.cu"] = softmaxes,
+  }
+end
 
 for _, arch in ipairs { "sm_75", "sm_90", "sm_100" } do
   describe(("for %s, NVRTC compiles"):format(arch), function()
     local it = sandbox.with_nvrtc(it, pending, arch)
 
-    for file, names in pairs(files) do
+    for file, names in pairs(files_for(arch)) do
       it("every kernel of " .. file, function()
         local source = ("#include <lugra/%s>"):format(file)
         local cubin, kernels = gpu.cubin(source, { arch = arch, kernels = names })

@@ -33,7 +33,11 @@ end
 
 local function check_shape(dtype, count, width, weight_type)
   local shape = { count, width }
-  check(rows.random(dtype, shape), rows.random(dtype, shape), rows.random(weight_type or dtype, width))
+  check(
+    rows.random(dtype, shape),
+    rows.random(dtype, shape),
+    rows.random(weight_type or dtype, width)
+  )
 end
 
 describe("rmsnorm_backward", function()
@@ -42,7 +46,8 @@ describe("rmsnorm_backward", function()
   end)
 
   it("gives the slope of the forward pass", function()
-    local x, dy, weight = rows.random("f64", { 2, 6 }), rows.random("f64", { 2, 6 }), rows.random("f64", 6)
+    local x, dy, weight =
+      rows.random("f64", { 2, 6 }), rows.random("f64", { 2, 6 }), rows.random("f64", 6)
     local options, step = { eps = 0.1, offset = 1 }, 1e-6
     local function loss()
       local y, slopes = rows.flat(gpu.rmsnorm(x, weight, options)), rows.flat(dy)
@@ -67,9 +72,28 @@ describe("rmsnorm_backward", function()
     check_shape("f64", 9, 1023)
   end)
 
-  for _, shape in ipairs { { 3, 7 }, { 20000, 9 }, { 3000, 64 }, { 1200, 300 }, { 5, 4097 }, { 2, 20000 }, { 3, 300001 } } do
+  for _, shape in ipairs {
+    { 3, 7 },
+    { 20000, 9 },
+    { 3000, 64 },
+    { 1200, 300 },
+    { 5, 4097 },
+    { 2, 20000 },
+    { 3, 300001 },
+  } do
     it(("takes %d rows of %d"):format(shape[1], shape[2]), function()
       check_shape("bf16", shape[1], shape[2], "f32")
+    end)
+  end
+
+  for _, width in ipairs { 257, 4099, 50001 } do
+    it(("gives the same rows of %d when they fill the device"):format(width), function()
+      local dy, x = rows.random("bf16", { 3, width }), rows.random("bf16", { 3, width })
+      local weight = rows.random("f32", width)
+      local expected, sums = reference(dy, x, weight, {})
+      local dx, dweight = gpu.rmsnorm_backward(rows.repeated(dy), rows.repeated(x), weight)
+      rows.assert_repeats(expected, dx, 4)
+      rows.assert_close(sums, gpu.map("sum / count", { sum = dweight, count = dx.shape[1] }), 32)
     end)
   end
 

@@ -30,25 +30,51 @@ describe("rmsnorm", function()
     end)
   end
 
-  for _, width in ipairs { 1, 7, 64, 65, 100, 257, 769, 3584, 4097, 16384, 65537, 262144, 600001 } do
+  for _, width in ipairs { 1, 7, 100, 769, 3584, 4097, 16384, 65537, 600001 } do
     it("takes rows of " .. width, function()
       for _, count in ipairs { 1, math.max(2, 30000 // width), 70000 // width } do
-        if count > 0 then check(rows.random("bf16", { count, width }), rows.random("bf16", width)) end
+        if count > 0 then
+          check(rows.random("bf16", { count, width }), rows.random("bf16", width))
+        end
       end
     end)
   end
 
-  for _, case in ipairs { { "f16", 7 }, { "f32", 769 }, { "bf16", 3584 }, { "f64", 4097 }, { "f16", 65537 } } do
+  for _, case in ipairs {
+    { "f16", 7 },
+    { "f32", 769 },
+    { "bf16", 3584 },
+    { "f64", 4097 },
+    { "f16", 65537 },
+  } do
     local dtype, width = case[1], case[2]
-    it(("leaves the padding alone around shifted and strided %s rows of %d"):format(dtype, width), function()
-      local layouts = { { 1, 0, 0, width }, { 0, 1, 0, width + 1 }, { 0, 0, 1, 3 * width }, { 1, 1, 1, width + 1 } }
-      for i, layout in ipairs(layouts) do
-        local x = rows.randomise((rows.view(dtype, 3, width, layout[1], layout[4])))
-        local weight = rows.randomise(rows.view(dtype, 1, width, layout[2]):select(1))
-        local out, whole = rows.view(dtype, 3, width, layout[3], layouts[i % 3 + 1][4])
-        assert.equal(out, check(x, weight, { out = out }))
-        rows.assert_padding(out, whole)
+    it(
+      ("leaves the padding alone around shifted and strided %s rows of %d"):format(dtype, width),
+      function()
+        local layouts = {
+          { 1, 0, 0, width },
+          { 0, 1, 0, width + 1 },
+          { 0, 0, 1, 3 * width },
+          { 1, 1, 1, width + 1 },
+        }
+        for i, layout in ipairs(layouts) do
+          local x = rows.randomise((rows.view(dtype, 3, width, layout[1], layout[4])))
+          local weight = rows.randomise(rows.view(dtype, 1, width, layout[2]):select(1))
+          local out, whole = rows.view(dtype, 3, width, layout[3], layouts[i % 3 + 1][4])
+          assert.equal(out, check(x, weight, { out = out }))
+          rows.assert_padding(out, whole)
+        end
       end
+    )
+  end
+
+  for _, width in ipairs { 64, 65, 257, 576, 4099, 16384, 50001, 262143, 262144 } do
+    it(("gives the same rows of %d when they fill the device"):format(width), function()
+      local few, weight = rows.random("bf16", { 3, width }), rows.random("bf16", width)
+      local x <close> = rows.repeated(few)
+      local expected = rows.rmsnorm(few, weight)
+      rows.assert_repeats(expected, gpu.rmsnorm(x, weight))
+      rows.assert_repeats(expected, gpu.rmsnorm(x, weight, { residual = x:like():fill(0) }))
     end)
   end
 
@@ -94,7 +120,12 @@ describe("rmsnorm", function()
 
   it("gives ones for rows whose squares overflow or underflow", function()
     for _, width in ipairs { 65, 1024 } do
-      for _, case in ipairs { { "f16", 300 }, { "f16", 60000 }, { "bf16", 2 ^ 100 }, { "f32", 2 ^ 120 } } do
+      for _, case in ipairs {
+        { "f16", 300 },
+        { "f16", 60000 },
+        { "bf16", 2 ^ 100 },
+        { "f32", 2 ^ 120 },
+      } do
         all(gpu.rmsnorm(ctx:empty(case[1], { 2, width }):fill(case[2])), 1)
       end
       all(gpu.rmsnorm(ctx:empty("f32", { 2, width }):fill(2 ^ -100), nil, { eps = 0 }), 1)
@@ -121,18 +152,21 @@ describe("rmsnorm", function()
     assert.same({ 8, 0 }, gpu.rmsnorm(ctx:empty("f32", { 8, 0 })).shape)
   end)
 
-  it("reaches past 2^31 elements", support.needs("ptx", pending, function()
-    local x <close> = ctx:empty("f16", { 524289, 4096 }):fill(1)
-    local weight, expected = rows.random("f16", 4096), {}
-    for _, row in ipairs { 1, 262144, 262145, 524288, 524289 } do
-      local part <close> = rows.randomise(x:select(row))
-      expected[row] = rows.rmsnorm(part, weight)
-    end
-    gpu.rmsnorm(x, weight, { out = x })
-    for row, values in pairs(expected) do
-      rows.assert_close(values, x:select(row))
-    end
-  end))
+  it(
+    "reaches past 2^31 elements",
+    support.needs("ptx", function()
+      local x <close> = ctx:empty("f16", { 524289, 4096 }):fill(1)
+      local weight, expected = rows.random("f16", 4096), {}
+      for _, row in ipairs { 1, 262144, 262145, 524288, 524289 } do
+        local part <close> = rows.randomise(x:select(row))
+        expected[row] = rows.rmsnorm(part, weight)
+      end
+      gpu.rmsnorm(x, weight, { out = x })
+      for row, values in pairs(expected) do
+        rows.assert_close(values, x:select(row))
+      end
+    end)
+  )
 
   it("works in a graph, with parameters", function()
     local x, other = rows.random("f32", { 4, 64 }), rows.random("f32", { 4, 64 })

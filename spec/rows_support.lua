@@ -1,5 +1,6 @@
 -- Inputs and float64 references for the operations on rows.
 local assert = require "luassert"
+local gpu = require "lugra"
 local support = require "spec.support"
 
 local ctx = support.ctx
@@ -50,9 +51,26 @@ function rows.assert_close(expected, x, size)
     local close = math.abs(got - expected[i]) <= allowed
     if not close then
       local shape = table.concat(x.shape, " x ")
-      error(("%s %s, element %d: expected %.17g, got %.17g"):format(x.dtype, shape, i, expected[i], got), 2)
+      local message = "%s %s, element %d: expected %.17g, got %.17g"
+      error(message:format(x.dtype, shape, i, expected[i], got), 2)
     end
   end
+end
+
+-- Filling a GPU takes other teams than a few rows do. With those rows repeated to fill it, they
+-- give the reference for all.
+function rows.repeated(few)
+  local count = (support.on_gpu and 1 << 25 or 1 << 18) // #few + 1
+  return gpu.map(
+    "few",
+    { few = few },
+    { out = ctx:empty(few.dtype, { count, table.unpack(few.shape) }) }
+  )
+end
+
+function rows.assert_repeats(expected, x, size)
+  rows.assert_close(expected, gpu.reduce("min", x, { dim = 1 }), size)
+  rows.assert_close(expected, gpu.reduce("max", x, { dim = 1 }), size)
 end
 
 -- Compensated, so that it also serves as the reference for f64.
@@ -79,7 +97,9 @@ function rows.rmsnorm(x, weight, options)
   for start = 0, #values - 1, width do
     local scale = rows.scale(values, start, width, options.eps)
     for i = 1, width do
-      values[start + i] = values[start + i] * scale * ((options.offset or 0) + (weights and weights[i] or 1))
+      values[start + i] = values[start + i]
+        * scale
+        * ((options.offset or 0) + (weights and weights[i] or 1))
     end
   end
   return values

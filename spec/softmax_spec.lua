@@ -38,9 +38,23 @@ describe("softmax", function()
     end
   end)
 
-  for _, shape in ipairs { { 3, 1 }, { 300, 77 }, { 1000, 128 }, { 3, 4099 }, { 1, 50257 }, { 2, 262144 } } do
+  for _, shape in ipairs {
+    { 3, 1 },
+    { 300, 77 },
+    { 1000, 128 },
+    { 3, 4099 },
+    { 1, 50257 },
+    { 2, 262144 },
+  } do
     it(("takes %d rows of %d"):format(shape[1], shape[2]), function()
       check(rows.random("bf16", shape, 3))
+    end)
+  end
+
+  for _, width in ipairs { 77, 1025, 50257, 131072 } do
+    it(("gives the same rows of %d when they fill the device"):format(width), function()
+      local few = rows.random("bf16", { 3, width }, 3)
+      rows.assert_repeats(reference(few), gpu.softmax(rows.repeated(few)))
     end)
   end
 
@@ -83,7 +97,11 @@ describe("softmax", function()
 
   it("refuses what does not fit", function()
     local x = ctx:zeros("f32", { 4, 8 })
-    for message, options in pairs { ["dim 3"] = { dim = 3 }, ["f32 {8}"] = { out = x:select(1) }, i32 = { dtype = "i32" } } do
+    for message, options in pairs {
+      ["dim 3"] = { dim = 3 },
+      ["f32 {8}"] = { out = x:select(1) },
+      i32 = { dtype = "i32" },
+    } do
       fails(function()
         gpu.softmax(x, options)
       end, message)

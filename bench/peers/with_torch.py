@@ -1,5 +1,6 @@
 """PyTorch, torch.compile and Triton."""
 
+import math
 import os
 
 # Several of these processes compile side by side, so none needs a pool of its own.
@@ -110,6 +111,19 @@ def compiled_norm(*shape):
 
 def triton_norm(*shape):
     return on_rows(with_triton, *shape)
+
+
+def scattered(dtype, *shape):
+    """The numbers of `scattered` in sections/accuracy.lua."""
+    i = torch.arange(math.prod(shape), device="cuda").view(shape)
+    return (((i * i % 65521 * 40503 + i) % 65521).float() / 16384 - 2).to(DTYPES[dtype])
+
+
+def norm_error(rows, width, dtype):
+    x, weight = scattered(dtype, rows, width), scattered(dtype, width)
+    exact = x.double() * inverse_rms(x.double()) * weight.double()
+    error = ((rms_norm(x, (width,), weight, EPS).double() - exact).norm() / exact.norm()).item()
+    return lambda: error
 
 
 def compiled_backward(*shape):

@@ -9,7 +9,20 @@ local OPTIONS, NONE = { "eps", "residual", "offset", "out" }, {}
 
 local rmsnorm
 
---- For operands whose rows are not dense, as a transposed view's are not.
+--- For inputs whose rows are not dense, as a transposed view's are not.
+---@param x lugra.Array
+---@param weight lugra.Array?
+---@param out lugra.Array
+---@param residual lugra.Array?
+---@param eps number|lugra.Param
+---@param offset number|lugra.Param
+local function from_copies(x, weight, out, residual, eps, offset)
+  local copy <close> = x:clone()
+  local weights <close> = weight and weight:clone()
+  rmsnorm(copy, weights, { out = out, residual = residual, eps = eps, offset = offset })
+end
+
+--- For outputs whose rows are not dense.
 ---@param x lugra.Array
 ---@param weight lugra.Array?
 ---@param out lugra.Array
@@ -17,13 +30,11 @@ local rmsnorm
 ---@param eps number|lugra.Param
 ---@param offset number|lugra.Param
 local function through_copies(x, weight, out, residual, eps, offset)
-  local copy <close> = x:clone()
-  local weights <close> = weight and weight:clone()
+  local result <close> = x:like()
   local sum <close> = residual and residual:clone()
-  local direct = rows.are_dense(out) and not residual
-  rmsnorm(copy, weights, { out = direct and out or copy, residual = sum, eps = eps, offset = offset })
-  if residual and sum then residual:copy(sum) end
-  if not direct then out:copy(copy) end
+  rmsnorm(x, weight, { out = result, residual = sum, eps = eps, offset = offset })
+  if residual then residual:copy(assert(sum)) end
+  out:copy(result)
 end
 
 ---@param x lugra.Array
@@ -34,16 +45,20 @@ end
 local function make_plan(x, weight, out, residual)
   rows.check("rmsnorm", x, { out = out, residual = residual })
   rows.check_weight("rmsnorm", x, weight)
-  if #x == 0 then return function() end end
+  if #x == 0 then
+    return function() end
+  end
   local dense = rows.are_dense
-  if not (dense(x) and dense(weight) and dense(out) and dense(residual)) then return through_copies end
+  if not (dense(out) and dense(residual)) then return through_copies end
+  if not (dense(x) and dense(weight)) then return from_copies end
 
   local launch = rows.prepare({
     name = "rmsnorm",
-    file = "rmsnorm.cu",
     arguments = ("%s, %s"):format(norm.weight_arguments(x, weight), residual ~= nil),
     appetite = {
-      registers = (x.dtype == "f64" or weight and weight.dtype ~= x.dtype) and 40 or residual and 28 or 32,
+      registers = (x.dtype == "f64" or weight and weight.dtype ~= x.dtype) and 40
+        or residual and 28
+        or 32,
       registers_per_pack = residual and 8 or 4,
       most_packs = 8,
       inputs = residual and 2 or 1,
@@ -54,7 +69,19 @@ local function make_plan(x, weight, out, residual)
   local launcher, total, share = launch.launcher, launch.total, 1 / launch.width
   local turns, jump, rounds = launch.turns, launch.jump, launch.rounds
   return function(input, weights, output, sum, eps, offset)
-    launcher(input, weights or null, output, sum or output, total, turns, jump, rounds, share, eps, offset)
+    launcher(
+      input,
+      weights or null,
+      output,
+      sum or output,
+      total,
+      turns,
+      jump,
+      rounds,
+      share,
+      eps,
+      offset
+    )
   end
 end
 
@@ -74,13 +101,16 @@ function rmsnorm(x, weight, options)
   if options == nil and type(weight) == "table" then
     weight, options = nil, weight --[[@as lugra.RmsnormOptions]]
   end
+  ---@type number|lugra.Param, number|lugra.Param, lugra.Array?, lugra.Array?
   local eps, offset, out, residual = norm.EPS, 0, nil, nil
   if options ~= nil then
     eps, offset = norm.options("rmsnorm", options, OPTIONS)
     out, residual = options.out, options.residual
   end
   local node = plans.tree.rmsnorm[key(x, "rmsnorm: x", true)][key(weight, "rmsnorm: weight")]
-  local known, ctx = plans.find(node[key(out, "rmsnorm: out")][key(residual, "rmsnorm: residual")], NONE, x)
+  local known, ctx =
+    plans.find(node[key(out, "rmsnorm: out")][key(residual, "rmsnorm: residual")], NONE, x)
+  ---@cast ctx -nil
   out = out or x:like()
   local plan = known[ctx] or make_plan(x, weight, out, residual)
   known[ctx] = plan

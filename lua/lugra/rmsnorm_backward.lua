@@ -1,4 +1,4 @@
--- gpu.rmsnorm_backward. kernels/rmsnorm.cu has the kernel.
+-- gpu.rmsnorm_backward. kernels/rmsnorm_backward.cu has the kernel.
 local gpu = require "lugra"
 local norm = require "lugra.internal.norm"
 local plans = require "lugra.internal.plans"
@@ -21,7 +21,12 @@ local function through_copies(dy, x, weight, dx, dweight, eps, offset)
   local gradient <close> = dy:clone()
   local input <close> = x:clone()
   local weights <close> = weight and weight:clone()
-  backward(gradient, input, weights, { out = gradient, dweight = dweight, eps = eps, offset = offset })
+  backward(
+    gradient,
+    input,
+    weights,
+    { out = gradient, dweight = dweight, eps = eps, offset = offset }
+  )
   dx:copy(gradient)
 end
 
@@ -39,7 +44,13 @@ end
 local function make_plan(dy, x, weight, dx, dweight)
   rows.check(NAME, x, { dy = dy, out = dx })
   rows.check_weight(NAME, x, weight)
-  if dweight then rows.check(NAME, weight or gpu.error(NAME .. ": dweight: there is no weight"), { dweight = dweight }) end
+  if dweight then
+    rows.check(
+      NAME,
+      weight or gpu.error(NAME .. ": dweight: there is no weight"),
+      { dweight = dweight }
+    )
+  end
   if #x == 0 then return no_rows end
   local dense = rows.are_dense
   if not (dense(dy) and dense(x) and dense(weight) and dense(dx) and rows.are_even(dx)) then
@@ -48,7 +59,6 @@ local function make_plan(dy, x, weight, dx, dweight)
 
   local launch = rows.prepare({
     name = NAME,
-    file = "rmsnorm.cu",
     arguments = norm.weight_arguments(x, weight),
     appetite = {
       registers = 48,
@@ -62,7 +72,20 @@ local function make_plan(dy, x, weight, dx, dweight)
   local partial_shape = { math.min(launch.jump, launch.total), launch.width }
   return function(gradient, input, weights, out, sum, eps, offset)
     local partial <close> = weights and input.context:empty(sum_type, partial_shape)
-    launch.launcher(gradient, input, weights or gpu.null, out, partial or gpu.null, launch.total, launch.turns, launch.jump, launch.rounds, share, eps, offset)
+    launch.launcher(
+      gradient,
+      input,
+      weights or gpu.null,
+      out,
+      partial or gpu.null,
+      launch.total,
+      launch.turns,
+      launch.jump,
+      launch.rounds,
+      share,
+      eps,
+      offset
+    )
     if partial then gpu.reduce("sum", partial, { dim = 1, out = sum }) end
   end
 end
@@ -84,12 +107,13 @@ function backward(dy, x, weight, options)
   if options == nil and type(weight) == "table" then
     weight, options = nil, weight --[[@as lugra.RmsnormBackwardOptions]]
   end
-  options = options == nil and NONE or options
+  if options == nil then options = NONE end
   local eps, offset = norm.options(NAME, options, OPTIONS)
   local dx, dweight = options.out, options.dweight
   local node = plans.tree[NAME][key(dy, NAME .. ": dy", true)][key(x, NAME .. ": x", true)]
   node = node[key(weight, NAME .. ": weight")][key(dx, NAME .. ": out")]
   local known, ctx = plans.find(node[key(dweight, NAME .. ": dweight")], NONE, x)
+  ---@cast ctx -nil
   dx, dweight = dx or x:like(), dweight or weight and weight:like()
   local plan = known[ctx] or make_plan(dy, x, weight, dx, dweight)
   known[ctx] = plan

@@ -8,9 +8,15 @@ local OPTIONS, NONE = { "dim", "dtype", "out" }, {}
 ---@type lugra.RowKernel
 local KERNEL = {
   name = "softmax",
-  file = "softmax.cu",
   arguments = "",
-  appetite = { registers = 32, registers_per_pack = 4, most_packs = 8, inputs = 1, tiles = 16, spills = 5200 },
+  appetite = {
+    registers = 32,
+    registers_per_pack = 4,
+    most_packs = 8,
+    inputs = 1,
+    tiles = 16,
+    spills = 5200,
+  },
 }
 
 local softmax
@@ -28,7 +34,9 @@ end
 ---@return function
 local function make_plan(x, out)
   rows.check("softmax", x, { out = out })
-  if #x == 0 then return function() end end
+  if #x == 0 then
+    return function() end
+  end
   if not (rows.are_dense(x) and rows.are_dense(out)) then return through_a_copy end
   local launch = rows.prepare(KERNEL, { out, x })
   return function(input, output)
@@ -48,7 +56,8 @@ end
 function softmax(x, options)
   gpu.options(options, OPTIONS)
   options = options or NONE
-  local node = plans.tree.softmax[rows.key(x, "softmax: x", true)][rows.key(options.out, "softmax: out")]
+  local node =
+    plans.tree.softmax[rows.key(x, "softmax: x", true)][rows.key(options.out, "softmax: out")]
   if options.dtype ~= nil and options.dtype ~= x.dtype then
     local converted <close> = gpu.map("x", { x = x }, { dtype = options.dtype })
     return softmax(converted, { dim = options.dim, out = options.out })
@@ -62,6 +71,7 @@ function softmax(x, options)
     return out
   end
   local known, ctx = plans.find(node, NONE, x)
+  ---@cast ctx -nil
   local plan = known[ctx] or make_plan(x, out)
   known[ctx] = plan
   plan(x, out)

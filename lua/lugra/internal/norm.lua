@@ -23,7 +23,9 @@ function norm.options(operation, options, names)
   local least = eps == nil and 0 or number_in(eps)
   if not (least and least >= 0 and least < math.huge) then
     local got = least or type(eps)
-    gpu.error(("%s: eps: expected a finite number that is not negative, got %s"):format(operation, got))
+    gpu.error(
+      ("%s: eps: expected a finite number that is not negative, got %s"):format(operation, got)
+    )
   elseif offset ~= nil and not number_in(offset) then
     gpu.error(("%s: offset: expected a number, got %s"):format(operation, type(offset)))
   end

@@ -89,7 +89,8 @@ local function survey(operands, weight)
   local aligned = width % pack == 0 and (not weight or weight.alignment >= 16)
   local alike, dense = true, true
   for _, operand in ipairs(operands) do
-    alike, dense = alike and operand.alignment >= 16, dense and operand.contiguous and rows.are_even(operand)
+    alike, dense =
+      alike and operand.alignment >= 16, dense and operand.contiguous and rows.are_even(operand)
     for axis, stride in ipairs(operand.strides) do
       if axis < #shape and shape[axis] > 1 then
         aligned = aligned and stride % pack == 0
@@ -104,8 +105,7 @@ end
 -- ---- Launchers ---------------------------------------------------------------------------------
 
 ---@class lugra.RowKernel
----@field name string
----@field file string in kernels/
+---@field name string of the kernel, and of its file in kernels/
 ---@field arguments string of its template, after the plan and the rank
 ---@field appetite lugra.Appetite
 
@@ -127,7 +127,7 @@ local compiled = setmetatable({}, { __mode = "k" })
 local function kernel_for(ctx, file, name)
   local kernels = compiled[ctx] or {}
   compiled[ctx] = kernels
-  kernels[name] = kernels[name] or ctx:kernel(("#include <lugra/%s>"):format(file), name)
+  kernels[name] = kernels[name] or ctx:kernel(("#include <lugra/%s.cu>"):format(file), name)
   return kernels[name]
 end
 
@@ -157,10 +157,18 @@ function rows.prepare(about, operands, weight)
   local appetite = about.appetite
   local team = choose_team(out.context, facts, appetite)
   local plan = ("rows::Plan<%s, rows::%s, %d, rows::%s, rows::%s, %s, %s, %d>"):format(
-    ctypes[out.dtype], team.kind, team.packs, facts.fit, team.hold, appetite.loops or team.turns > 1, even, team.registers)
+    ctypes[out.dtype],
+    team.kind,
+    team.packs,
+    facts.fit,
+    team.hold,
+    appetite.loops or team.turns > 1,
+    even,
+    team.registers
+  )
   local name = about.name .. (team.step and "_tiled" or "")
   name = ("%s<%s, %d%s>"):format(name, plan, #out.shape, about.arguments)
-  local kernel = kernel_for(out.context, about.file, name)
+  local kernel = kernel_for(out.context, about.name, name)
 
   local groups = -(-facts.count // (team.rows * team.turns))
   if appetite.loops then

@@ -1,7 +1,7 @@
 -- Chooses how threads share a row. kernels/rows.cuh and kernels/tile.cuh explain the terms.
 --
--- Memory stays busy only while enough bytes are on their way, and a block that is summing or storing
--- asks for none. So the best team is the one that lets a multiprocessor hold the most of its rows.
+-- Memory stays busy only while enough bytes are on their way, and a block that is summing or
+-- storing asks for none. So a good team lets a multiprocessor hold many bytes of its rows.
 
 ---@class lugra.Rows what the choice depends on
 ---@field count integer
@@ -16,7 +16,7 @@
 ---@field most_packs integer for a thread
 ---@field inputs integer rows that it reads for each that it writes
 ---@field tiles integer? the longest ragged row, in packs, that its kernel for tiles does better
----@field spills integer? it holds a long row in shared memory if registers hold fewer packs than this
+---@field spills integer? if registers hold fewer packs than this, a long row goes to shared memory
 ---@field loops boolean? its teams stay, and take all the rows between them
 
 ---@class lugra.Team
@@ -36,8 +36,7 @@ local WARP, PACK = 32, 16
 local SMALL_BLOCK, BLOCK, LARGE_BLOCK = 128, 288, 576
 local REGISTERS, MOST_REGISTERS, MOST_BLOCKS = 65536, 128, 32 -- of a multiprocessor; of a thread
 local LARGEST_CLUSTER = 16
-local ENOUGH = { Aligned = 3072, Ragged = 5120, Skewed = 5120 } -- packs on a multiprocessor
-local ENOUGH_IN_CLUSTERS = 6144
+local ENOUGH, ENOUGH_IN_CLUSTERS = 3072, 5120 -- packs on a multiprocessor
 local EASY_PACKS = 6 -- with more, a block waits too long for its weights
 local LEAST_IN_BLOCK = 256 -- packs
 local FEW_ELEMENTS = 1 << 16
@@ -97,7 +96,8 @@ end
 ---@return lugra.Team
 function Chooser:blocks(packs, each, blocks, extra)
   local kind = blocks > 1 and "Cluster" or "Block"
-  local most = math.min(warps_for(self:team(kind, packs, 1, 1, extra).registers) * WARP, LARGE_BLOCK)
+  local most =
+    math.min(warps_for(self:team(kind, packs, 1, 1, extra).registers) * WARP, LARGE_BLOCK)
   local threads = math.min(parts(self.length, each * blocks * WARP) * WARP, most)
   return self:team(kind, packs, threads, blocks, extra)
 end
@@ -106,29 +106,34 @@ end
 ---@param team lugra.Team
 ---@return number
 function Chooser:held(team)
-  local resident = math.min(warps_for(team.registers) * WARP // (team.threads * team.rows), MOST_BLOCKS)
+  local resident =
+    math.min(warps_for(team.registers) * WARP // (team.threads * team.rows), MOST_BLOCKS)
   local rows = self.appetite.inputs * (self.appetite.loops and 2 or 1) -- the next is on its way
   return resident * team.rows * rows * self.length / team.blocks
 end
 
+--- Roughly, the part of memory's speed that a team reaches. The factors are fitted to sweeps of
+--- widths and teams on an H100 and an H200.
 ---@param team lugra.Team
 ---@return number
 function Chooser:score(team)
-  local fit, spread = self.rows.fit, math.log(team.blocks, 2)
+  local spread = math.log(team.blocks, 2)
   -- With few rows, what counts is how long one thread takes.
-  if self.few then
-    return -team.packs - (team.blocks > 1 and 2 or 0) + spread / 16
-  end
-  local large = team.kind == "Cluster" or team.threads > BLOCK
-  local score = math.min(self:held(team) / (large and ENOUGH_IN_CLUSTERS or ENOUGH[fit]), 1)
-  -- Idle lanes, and the ends of ragged rows, cost as many instructions as busy ones.
+  if self.few then return -team.packs - (spread > 0 and 2 or 0) + spread / 16 end
+  local score = math.min(self:held(team) / (spread > 0 and ENOUGH_IN_CLUSTERS or ENOUGH), 1) ^ 0.5
+  -- Ragged rows are short of instructions, and an idle lane costs as many as a busy one.
   local used = self.length / (team.packs * team.threads * team.blocks)
-  score = score * (fit == "Aligned" and 1 + used / 16 or used ^ 0.5 * (1 - 0.25 / team.packs))
-  -- Blocks start only so fast, and wait for their slowest warp and their cluster's slowest block.
+  score = score * (self.rows.fit == "Aligned" and 1 or used ^ 0.125)
+  -- Blocks start only so fast. Each waits for its weights, its slowest warp, and its cluster.
   score = score * math.min(self.length * team.rows / LEAST_IN_BLOCK, 1) ^ 0.25
-  score = score * (1 - team.packs / 96) * (1 - team.threads / 16384) * (spread > 0 and 0.96 - spread / 96 or 1)
-  local strained = team.registers > MOST_REGISTERS or team.kind ~= "Warp" and team.packs > EASY_PACKS
-  return strained and 0.85 * score or score
+  score = score * (1 - team.packs / 50) * (1 - team.threads / 8192)
+  -- Large clusters leave some multiprocessors empty, and for good if their teams loop.
+  score = score
+    * (1 - spread / (self.appetite.loops and 12 or 50))
+    * (spread > 0 and team.packs < 3 and 0.95 or 1)
+  local strained = team.registers > MOST_REGISTERS
+    or team.kind ~= "Warp" and team.packs > EASY_PACKS
+  return strained and 0.92 * score or score
 end
 
 --- The best team that holds a row in registers, if any does.
@@ -173,8 +178,8 @@ function Chooser:in_rounds()
   return team
 end
 
---- Tiles of 16-bit elements take so many instructions that it pays to work out columns just once for
---- several of them.
+--- Tiles of 16-bit elements take so many instructions that it pays to work out columns just once
+--- for several of them.
 ---@return lugra.Team
 function Chooser:tile()
   local rows, packs = self.rows, 4
@@ -183,7 +188,11 @@ function Chooser:tile()
   local team = self:team("Block", packs, parts(step * rows.width // rows.pack, WARP) * WARP, 1, -4)
   team.step, team.rows = step, packs * step
   team.shared = (rows.pack == 2 and 16 or 8) * (packs * team.threads + 2 * team.rows + 1)
-  if rows.pack == 8 and self.appetite.inputs == 1 and rows.count > 16 * team.rows * self.device.multiprocessors then
+  if
+    rows.pack == 8
+    and self.appetite.inputs == 1
+    and rows.count > 16 * team.rows * self.device.multiprocessors
+  then
     team.hold, team.turns, team.registers = "Ahead", 4, team.registers + 16
   end
   return team
@@ -201,6 +210,11 @@ function Chooser:choose()
     local strained = rows.fit == "Ragged" and team.packs > EASY_PACKS
     if strained or self:held(team) < appetite.spills then return self:in_rounds() end
   end
+  -- A multiprocessor has a block of a few long rows to itself, and so all of its registers.
+  local alone = rows.count * team.blocks <= self.device.multiprocessors
+  if alone and team.packs > 2 and team.threads <= WARP * warps_for(MOST_REGISTERS) then
+    team.registers = MOST_REGISTERS
+  end
   if appetite.loops and team.kind ~= "Warp" and rows.fit ~= "Skewed" then team.hold = "Ahead" end
   return team
 end
@@ -214,10 +228,11 @@ return function(ctx, rows, appetite)
     rows = rows,
     appetite = appetite,
     device = ctx:attributes(),
-    length = rows.fit == "Aligned" and rows.width // rows.pack or parts(rows.width - 1, rows.pack) + 1,
+    length = rows.fit == "Aligned" and rows.width // rows.pack
+      or parts(rows.width - 1, rows.pack) + 1,
     most_blocks = ctx:supports "clusters" and LARGEST_CLUSTER or 1,
   }, Chooser)
-  chooser.few = rows.count * chooser.length < chooser.device.multiprocessors * ENOUGH.Aligned
+  chooser.few = rows.count * chooser.length < chooser.device.multiprocessors * ENOUGH
   -- On a processor a barrier costs a switch of stacks for each thread, so a thread works alone.
   if ctx:supports "host_memory" and rows.count * rows.width > FEW_ELEMENTS then
     local alone = chooser:team("Thread", 4, 1, 1)

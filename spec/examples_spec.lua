@@ -2,7 +2,7 @@
 local function run(name)
   local lines = {}
   local function print(line)
-    lines[#lines + 1] = line
+    lines[#lines + 1] = tostring(line)
   end
   local globals = setmetatable({ print = print }, { __index = _G })
   assert(loadfile("examples/" .. name .. ".lua", "t", globals))()
@@ -14,6 +14,12 @@ describe("the example", function()
     local lines = run "conjugate_gradient"
     local loose, tight = lines[1]:match "(%d+) rounds", lines[2]:match "(%d+) rounds"
     assert.is_true(tonumber(loose) < tonumber(tight) and tonumber(tight) < 200)
+  end)
+
+  it("of RMSNorm checks its graph against float64, and prints its bandwidth", function()
+    local text = table.concat(run "rmsnorm", "\n")
+    assert.matches("graph of 2 nodes and 1 edge", text)
+    assert.matches("matches float64.*%d GB/s", text)
   end)
 
   it("of a pipeline finds the longest Collatz sequence", function()
