@@ -266,6 +266,15 @@ describe("the compiler's report", function()
 
   it("has globals that nothing uses, with their shapes", function()
     assert.same({ 2, 3 }, module:global("outer::counts").shape)
+  end)
+
+  it("has those of anonymous namespaces too", function()
+    local by_clang = [[0
+      #if defined __LUGRA_CPU__ && defined __clang__
+      + 1
+      #endif
+    ]]
+    if evaluate("", by_clang) == 1 then return pending "clang leaves them out" end
     assert.equal("f32", module:global("outer::hidden").dtype)
   end)
 end)

@@ -138,10 +138,14 @@ static lugra_status check_frames(build *build) {
   for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
     int length = (int)strcspn(line, "\t");
     long long bytes = strtoll(line + length, NULL, 10);
-    if (bytes > LG_MAX_LOCAL)
-      return lg_fail(LUGRA_COMPILE_ERROR,
-                     "%.*s: error: it has %lld bytes of local variables, and a thread may have %d",
-                     length, line, bytes, LG_MAX_LOCAL);
+    if (bytes <= LG_MAX_LOCAL) continue;
+    /* clang names the file that it was given, whatever #line says. */
+    const char *unit = path_of(build, "unit.cpp");
+    int skip = strncmp(line, unit, strlen(unit)) ? 0 : (int)strlen(unit);
+    return lg_fail(LUGRA_COMPILE_ERROR,
+                   "%s%.*s: error: it has %lld bytes of local variables, and a thread may have %d",
+                   skip ? build->job->desc.name : "", length - skip, line + skip, bytes,
+                   LG_MAX_LOCAL);
   }
   return LUGRA_OK;
 }
