@@ -33,6 +33,8 @@ describe("a child that is forked after the cpu device was used", function()
           print("parent", x:fill(3):get(1))
         end]]
     )
-    assert.matches("^false\t[^\n]*before a fork[^\n]*\nchild\t2\nparent\t3\n$", box:run "fork.lua")
+    -- The child cannot free what the parent's threads were to free.
+    local output = box:run("fork.lua", { ASAN_OPTIONS = "detect_leaks=0" })
+    assert.matches("^false\t[^\n]*before a fork[^\n]*\nchild\t2\nparent\t3\n$", output)
   end)
 end)
