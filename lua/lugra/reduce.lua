@@ -222,6 +222,9 @@ end
 ---@overload fun(op: string, x: lugra.Array, options: lugra.ReduceOptions?): lugra.Array
 return function(op, text, args, options)
   if gpu.type(text) == "array" then
+    if options ~= nil then
+      fail "an array takes its options as the third argument, and no fourth"
+    end
     local x = text --[[@as lugra.Array]]
     text, args, options = "x", { x = x }, args --[[@as lugra.ReduceOptions?]]
   elseif type(text) ~= "string" or type(args) ~= "table" then

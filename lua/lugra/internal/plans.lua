@@ -51,7 +51,7 @@ end
 ---@param args table
 ---@param out any
 ---@return table<lugra.Context, table> plans by context, with none the first time
----@return lugra.Context? context that of an array, if there is one
+---@return lugra.Context? context that of `out`, which kernels are made for, or else of any array
 function plans.find(node, args, out)
   local layout = out ~= nil and (layouts[out] or learn(out))
   local array = layout and out or nil
@@ -60,10 +60,10 @@ function plans.find(node, args, out)
     layout = layouts[value]
     local kind = not layout and math_type(value)
     layout = layout or not kind and learn(value)
-    if layout then array = value end
+    array = array or layout and value
     node = node[name][layout or kind or step.kind(value)]
   end
-  return node[LEAF], array and array.context
+  return node[LEAF], array and array.context or nil
 end
 
 return plans
