@@ -65,8 +65,10 @@ __device__ To convert(From value) {
   } else if constexpr (is<From, c64>()) {
     static_assert(is<To, c64>(), "the value is complex: take its real(), imag() or abs()");
     return To();
+  } else if constexpr (is<To, f16, bf16>() && (is<From, float>() || sizeof(From) < 4)) {
+    return To((float)value);
   } else if constexpr (is<To, f16, bf16>()) {
-    return To(is<From, float>() || sizeof(From) < 4 ? (float)value : round_to_odd(value));
+    return To(round_to_odd(value));
   } else if constexpr (is<From, float, double>() && !is<To, float, double>()) {
     if (value >= (From)highest<To>()) return highest<To>();
     return value > (From)lowest<To>() ? (To)value : value == value ? lowest<To>() : 0;

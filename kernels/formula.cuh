@@ -4,9 +4,9 @@
 // each array; load<N>(at) fetches N elements of each, and [k] evaluates the k-th of those.
 #pragma once
 #include <float.h>
-#include <math.h>
 #include <stdint.h>
 #include <lugra/convert.cuh>
+#include <lugra/overloads.cuh>
 
 namespace lugra {
 
@@ -58,7 +58,13 @@ __device__ Index ahead(Index first, Index by, Index end) {
 }
 
 // How the elements of a pack lie in an array.
-enum access { packed, repeated, scattered };
+enum access {
+  packed,     // side by side, from a vector's boundary
+  shifted,    // side by side from anywhere, unless a row ends among them
+  repeated,   // all in one place
+  scattered,  // anywhere
+  turned,     // across a tile; see map.cuh
+};
 
 // Packs move as whole words, or the compiler would split those of narrow types into several moves.
 template <class T, int N, bool Whole = sizeof(T) * N % 4 == 0>
@@ -80,6 +86,8 @@ struct input {
     if constexpr (Access == packed && N > 1) {
       auto words = *(const typename words_of<T, N>::type *)(data + at(Array, 0));
       memcpy(&held, &words, sizeof words);
+    } else if constexpr (Access == turned) {
+      at.turn(data, Array, held);
     } else {
 #pragma unroll
       for (int k = 0; k < (Access == repeated ? 1 : N); k++) held.at[k] = data[at(Array, k)];
@@ -89,15 +97,58 @@ struct input {
   __device__ T operator[](int k) const { return held.at[Access == repeated ? 0 : k]; }
 };
 
+// Loads the aligned vectors that a pack lies in, and moves it into place only when it is used.
+template <class T, int Width, int Array>
+struct input<T, Width, shifted, Array> {
+  enum { Words = sizeof(T) * Width / 4, Each = Words < 4 ? Words : 4, Vectors = Words / Each };
+  using vector = pack<unsigned, Each>;
+
+  const T *data;
+  vector held[Vectors + 1];
+  unsigned skew;  // bytes before the pack
+
+  template <int N, class At>
+  __device__ void load(At at) {
+    if (N > 1 && at(Array, N - 1) - at(Array, 0) == N - 1) {
+      const char *start = (const char *)(data + at(Array, 0));
+      skew = (size_t)start % sizeof(vector);
+      const vector *from = (const vector *)(start - skew);
+#pragma unroll
+      for (int v = 0; v <= Vectors; v++) held[v] = from[v - (v == Vectors && !skew)];
+    } else {
+      input<T, Width, scattered, Array> singly{data};
+      singly.template load<N>(at);
+      memcpy(held, &singly.held, sizeof singly.held);
+      skew = 0;
+    }
+  }
+
+  __device__ T operator[](int k) const {
+    unsigned words[Words + Each];
+    memcpy(words, held, sizeof words);
+#pragma unroll
+    for (int by = Each / 2; by; by /= 2)
+#pragma unroll
+      for (int i = 0; i < Words + by; i++) words[i] = skew & 4 * by ? words[i + by] : words[i];
+    int word = k * sizeof(T) / 4;
+    if (sizeof(T) < 4) words[word] = __funnelshift_r(words[word], words[word + 1], 8 * skew);
+    T value;
+    memcpy(&value, (const char *)words + k * sizeof(T), sizeof value);
+    return value;
+  }
+};
+
+// Only a pack that is not `packed` can have elements to skip.
 template <access Access, class T, int N, class At>
-__device__ void store(T *data, At at, const pack<T, N> &values) {
+__device__ void store(T *data, At at, const pack<T, N> &values, int skip = 0) {
   if constexpr (Access == packed && N > 1) {
     typename words_of<T, N>::type words;
     memcpy(&words, &values, sizeof words);
     *(decltype(words) *)(data + at(0, 0)) = words;
   } else {
 #pragma unroll
-    for (int k = 0; k < N; k++) data[at(0, k)] = values.at[k];
+    for (int k = 0; k < N; k++)
+      if (k >= skip) data[at(0, k)] = values.at[k];
   }
 }
 
@@ -122,14 +173,3 @@ __device__ T settle(T value) {
 }  // namespace lugra
 
 using lugra::c64;
-
-// CUDA's own are ambiguous for mixed types, as in max(x, 0).
-template <class A, class B, class Both = decltype(A() < B() ? +A() : +B())>
-__device__ Both min(A a, B b) {
-  return min((Both)a, (Both)b);
-}
-
-template <class A, class B, class Both = decltype(A() < B() ? +A() : +B())>
-__device__ Both max(A a, B b) {
-  return max((Both)a, (Both)b);
-}

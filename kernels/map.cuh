@@ -5,7 +5,8 @@
 namespace lugra {
 
 // A thread takes `Unroll` packs of `Width` elements, a block apart so that a warp's are adjacent.
-template <int Block, int Unroll, int Width, class Index, class Walk>
+// With `Peel`, the packs begin where the output reaches a sector's boundary.
+template <int Block, int Unroll, int Width, bool Peel, class Index, class Walk>
 struct mapping {
   Index count;
   Walk walk;
@@ -25,24 +26,108 @@ struct mapping {
   template <class T, class Formula>
   __device__ void run(T *out, Formula formula) const {
     wait();
-    Index packs = (unsigned long long)count / Width;
+    Index head = Peel ? min(count, Index(-(size_t)out / sizeof(T) % (2 * Width))) : 0;
+    Index packs = (unsigned long long)(count - head) / Width;
     Index first = (Index)blockIdx.x * (Block * Unroll) + threadIdx.x;
     if (first < packs) {
       Formula loaded[Unroll];
 #pragma unroll
       for (int u = 0; u < Unroll; u++) {
         loaded[u] = formula;
-        loaded[u].template load<Width>(at(ahead<Index>(first, u * Block, packs) * Width));
+        loaded[u].template load<Width>(at(head + ahead<Index>(first, u * Block, packs) * Width));
       }
 #pragma unroll
       for (int u = 0; u < Unroll; u++)
-        if (first + u * Block < packs) put<Width>(out, (first + u * Block) * Width, loaded[u]);
+        if (first + u * Block < packs)
+          put<Width>(out, head + (first + u * Block) * Width, loaded[u]);
     }
 
+    // The elements before the first whole pack and after the last.
     Index odd = packs * Width + first;
     if (Width > 1 && odd < count) {
+      if (Peel && first < head) odd = first;
       formula.template load<1>(at(odd));
       put<1>(out, odd, formula);
+    }
+  }
+};
+
+// For inputs that run down the output's columns. A block takes a tile, which they cross in shared
+// memory, so that every load and store is coalesced. None of their elements is over `Size` bytes.
+template <int Block, int Rows, int Columns, int Size, class Index, class Line, class Batch>
+struct tiling {
+  enum { Width = Rows * Columns / Block };
+
+  Index columns, rows;
+  Line along, down;
+  Batch batch;
+
+  // Types of element take turns in one room. A spare column spreads each column over the banks.
+  template <class T>
+  static __device__ T &room(unsigned row, unsigned column) {
+    return *(T *)(cells() + row * (Columns + 1) + column);
+  }
+  static __device__ auto *cells() {
+    __shared__ pack<unsigned, Size / 4> all[Rows * (Columns + 1)];
+    return all;
+  }
+
+  // A thread's k-th cell, counting along lines of `Length`.
+  template <int Length>
+  static __device__ unsigned line(int k) {
+    return threadIdx.x % Block / Length + k * Block / Length;
+  }
+  template <int Length>
+  static __device__ unsigned cell(int k) {
+    return threadIdx.x % Block % Length + k * Block % Length;
+  }
+
+  struct tile {
+    const tiling &all;
+    Index left, top, layer;
+
+    // A cell over the edge repeats the last, and is never stored.
+    __device__ Index offset(int array, unsigned row, unsigned column) const {
+      return all.batch.offset(array, layer) + all.down.offset(array, min(top + row, all.rows - 1)) +
+             all.along.offset(array, min(left + column, all.columns - 1));
+    }
+
+    __device__ Index operator()(int array, int k) const {
+      return offset(array, line<Columns>(k), cell<Columns>(k));
+    }
+
+    __device__ bool holds(int k) const {
+      return top + line<Columns>(k) < all.rows && left + cell<Columns>(k) < all.columns;
+    }
+
+    template <class T>
+    __device__ void turn(const T *data, int array, pack<T, Width> &held) const {
+      T loaded[Width];
+#pragma unroll
+      for (int k = 0; k < Width; k++) loaded[k] = data[offset(array, cell<Rows>(k), line<Rows>(k))];
+      __syncthreads();  // the last input may still be crossing
+#pragma unroll
+      for (int k = 0; k < Width; k++) room<T>(cell<Rows>(k), line<Rows>(k)) = loaded[k];
+      __syncthreads();
+#pragma unroll
+      for (int k = 0; k < Width; k++) held.at[k] = room<T>(line<Columns>(k), cell<Columns>(k));
+    }
+  };
+
+  template <class T, class Formula>
+  __device__ void run(T *out, Formula formula) const {
+    unsigned wide = (columns + Columns - 1) / Columns, high = (rows + Rows - 1) / Rows;
+    unsigned band = blockIdx.x / wide;
+    tile at{*this, Index(blockIdx.x % wide) * Columns, Index(band % high) * Rows, band / high};
+    wait();
+    formula.template load<Width>(at);
+    if (at.holds(Width - 1)) {  // and so all the others, which spares a branch for each
+#pragma unroll
+      for (int k = 0; k < Width; k++) out[at(0, k)] = formula[k];
+    } else {
+#pragma unroll
+      for (int k = 0; k < Width; k++)
+        if (at.holds(k)) out[at(0, k)] = formula[k];
     }
   }
 };

@@ -118,38 +118,42 @@ struct reduction {
     }
   }
 
+  // Where a team's outputs start. If too few are left, it folds some of the last team's again.
+  __device__ Index start_of(Index own) const { return Wide > 1 ? min(own, outputs - Wide) : own; }
+
   // Folds this team's share, and says whether this thread holds the result.
   template <class Formula>
-  __device__ bool fold(Formula formula, Index output, state *states) const {
+  __device__ bool fold(Formula formula, Index own, state *states) const {
     wait();
 #pragma unroll
     for (int w = 0; w < Wide; w++) states[w] = Fold::none();
-    if (output < outputs) sweep(formula, output, states);
+    if (own < outputs) sweep(formula, start_of(own), states);
 #pragma unroll
     for (int w = 0; w < Wide; w++) team.template gather<Fold>(states[w]);
-    return output < outputs && !team.rank();
+    return own < outputs && !team.rank();
   }
 
   // The whole reduction, where no output is shared between blocks.
   template <access Access, class T, class Formula>
   __device__ void run(T *out, Formula formula) const {
-    Index output = team.template item<Index>() * Wide;
+    Index own = team.template item<Index>() * Wide, output = start_of(own);
     state states[Wide];
-    if (!fold(formula, output, states)) return;
+    if (!fold(formula, own, states)) return;
     pack<T, Wide> values;
 #pragma unroll
     for (int w = 0; w < Wide; w++) values.at[w] = convert<T>(Fold::finish(states[w], length, base));
-    store<Access>(out, at(output, 0), values);
+    store<Access>(out, at(output, 0), values, own - output);
   }
 
   // The first of two passes. It leaves a row of states for each blockIdx.y.
   template <class Formula>
   __device__ void begin(void *partials, Formula formula) const {
-    Index output = team.template item<Index>() * Wide;
+    Index own = team.template item<Index>() * Wide, output = start_of(own);
     state states[Wide], *row = (state *)partials + (size_t)blockIdx.y * outputs;
-    if (!fold(formula, output, states)) return;
+    if (!fold(formula, own, states)) return;
 #pragma unroll
-    for (int w = 0; w < Wide; w++) row[kept.offset(0, output + w)] = states[w];
+    for (int w = 0; w < Wide; w++)
+      if (output + w >= own) row[kept.offset(0, output + w)] = states[w];
   }
 };
 

@@ -21,7 +21,16 @@ local function sources()
   local mixed = { x = x:transpose(), y = ctx:empty("i64", 4096), a = 1 }
   map("max(x, 0) * y + a", mixed, { dtype = "bf16" })
   map("abs(exp(z) / log(z))", { z = z }, { dtype = "u8" })
+  map(
+    "x",
+    { x = x:slice(1, 63, 2) },
+    { out = x:reshape(#x):slice(2, 4096 * 63 + 1):reshape { 4096, 63 } }
+  )
+  map("__float2half(x)", { x = x })
+  map("pow(x, 2.0) + sqrt(y) + fmin(y, 1) + isnan(y) + copysign(1, x)", mixed)
+  map("pow(x, 2.0) + fma(x, 2.0, 1) + pow(x, 2)", { x = x })
   reduce("argmax", x)
+  reduce("mean", x:slice(1, 64):slice(2, 64, 2), { dim = 1 })
   reduce("mean", x:slice(1, 64), { dim = 1 })
   return found
 end

@@ -4,14 +4,20 @@ local support = require "spec.support"
 
 local ctx, fails, sample = support.ctx, support.fails, help.sample
 
--- Checks a * x + y against Lua, for any layouts.
+local maps = { ["its own"] = gpu.map, ["a GPU's"] = help.as_on_gpu() "lugra.map" }
+
+-- Checks a * x + y against Lua, for any layouts, with each geometry.
 local function check(x, y, out)
-  local result = gpu.map("a * x + y", { a = 3, x = x, y = y }, { out = out })
-  local expected, ys = help.spread(x, result.shape), help.spread(y, result.shape)
-  for i, value in ipairs(expected) do
-    expected[i] = 3 * value + ys[i]
+  local result
+  for geometry, map in pairs(maps) do
+    result = map("a * x + y", { a = 3, x = x, y = y }, { out = out and out:fill(0) })
+    local expected, ys = help.spread(x, result.shape), help.spread(y, result.shape)
+    for i, value in ipairs(expected) do
+      expected[i] = 3 * value + ys[i]
+    end
+    local what = ("%s with %s geometry"):format(table.concat(result.shape, " x "), geometry)
+    help.same(expected, help.flat(result), what)
   end
-  help.same(expected, help.flat(result), table.concat(result.shape, " x "))
   return result
 end
 
@@ -52,6 +58,59 @@ describe("gpu.map", function()
     check(sample("f32", { 3, 64, 48 }):transpose(), sample("f32", { 3, 48, 64 }, 2))
   end)
 
+  it("moves packs into place from every shift, in every size of element", function()
+    for _, dtype in ipairs { "i8", "f16", "f32", "f64" } do
+      local x, y = sample(dtype, { 1200 }), sample("i16", { 1200 }, 2)
+      for shift = 1, 15, 2 do
+        check(
+          x:slice(shift + 1, shift + 1101),
+          y:slice(shift + 1, shift + 1101),
+          ctx:empty("i16", 1101)
+        )
+        check(x:slice(shift + 2, shift + 1102), y:slice(1, 1101), ctx:empty("i16", 1101))
+      end
+    end
+  end)
+
+  it("writes an out that starts anywhere, and nothing around it", function()
+    for _, n in ipairs { 2, 21, 2051 } do
+      for shift = 1, 17 do
+        local room = ctx:zeros("f16", n + 40)
+        check(sample("f16", { n }), sample("f16", { n }, 2), room:slice(shift + 1, shift + n)):fill(
+          0
+        )
+        help.same(ctx:zeros("f16", #room):totable(), room:totable())
+      end
+    end
+  end)
+
+  it("takes long rows that end inside a pack", function()
+    local x, shifted = sample("f16", { 9, 515 }), ctx:empty("f16", 9 * 520 + 1):slice(2, -1)
+    check(x, sample("f16", { 515 }, 2))
+    check(sample("f16", { 9, 520 }):slice(3, 517, 2), x)
+    check(sample("f16", { 9, 520 }), sample("f16", { 9, 1 }, 2), shifted:reshape { 9, 520 })
+  end)
+
+  for geometry, map in pairs(maps) do
+    it(("turns arrays of any extents in tiles, with %s geometry"):format(geometry), function()
+      for _, shape in ipairs { { 2, 67, 131 }, { 1, 3, 1500 }, { 3, 200, 19 }, { 3, 32, 32 } } do
+        local layers, rows, columns = table.unpack(shape)
+        local x, y =
+          sample("f32", { layers, columns, rows }):transpose(),
+          sample("i16", { columns, rows }, 2):transpose()
+        local z = sample("f32", shape, 3)
+        local expected, ys, zs = help.flat(x), help.spread(y, shape), help.flat(z)
+        for i, value in ipairs(expected) do
+          expected[i] = 3 * value + 2 * ys[i] + zs[i]
+        end
+        help.same(
+          expected,
+          help.flat(map("3 * x + 2 * y + z", { x = x, y = y, z = z }, { out = z }))
+        )
+      end
+    end)
+  end
+
   it("writes views, and leaves what lies between their elements", function()
     local room = ctx:zeros("f32", { 9, 12 })
     check(sample("f32", { 9, 10 }), sample("f32", { 9, 10 }, 2), room:slice(2, 11, 2))
@@ -83,6 +142,15 @@ describe("gpu.map", function()
       gpu.map("a * x + y", { a = 2, x = x:slice(1, 7), y = y:slice(1, 7) }, { out = x:slice(2, 8) })
     end, "'out' partly overlaps 'x'")
     assert.same({ 2, 4, 6, 8, 10, 12, 14, 16 }, x:totable())
+  end)
+
+  it("works after refusing an out of another context", function()
+    local other <close> = gpu.open()
+    local x = ctx:array("f32", { 1, 2 })
+    fails(function()
+      gpu.map("x * 5", { x = x }, { out = other:zeros("f32", 2) })
+    end, "another context")
+    assert.same({ 5, 10 }, gpu.map("x * 5", { x = x }, { out = x }):totable())
   end)
 
   it("takes placeholders for numbers and arrays", function()
@@ -143,6 +211,12 @@ describe("the types of a map", function()
     for a, b, expected in cases:gmatch "(%w+)+(%w+)=(%w+)" do
       assert.same({ a, b, expected, expected }, { a, b, both(a, b), both(b, a) })
     end
+  end)
+
+  it("include CUDA's own half types, where the expression names them", function()
+    local x = ctx:array("f32", { 257, 2049 })
+    assert.same({ 256, 2048 }, gpu.map("__float2bfloat16(x)", { x = x }):totable())
+    assert.same({ 257, 2048 }, gpu.map("(__half)x", { x = x }, { dtype = "f16" }):totable())
   end)
 
   it("keep the values that C's conversions would lose", function()

@@ -71,6 +71,20 @@ local function routes(reduce)
     check("argmax", sample("f16", { 3, 1100, 24 }), 2)
   end)
 
+  it("folds columns whose rows end inside a pack", function()
+    check("sum", sample("f16", { 40, 259 }), 1)
+    check("argmax", sample("f16", { 3000, 13 }), 1)
+    check("sum", sample("f32", { 3, 9, 515 }), 2)
+    check("sum", sample("f32", { 9, 70 }):slice(2, 65, 2), 1)
+  end)
+
+  it("stores each column once, though out is an argument", function()
+    local x, v = sample("f32", { 6, 1025 }), sample("f32", { 1, 1025 }, 2)
+    local expected = help.flat(reduce("sum", "x * v", { x = x, v = v }, { dim = 1 }))
+    reduce("sum", "x * v", { x = x, v = v }, { dim = 1, keepdim = true, out = v })
+    help.same(expected, help.flat(v))
+  end)
+
   it("reads and writes views", function()
     check("argmax", sample("f32", { 23, 50 }):transpose())
     check("sum", sample("f32", { 1000 }):slice(2, -1))
@@ -106,6 +120,12 @@ describe("gpu.reduce", function()
     for op, value in pairs(expected) do
       assert.same({ value }, gpu.reduce(op, x):totable(), op)
     end
+  end)
+
+  it("refuses options that come after an array's", function()
+    fails(function()
+      gpu.reduce("sum", x, {}, { dim = 1 })
+    end, "no fourth")
   end)
 
   it("shapes its result by dim and keepdim", function()

@@ -75,6 +75,22 @@ function expression.parse(text)
   return { text = text, tokens = tokens, starts = starts }
 end
 
+-- By a part of the names that they declare. They take long to compile, so come only where needed.
+local HEADERS = { { "^__.*half", "cuda_fp16.h" }, { "^__.*bfloat16", "cuda_bf16.h" } }
+
+--- The #include lines that the expression needs.
+---@param parsed lugra.Expression
+---@return string
+function expression.includes(parsed)
+  local lines = {}
+  for _, token in ipairs(parsed.tokens) do
+    for _, header in ipairs(HEADERS) do
+      if token:find(header[1]) then table.insert(lines, ("#include <%s>\n"):format(header[2])) end
+    end
+  end
+  return table.concat(lines)
+end
+
 --- What follows the name of a C++ function that returns the expression's value.
 ---
 --- Each token has a line to itself, so the line of a compiler's error tells which one is at fault.

@@ -2,6 +2,7 @@
 local ctypes = require "lugra.internal.ctypes"
 local expression = require "lugra.internal.expression"
 local gpu = require "lugra"
+local tuning = require "lugra.internal.tuning"
 
 ---@class lugra.Operand
 ---@field name string as the user knows it
@@ -117,6 +118,9 @@ function Formula:source(width, accesses)
     if operand == self.arrays[#loads + 1] then
       table.insert(loads, ("v%d.load<N>(at);"):format(i))
       local access = accesses[#loads + 1]
+      if access == "shifted" and not tuning.of(operand.value.context).shifts then
+        access = "scattered"
+      end
       ctype = ("lugra::input<%s, %d, lugra::%s, %d>"):format(ctype, width, access, #loads)
       values[operand] = ("v%d[k]"):format(i)
     end
@@ -130,7 +134,8 @@ function Formula:source(width, accesses)
     end
     local result = formula.ctype(step.dtype)
     local definition = expression.definition(step.expression, step.names, types, result)
-    functions[i] = ("__device__ inline %s lugra_step%d%s\n"):format(result, i, definition)
+    functions[i] = expression.includes(step.expression)
+      .. ("__device__ inline %s lugra_step%d%s\n"):format(result, i, definition)
     lines[i] = ("auto t%d = lugra_step%d(%s);"):format(i, i, table.concat(inputs, ", "))
     values[applied] = ("lugra::settle(t%d)"):format(i)
   end
@@ -189,10 +194,11 @@ end
 ---@field out lugra.Array? none stands for memory of any type
 ---@field grid integer|integer[]
 ---@field block integer
+---@field resident integer? blocks that must fit in a multiprocessor's registers
 
--- Without the 1, ptxas aims at 32 registers, and saves them by holding loads back.
+-- Without a count of blocks, ptxas aims at 32 registers, and saves them by holding loads back.
 local KERNEL = [[
-__global__ void __launch_bounds__(%d, 1) %s(%s) {
+__global__ void __launch_bounds__(%d, %d) %s(%s) {
   %s{%s}.%s(%s, %s);
 }]]
 
@@ -213,6 +219,7 @@ function formula.kernel(entry, parameters, value)
   local signature, fields = table.concat(all, ", "), table.concat(names, ", ")
   return KERNEL:format(
     entry.block,
+    entry.resident or 1,
     entry.name,
     signature,
     entry.struct,

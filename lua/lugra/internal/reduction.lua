@@ -14,6 +14,10 @@ local walk = require "lugra.internal.walk"
 ---@field length integer the elements of one output
 ---@field rows integer? of partial results, once chosen; 1 means a single pass
 
+--- Whether memory leads along one output's elements, or across outputs; `askew` is across, in rows
+--- that start anywhere.
+---@alias lugra.Course "along"|"across"|"askew"
+
 --- How a kernel goes through its arrays.
 ---@class lugra.Route
 ---@field kept lugra.Walk
@@ -25,23 +29,20 @@ local walk = require "lugra.internal.walk"
 ---@field accesses lugra.Access[]
 ---@field bytes integer that one load of every large array fetches
 ---@field apart integer how many neighbouring items lie side by side in memory
+---@field course lugra.Course
+
+local steps_in = walk.steps_in
 
 local WARP = 32
 local MAX_WIDE = 8 -- each of these outputs holds registers
 local MAX_UNROLL = 16
 local MAX_ROWS = 65535 -- a grid's height
+local PARTIALS = 4 -- at least, for a thread of the second pass; it loads twice as many at once
 
 local reduction = {}
 
 --- The most bytes of a partial result.
 reduction.STATE = 16
-
----@param count integer
----@param step integer
----@return integer
-local function steps_in(count, step)
-  return -(-count // step)
-end
 
 -- ---- Routes ------------------------------------------------------------------------------------
 
@@ -98,13 +99,14 @@ end
 ---@param arrays lugra.Placed[]
 ---@param width integer
 ---@param lead integer?
+---@param ragged boolean? whether the last pack starts early, to end with the walk
 ---@return lugra.Access[]
-local function accesses_of(along, other, arrays, width, lead)
+local function accesses_of(along, other, arrays, width, lead, ragged)
   local accesses = {}
   for i, array in ipairs(arrays) do
     local access = walk.access(along, i, array, width)
     local astray = access == "packed" and not in_step(other, i, lead, walk.grain(array, width))
-    accesses[i] = astray and "scattered" or access
+    accesses[i] = (astray or ragged) and walk.loose_access(along, i, width) or access
   end
   return accesses
 end
@@ -134,14 +136,16 @@ local function choose_route(job, arrays)
 
   if walk.pace(kept[1], largest) < walk.pace(folded[1], largest) then
     width = math.min(width, MAX_WIDE)
-    local packs = accesses_of(kept, folded, arrays, width)[largest] == "packed"
-    route.wide = packs and job.outputs % width == 0 and width or 1
-    route.accesses = accesses_of(kept, folded, arrays, route.wide)
+    local accesses = accesses_of(kept, folded, arrays, width, nil, job.outputs % width ~= 0)
+    local packs = accesses[largest] ~= "scattered" and job.outputs >= width
+    route.wide = packs and width or 1
+    route.accesses = packs and accesses or accesses_of(kept, folded, arrays, 1)
+    route.course = route.accesses[largest] == "shifted" and "askew" or "across"
     route.apart = steps_in(kept[1].extent, route.wide)
   else
     -- A row that starts off a boundary has its first few elements read singly.
     local lead = #folded == 1 and largest or nil
-    route.long, route.lead = width, lead and lead - 1 or 0
+    route.course, route.long, route.lead = "along", width, lead and lead - 1 or 0
     route.accesses = accesses_of(folded, kept, arrays, width, lead)
   end
   route.bytes = math.max(bytes, arrays[largest].size) * route.wide * route.long
@@ -150,8 +154,17 @@ end
 
 -- ---- Geometry ----------------------------------------------------------------------------------
 
+--- How many blocks fill the device.
+---@param ctx lugra.Context
+---@param course lugra.Course
+---@return integer
+local function enough_blocks(ctx, course)
+  return tuning.of(ctx).enough_blocks[course] * ctx:attributes().multiprocessors
+end
+
 --- Chooses teams that fill a warp's loads and then the device, and adds their fields.
 ---@param ctx lugra.Context
+---@param enough integer blocks
 ---@param items integer
 ---@param apart integer
 ---@param most integer threads that an item has work for
@@ -159,9 +172,9 @@ end
 ---@return string ctype
 ---@return integer members
 ---@return integer blocks
-local function form_teams(ctx, items, apart, most, fields)
+local function form_teams(ctx, enough, items, apart, most, fields)
   local sizes = tuning.of(ctx)
-  local block, enough = sizes.reduce_block, sizes.enough_blocks * ctx:attributes().multiprocessors
+  local block = sizes.reduce_block
   apart = 1 << walk.log2(math.min(apart, WARP, block))
   most = sizes.teams and math.min(most, block // apart) or 1
   local members = 1
@@ -176,13 +189,14 @@ end
 
 --- Splits each output between blocks where there are too few to fill the device.
 ---@param ctx lugra.Context
+---@param enough integer
 ---@param blocks integer
 ---@param rounds integer of loads, for each thread
 ---@return integer
-local function choose_rows(ctx, blocks, rounds)
+local function choose_rows(ctx, enough, blocks, rounds)
   local sizes, multiprocessors = tuning.of(ctx), ctx:attributes().multiprocessors
   if blocks == 0 or blocks >= sizes.too_few_blocks * multiprocessors then return 1 end
-  local rows = math.min(sizes.enough_blocks * multiprocessors // blocks, MAX_ROWS)
+  local rows = math.min(enough // blocks, MAX_ROWS)
   return rounds > 2 * sizes.least_rounds and math.min(rows, rounds // sizes.least_rounds) or 1
 end
 
@@ -210,11 +224,11 @@ function reduction.first_pass(job, whole, out)
   local unroll = walk.unroll(sizes.reduce_bytes, route.bytes, MAX_UNROLL)
   -- Short outputs would spend most of their loads on repeats.
   if loads < unroll then unroll = 2 end
-  local team, members, blocks =
-    form_teams(ctx, job.outputs // route.wide, route.apart, loads // unroll, fields)
+  local enough, items = enough_blocks(ctx, route.course), steps_in(job.outputs, route.wide)
+  local team, members, blocks = form_teams(ctx, enough, items, route.apart, loads // unroll, fields)
   local rounds = steps_in(loads, members * unroll)
   if not job.rows then
-    job.rows = choose_rows(ctx, blocks, rounds)
+    job.rows = choose_rows(ctx, enough, blocks, rounds)
     return reduction.first_pass(job, whole, out)
   end
 
@@ -245,7 +259,11 @@ function reduction.second_pass(job, out)
   local ctx, fields = out.context, formula.fields()
   local axes = walk.merge((split_axes(job, { place_output(job, out) })))
   local index = job.length < 1 << 31 and walk.index_type(axes) or "long long"
-  local team, _, blocks = form_teams(ctx, job.outputs, job.outputs, job.rows, fields)
+  -- Its time is that of waiting for memory, so a block takes no more outputs than it loads at once.
+  local block = tuning.of(ctx).reduce_block
+  local apart = math.min(job.outputs, steps_in(block * PARTIALS, job.rows))
+  local team, _, blocks =
+    form_teams(ctx, enough_blocks(ctx, "across"), job.outputs, apart, job.rows, fields)
   fields:add(index, job.outputs, job.rows, job.length)
   fields:add("int", job.base)
   local route = walk.describe(axes, 1, index, fields)
@@ -257,7 +275,7 @@ function reduction.second_pass(job, out)
     method = "run",
     out = out,
     grid = blocks,
-    block = tuning.of(ctx).reduce_block,
+    block = block,
   }
   return entry, formula.kernel(entry, { "const void *partials" }, "partials")
 end

@@ -1,13 +1,16 @@
 -- The sizes that gpu.map and gpu.reduce work in. Those of threads and bytes are powers of two.
 
 ---@class lugra.Tuning
----@field map_block integer threads, at least 16
+---@field map_block integer threads, at least 64
 ---@field map_bytes integer that a thread has in flight
----@field map_tile integer the side of the squares in which a transposed array is read
+---@field tile_block integer threads, where a transposed array is read in tiles
+---@field tile_side integer of a square tile
+---@field shifts boolean whether packs off a boundary are cut from aligned vectors, or loaded singly
 ---@field reduce_block integer threads
 ---@field reduce_bytes integer that a thread has in flight, in one round of loads
 ---@field teams boolean whether threads share an output, which takes barriers
----@field enough_blocks integer for each multiprocessor; teams grow and outputs split to reach it
+---@field enough_blocks table<lugra.Course, integer> for each multiprocessor; teams grow and outputs
+--- split to reach it
 ---@field too_few_blocks integer for each multiprocessor; with more, a second pass does not pay
 ---@field least_rounds integer for a thread, once outputs are split
 
@@ -17,11 +20,17 @@ local tuning = {}
 tuning.gpu = {
   map_block = 128,
   map_bytes = 32,
-  map_tile = 32,
+  tile_block = 256,
+  tile_side = 64,
+  shifts = true,
   reduce_block = 256,
   reduce_bytes = 64,
   teams = true,
-  enough_blocks = 12, -- whole waves, whether 3, 4 or 6 fit at once
+  enough_blocks = {
+    along = 12, -- whole waves, whether 3, 4 or 6 fit at once
+    across = 4, -- one wave, as each block leaves a row of partial results
+    askew = 3, -- and shifted packs take more registers
+  },
   too_few_blocks = 3,
   least_rounds = 4,
 }
@@ -32,11 +41,13 @@ tuning.gpu = {
 tuning.cpu = {
   map_block = 128,
   map_bytes = 32,
-  map_tile = 32,
+  tile_block = 16,
+  tile_side = 32,
+  shifts = false,
   reduce_block = 16,
   reduce_bytes = 64,
   teams = false,
-  enough_blocks = 4096,
+  enough_blocks = { along = 4096, across = 4096, askew = 4096 },
   too_few_blocks = 1024,
   least_rounds = 64,
 }

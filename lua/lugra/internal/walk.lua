@@ -14,12 +14,15 @@ local gpu = require "lugra"
 ---@field strides integer[] of each array; the output's is first
 
 ---@alias lugra.Walk lugra.Axis[] the fastest axis first
----@alias lugra.Access "packed"|"repeated"|"scattered"
+---@alias lugra.Access "packed"|"shifted"|"repeated"|"scattered"|"turned"
 
 local walk = {}
 
 --- The bytes of the widest load or store.
 walk.VECTOR = 16
+
+-- In shorter rows, most warps would meet the end of one and fetch a pack singly as well.
+local LONG_ROW = 512
 
 ---@param array lugra.Array
 ---@param shape integer[]
@@ -108,8 +111,32 @@ function walk.grain(placed, width)
   return math.min(width, walk.VECTOR // placed.size)
 end
 
---- How each `width` consecutive positions lie in an array. Packs may run over the end of an axis
---- where this array does, so odd rows cost a contiguous array nothing.
+--- Whether an array moves by `pace` from each position to the next.
+---@param axes lugra.Walk
+---@param array integer
+---@param pace integer
+---@return boolean
+function walk.is_steady(axes, array, pace)
+  for _, axis in ipairs(axes) do
+    if axis.strides[array] ~= pace then return false end
+    pace = pace * axis.extent
+  end
+  return true
+end
+
+--- How `width` consecutive positions lie in an array, wherever they start.
+---@param axes lugra.Walk
+---@param array integer
+---@param width integer
+---@return lugra.Access
+function walk.loose_access(axes, array, width)
+  if width > 1 and walk.is_steady(axes, array, 0) then return "repeated" end
+  if width <= 2 or axes[1].strides[array] ~= 1 then return "scattered" end
+  return (axes[1].extent >= LONG_ROW or walk.is_steady(axes, array, 1)) and "shifted" or "scattered"
+end
+
+--- The same, where they start at a multiple of `width`. Packs may run over the end of an axis where
+--- this array does, so odd rows cost a contiguous array nothing.
 ---@param axes lugra.Walk
 ---@param array integer
 ---@param placed lugra.Placed
@@ -117,16 +144,16 @@ end
 ---@return lugra.Access
 function walk.access(axes, array, placed, width)
   local pace, run = axes[1] and axes[1].strides[array] or 0, 1
-  if width == 1 or pace > 1 then return "scattered" end
   local grain = walk.grain(placed, width)
+  local fits = width > 1 and (pace == 0 or pace == 1 and placed.alignment >= grain * placed.size)
   for _, axis in ipairs(axes) do
     local stride = axis.strides[array]
     local jumps = stride ~= pace * run
-    if jumps and (run % width ~= 0 or stride * pace % grain ~= 0) then return "scattered" end
+    if jumps and (run % width ~= 0 or stride * pace % grain ~= 0) then fits = false end
     run = run * axis.extent
   end
-  if pace == 0 then return "repeated" end
-  return placed.alignment >= grain * placed.size and "packed" or "scattered"
+  if not fits then return walk.loose_access(axes, array, width) end
+  return pace == 0 and "repeated" or "packed"
 end
 
 --- The type for positions and offsets: 32 bits where they fit, which is much faster.
@@ -142,6 +169,14 @@ function walk.index_type(axes)
     reach = math.max(reach, last)
   end
   return reach < 1 << 31 and "unsigned" or "long long"
+end
+
+--- How many steps it takes to cover `count`.
+---@param count integer
+---@param step integer
+---@return integer
+function walk.steps_in(count, step)
+  return -(-count // step)
 end
 
 --- The least n for which 2^n is at least `count`.
