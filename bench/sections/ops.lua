@@ -47,7 +47,29 @@ end
 ---@class Operation
 ---@field name string
 ---@field arrays integer how many of the input's size it reads and writes
+---@field width integer? of a row, unless it is WIDTH
 ---@field run fun(x: lugra.Array, y: lugra.Array): lugra.Array
+
+---All but one of an array's elements, from the first or the second.
+---@param x lugra.Array
+---@param first 1|2
+---@return lugra.Array
+local function flat_from(x, first)
+  return x:reshape(#x):slice(first, first - 3)
+end
+
+local function column_sums(x)
+  return gpu.reduce("sum", x, { dim = 1 })
+end
+
+local function add_row(x, y)
+  return gpu.map("x + bias", { x = x, bias = y:select(1) })
+end
+
+local function add_transposed(x, y)
+  local turned = x:transpose()
+  return gpu.map("x + y", { x = turned, y = y:reshape(turned.shape) })
+end
 
 ---@type Operation[]
 local OPERATIONS = {
@@ -58,6 +80,24 @@ local OPERATIONS = {
       return gpu.map("a * x + y", { a = 2, x = x, y = y })
     end,
   },
+  {
+    name = "map, a shifted input",
+    arrays = 2,
+    run = function(x)
+      return gpu.map("2 * x", { x = flat_from(x, 2) })
+    end,
+  },
+  {
+    name = "map, a shifted out",
+    arrays = 2,
+    run = function(x, y)
+      return gpu.map("2 * x", { x = flat_from(x, 1) }, { out = flat_from(y, 2) })
+    end,
+  },
+  { name = "map, x + bias", arrays = 2, run = add_row },
+  { name = "map, x + bias, 4099 wide", arrays = 2, width = 4099, run = add_row },
+  { name = "map, transposed x + y", arrays = 3, run = add_transposed },
+  { name = "map, transposed x + y, 4099 wide", arrays = 3, width = 4099, run = add_transposed },
   {
     name = "reduce, the sum of all",
     arrays = 1,
@@ -72,13 +112,9 @@ local OPERATIONS = {
       return gpu.reduce("sum", x, { dim = 2 })
     end,
   },
-  {
-    name = "reduce, the sum of each column",
-    arrays = 1,
-    run = function(x)
-      return gpu.reduce("sum", x, { dim = 1 })
-    end,
-  },
+  { name = "reduce, the sum of each column", arrays = 1, run = column_sums },
+  { name = "reduce, the sums of 256 columns", arrays = 1, width = 256, run = column_sums },
+  { name = "reduce, the sums of 4099 columns", arrays = 1, width = 4099, run = column_sums },
   {
     name = "softmax",
     arrays = 2,
@@ -89,16 +125,19 @@ local OPERATIONS = {
 }
 
 ---@param dtype string
----@return lugra.Array[] arrays of BYTES, one for each set
-local function large_inputs(dtype)
-  return replay.inputs(replay.sets(BYTES), dtype, { BYTES // gpu.sizeof(dtype) // WIDTH, WIDTH })
+---@param width integer
+---@return lugra.Array[] arrays of as many rows as fit in BYTES, one for each set
+local function large_inputs(dtype, width)
+  return replay.inputs(replay.sets(BYTES), dtype, { BYTES // gpu.sizeof(dtype) // width, width })
 end
 
 ---@param what string
 ---@param operation Operation
 ---@param dtype string
 local function bandwidth(what, operation, dtype)
-  local x, y, traffic = large_inputs(dtype), large_inputs(dtype), operation.arrays * BYTES
+  local width = operation.width or WIDTH
+  local x, y = large_inputs(dtype, width), large_inputs(dtype, width)
+  local traffic = operation.arrays * #x[1] * gpu.sizeof(dtype)
   local ours = replay.sampler(#x, function(set)
     return operation.run(x[set], y[set])
   end)
@@ -116,7 +155,7 @@ local function bandwidths()
 end
 
 local function chained_maps()
-  local x = large_inputs("f32")
+  local x = large_inputs("f32", WIDTH)
   local times = measure.race({
     lugra = replay.sampler(#x, function(set)
       local t = x[set]
