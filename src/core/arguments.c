@@ -219,8 +219,8 @@ __attribute__((noinline)) static lugra_status pack_parameter(packer *p, const lu
   return LG_RESERVE(p->context->accesses, kernel->signature.count);
 }
 
-lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel, const lugra_value *arguments,
-                     int count, bool *follows_pointers) {
+LG_HOT lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel,
+                            const lugra_value *arguments, int count, bool *follows_pointers) {
   const lg_signature *signature = &kernel->signature;
   if (count != signature->count)
     return lg_invalid("expected %d argument%s (%s), got %d", signature->count,

@@ -7,6 +7,9 @@
 #define LG_COUNT(array) ((int)(sizeof(array) / sizeof(__typeof__(*(array)))))
 #define LG_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define LG_MAX(a, b) ((a) > (b) ? (a) : (b))
+/* On a launch's path. The driver's own code pushes ours out of the caches each time, so it pays to
+ * keep these functions side by side. */
+#define LG_HOT __attribute__((hot))
 #define LG_PRINTF(string, first) __attribute__((format(printf, string, first)))
 
 /* Leaves a message for lugra_error(), and is `status`. An argument may be the last message. */

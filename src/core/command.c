@@ -45,7 +45,7 @@ lugra_status lg_add_declared(lugra_queue *queue, const lugra_value *arrays, bool
   return LUGRA_OK;
 }
 
-lugra_status lg_run(lugra_stream *stream, const lg_command *command) {
+LG_HOT lugra_status lg_run(lugra_stream *stream, const lg_command *command) {
   lugra_context *context = stream->queue.object.context;
   const lg_op *op = &command->op;
   if (op->kind == LG_NOTHING) return LUGRA_OK;

@@ -235,7 +235,6 @@ struct lugra_context {
 
   size_t used, peak, limit;
   size_t cached[LUGRA_PLACES];
-  lg_buffer *cache[LUGRA_PLACES][LG_CACHE_SLOTS]; /* a slot holds buffers of one capacity */
   lg_buffer *retired, *last_retired;
   lg_buffer *staging; /* a pinned ring for transfers from and to pageable memory */
   size_t staged;      /* where the next one starts */
@@ -247,6 +246,8 @@ struct lugra_context {
   /* Room for the one command that is being built. */
   LG_LIST(lg_access) accesses;
   _Alignas(16) char arguments[LG_MAX_ARGUMENT_BYTES];
+
+  lg_buffer *cache[LUGRA_PLACES][LG_CACHE_SLOTS]; /* a slot holds buffers of one capacity */
 };
 
 /* Counts one more command. */

@@ -45,7 +45,8 @@ void lugra_launcher_text(const lugra_launcher *launcher, char *text, size_t size
   snprintf(text, size, "%s%s", launcher->kernel->label, lg_geometry_text(&launcher->geometry).at);
 }
 
-static inline lugra_status build(lugra_queue *queue, const lg_call *call, lg_command *command) {
+LG_HOT static inline lugra_status build(lugra_queue *queue, const lg_call *call,
+                                        lg_command *command) {
   const lugra_launcher *launcher = call->subject;
   const lugra_kernel *kernel = launcher->kernel;
   const lg_reached *globals = &kernel->signature.globals;
@@ -75,7 +76,8 @@ static inline lugra_status build(lugra_queue *queue, const lg_call *call, lg_com
   return LUGRA_OK;
 }
 
-static lugra_status lower_launch(lugra_queue *queue, const lg_call *call, lg_command *command) {
+LG_HOT static lugra_status lower_launch(lugra_queue *queue, const lg_call *call,
+                                        lg_command *command) {
   const lugra_launcher *launcher = call->subject;
   lugra_status status = build(queue, call, command);
   return status ? lg_fail(status, "%s: %s", launcher->kernel->label, lugra_error()) : LUGRA_OK;
@@ -99,8 +101,8 @@ static lugra_status launch_with_twins(lugra_queue *queue, const lg_call *call) {
   return queue->records ? lugra_graph_end((lugra_graph *)queue) : LUGRA_OK;
 }
 
-lugra_status lugra_launch(lugra_queue *queue, lugra_launcher *launcher,
-                          const lugra_value *arguments, int count) {
+LG_HOT lugra_status lugra_launch(lugra_queue *queue, lugra_launcher *launcher,
+                                 const lugra_value *arguments, int count) {
   lg_call call = {&lg_launch_verb, launcher, lugra_list(arguments, count), launcher->settings};
   if (queue->object.context != launcher->object.context)
     return lg_invalid("%s: the kernel belongs to another context", launcher->kernel->label);

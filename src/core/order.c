@@ -80,7 +80,7 @@ void lg_note_all(lg_buffer *buffer) {
   }
 }
 
-void lg_note(lugra_stream *stream, lg_reach reach) {
+LG_HOT void lg_note(lugra_stream *stream, lg_reach reach) {
   lg_point point = lg_stream_advance(stream);
   if (reach.everything) stream->queue.object.context->barrier = point;
   for (int i = 0; i < reach.count; i++) {

@@ -133,7 +133,7 @@ lugra_status lg_side_stream(lugra_context *context, lugra_stream **stream) {
   return LUGRA_OK;
 }
 
-lugra_queue *lugra_stream_queue(lugra_stream *stream) { return &stream->queue; }
+LG_HOT lugra_queue *lugra_stream_queue(lugra_stream *stream) { return &stream->queue; }
 
 lugra_status lugra_stream_sync(lugra_stream *stream) {
   LG_TRY(lg_stream_drain(stream));

@@ -34,7 +34,7 @@ CUDA_MEMCPY3D lg_cuda_copy(const lg_copy_op *op) {
                          .Depth = 1};
 }
 
-static inline lugra_status launch(CUstream stream, const lg_launch_op *op) {
+LG_HOT static inline lugra_status launch(CUstream stream, const lg_launch_op *op) {
   const unsigned *grid = op->geometry.grid, *block = op->geometry.block;
   lg_cuda_launch ready;
   lg_cuda_prepare(op, &ready);
@@ -70,7 +70,7 @@ static lugra_status prefetch(const lg_device *device, CUstream stream, const lg_
                                              : lg_cuda_check(result, "cuMemPrefetchAsync");
 }
 
-lugra_status lg_cuda_run(lg_device *device, void *stream, const lg_op *op) {
+LG_HOT lugra_status lg_cuda_run(lg_device *device, void *stream, const lg_op *op) {
   /* A recent driver takes the context from the stream, which saves switching there and back. If it
    * refuses, nothing has run. */
   if (op->kind == LG_LAUNCH && device->info.driver >= 13000 && !launch(stream, &op->launch))

@@ -207,8 +207,8 @@ static const lugra_value *convert_trees(lua_State *L, int first, int count, lugr
   return r.values;
 }
 
-const lugra_value *ll_operands(lua_State *L, int first, int count,
-                               lugra_value plain[LL_PLAIN_VALUES]) {
+__attribute__((hot)) const lugra_value *ll_operands(lua_State *L, int first, int count,
+                                                    lugra_value plain[LL_PLAIN_VALUES]) {
   if (count > LL_PLAIN_VALUES) return convert_trees(L, first, count, plain);
   for (int i = 0; i < count; i++) {
     int type = lua_type(L, first + i);

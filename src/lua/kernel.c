@@ -3,7 +3,7 @@
 
 /* ---- Launchers ------------------------------------------------------------------------------ */
 
-static int launcher_call(lua_State *L) {
+__attribute__((hot)) static int launcher_call(lua_State *L) {
   lugra_value plain[LL_PLAIN_VALUES];
   int count = lua_gettop(L) - 1;
   const lugra_value *arguments = ll_operands(L, 2, count, plain);
