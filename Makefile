@@ -10,8 +10,8 @@ LUA_LIBRARY ?= -l:liblua5.4.a
 ifneq ($(words $(BUILD)),1)
   $(error BUILD must be one path with no spaces; a relative one starts at the checkout)
 endif
-ifeq ($(filter $(CONFIG),release debug sanitize),)
-  $(error CONFIG must be release, debug or sanitize, not '$(CONFIG)')
+ifeq ($(filter $(CONFIG),release debug sanitize thread),)
+  $(error CONFIG must be release, debug, sanitize or thread, not '$(CONFIG)')
 endif
 
 OUT := $(BUILD)$(if $(filter-out release,$(CONFIG)),/$(CONFIG))
@@ -29,12 +29,13 @@ GENERATED = -f tools/make/all.make config=$(CONFIG)
 
 # Goals share the generated makefiles, which do the work in parallel; so goals take turns.
 .NOTPARALLEL:
-.PHONY: all settings spec-programs bench-programs demo test bench lint format regenerate clean
+PROGRAMS := spec-programs bench-programs example-programs
+.PHONY: all settings $(PROGRAMS) demo test test-threads bench lint format regenerate clean
 
 all: settings
 	@$(MAKE) $(JOBS) $(GENERATED) static shared module lugra
 
-spec-programs bench-programs: all
+$(PROGRAMS): all
 	@$(MAKE) $(JOBS) $(GENERATED) $@
 
 # Every object depends on the file of settings, which is rewritten only when they change.
@@ -57,15 +58,23 @@ demo: setup-build all
 test: export ASAN_OPTIONS ?= protect_shadow_gap=0
 test: export UBSAN_OPTIONS ?= print_stacktrace=1
 test: export LUGRA_CACHE = $(abspath $(OUT))/cache
-test: setup-test spec-programs
+test: setup-test spec-programs example-programs
 	@tools/test $(OUT)/lugra $(ARGS)
+
+THREAD_SPECS = $(patsubst spec/%.c,spec-%,$(wildcard spec/threads*.c))
+test-threads: export TSAN_OPTIONS ?= halt_on_error=1 second_deadlock_stack=1
+test-threads: export LUGRA_CACHE = $(abspath $(BUILD))/cache
+test-threads: export LUGRA_DEVICE = cpu
+test-threads: setup-build
+	@$(MAKE) CONFIG=thread spec-programs
+	$(foreach program,$(THREAD_SPECS),$(BUILD)/thread/$(program) &&) true
 
 bench: setup-build bench-programs
 	$(OUT)/lugra bench/main.lua $(ARGS)
 
 # The compiler finds some faults only while it optimises, so its part is a whole build.
 lint: setup-lint
-	@$(MAKE) BUILD=$(BUILD)/lint CONFIG=release CFLAGS='$(CFLAGS) -Werror' spec-programs bench-programs
+	@$(MAKE) BUILD=$(BUILD)/lint CONFIG=release CFLAGS='$(CFLAGS) -Werror' $(PROGRAMS)
 	@tools/lint check $(BUILD)/lint
 
 format: setup-lint

@@ -9,7 +9,7 @@
 dofile "tools/gmake.lua"
 
 workspace "all"
-configurations { "release", "debug", "sanitize" }
+configurations { "release", "debug", "sanitize", "thread" }
 system "linux"
 language "C"
 cdialect "C11"
@@ -35,6 +35,10 @@ filter "configurations:sanitize"
 buildoptions { "-O1", "-fno-omit-frame-pointer", "-fno-sanitize-recover=all" }
 buildoptions "-fsanitize=address,undefined,float-cast-overflow"
 linkoptions "-fsanitize=address,undefined"
+
+filter "configurations:thread"
+buildoptions { "-O1", "-fsanitize=thread" }
+linkoptions "-fsanitize=thread"
 
 filter {}
 
@@ -89,9 +93,9 @@ end
 
 program("lugra", "src/cli/*.c")
 
-for _, folder in ipairs { "spec", "bench" } do
-  for _, source in ipairs(os.matchfiles(folder .. "/*.c")) do
-    program(folder .. "-" .. path.getbasename(source), source)
+for _, group in ipairs { "spec", "bench", "example" } do
+  for _, source in ipairs(os.matchfiles((group == "example" and "examples" or group) .. "/*.c")) do
+    program(group .. "-" .. path.getbasename(source), source)
   end
 end
 

@@ -50,7 +50,7 @@ describe("the build", function()
 
   it("has makefiles that know of every C source", function()
     local makefiles = must "cat tools/make/*.make"
-    for source in must("find src spec -name '*.c'"):gmatch "[^\n]+" do
+    for source in must("find src spec examples -name '*.c'"):gmatch "[^\n]+" do
       assert(makefiles:find(": " .. source, 1, true), source .. " needs `make regenerate`")
     end
   end)

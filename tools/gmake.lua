@@ -67,14 +67,16 @@ function gmake.generate_workspace(workspace)
   local names = table.concat(table.extract(workspace.projects, "name"), " ")
   emit {
     "PROJECTS := " .. names,
+    "GROUPS := spec-programs bench-programs example-programs",
     "",
-    ".PHONY: $(PROJECTS) spec-programs bench-programs commands",
+    ".PHONY: $(PROJECTS) $(GROUPS) commands",
     "$(PROJECTS):",
     "\t@$(MAKE) -f " .. FOLDER .. "/$@.make all",
     "",
     "spec-programs: $(filter spec-%,$(PROJECTS))",
     "bench-programs: $(filter bench-%,$(PROJECTS))",
-    "spec-programs bench-programs: ; @:",
+    "example-programs: $(filter example-%,$(PROJECTS))",
+    "$(GROUPS): ; @:",
   }
   for project in premake.workspace.eachproject(workspace) do
     for _, needed in ipairs(premake.project.getdependencies(project)) do

@@ -10,14 +10,16 @@ ifndef verbose
 endif
 
 PROJECTS := static shared module lugra spec-host_nodes spec-starve bench-context bench-peak bench-native
+GROUPS := spec-programs bench-programs example-programs
 
-.PHONY: $(PROJECTS) spec-programs bench-programs commands
+.PHONY: $(PROJECTS) $(GROUPS) commands
 $(PROJECTS):
 	@$(MAKE) -f tools/make/$@.make all
 
 spec-programs: $(filter spec-%,$(PROJECTS))
 bench-programs: $(filter bench-%,$(PROJECTS))
-spec-programs bench-programs: ; @:
+example-programs: $(filter example-%,$(PROJECTS))
+$(GROUPS): ; @:
 bench-context: static
 bench-peak: static
 lugra: static

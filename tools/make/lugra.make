@@ -64,6 +64,11 @@ ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wext
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=address,undefined,float-cast-overflow
 ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -fsanitize=address,undefined -Wl,-E
 
+else ifeq ($(config),thread)
+ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fsanitize=thread
+ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fsanitize=thread
+ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -fsanitize=thread -Wl,-E
+
 endif
 
 # Per File Configurations
