@@ -126,12 +126,7 @@ struct input<T, Width, shifted, Array> {
   __device__ T operator[](int k) const {
     unsigned words[Words + Each];
     memcpy(words, held, sizeof words);
-#pragma unroll
-    for (int by = Each / 2; by; by /= 2)
-#pragma unroll
-      for (int i = 0; i < Words + by; i++) words[i] = skew & 4 * by ? words[i + by] : words[i];
-    int word = k * sizeof(T) / 4;
-    if (sizeof(T) < 4) words[word] = __funnelshift_r(words[word], words[word + 1], 8 * skew);
+    shift_down<T, Words, Each>(words, skew);
     T value;
     memcpy(&value, (const char *)words + k * sizeof(T), sizeof value);
     return value;

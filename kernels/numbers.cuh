@@ -60,4 +60,17 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) pack {
   T at[N];
 };
 
+// Moves elements of type T `bytes` towards the start, until the first `Count` words are right.
+// Registers cannot be indexed, so the move is made of selections. `bytes` is less than 4 * Reach.
+template <class T, int Count, int Reach>
+__device__ void shift_down(unsigned *words, unsigned bytes) {
+#pragma unroll
+  for (int by = Reach / 2; by; by /= 2)
+#pragma unroll
+    for (int i = 0; i < Count + by; i++) words[i] = bytes & 4 * by ? words[i + by] : words[i];
+#pragma unroll
+  for (int i = 0; sizeof(T) < 4 && i < Count; i++)
+    words[i] = __funnelshift_r(words[i], words[i + 1], 8 * bytes);
+}
+
 }  // namespace lugra

@@ -161,15 +161,9 @@ struct Packed {
 #pragma unroll
       for (int i = 0; i < 4; i++) all[4 * l + i] = part.at[i];
     }
-    // Registers cannot be indexed, so the shift is made of selections.
-#pragma unroll
-    for (int i = 0; i < count + 2; i++) all[i] = bytes & 8 ? all[i + 2] : all[i];
-#pragma unroll
-    for (int i = 0; i < count + 1; i++) all[i] = bytes & 4 ? all[i + 1] : all[i];
+    lugra::shift_down<T, count, 4>(all, bytes);
     Packed packed;
-#pragma unroll
-    for (int i = 0; i < count; i++)
-      packed.words.at[i] = __funnelshift_r(all[i], all[i + 1], bytes * 8);
+    memcpy(&packed.words, all, sizeof packed.words);
     return packed;
   }
 };

@@ -43,6 +43,8 @@ function rows.check(operation, x, others)
     if describe(other) ~= describe(x) then
       local message = "%s: %s: expected an array of %s, got %s"
       gpu.error(message:format(operation, name, describe(x), describe(other)))
+    elseif other.context ~= x.context then
+      gpu.error(("%s: %s: the array belongs to another context"):format(operation, name))
     end
   end
 end
