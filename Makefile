@@ -6,6 +6,9 @@ CONFIG      ?= release
 CUDA        ?= auto
 LUA_INCLUDE ?= /usr/include/lua5.4
 LUA_LIBRARY ?= -l:liblua5.4.a
+WHEELS      ?= $(BUILD)/cuda
+PREFIX      ?= /usr/local
+LIBDIR      ?= lib
 
 ifneq ($(words $(BUILD)),1)
   $(error BUILD must be one path with no spaces; a relative one starts at the checkout)
@@ -16,13 +19,22 @@ endif
 
 OUT := $(BUILD)$(if $(filter-out release,$(CONFIG)),/$(CONFIG))
 
-# $(shell) does not see variables given on make's command line, so those are handed over.
-CUDA_FLAGS := $(shell CUDA_HOME='$(CUDA_HOME)' CUDA_PATH='$(CUDA_PATH)' tools/find-cuda '$(CUDA)')
-ifneq ($(.SHELLSTATUS),0)
-  $(error Cannot build with CUDA=$(CUDA))
+# The demo may have to fetch a toolkit first, and then builds with a make of its own.
+ifneq ($(MAKECMDGOALS),demo)
+  # $(shell) does not see variables given on make's command line, so those are handed over.
+  CUDA_FLAGS := $(shell CUDA_HOME='$(CUDA_HOME)' CUDA_PATH='$(CUDA_PATH)' WHEELS='$(WHEELS)' \
+                        tools/find-cuda '$(CUDA)')
+  ifneq ($(.SHELLSTATUS),0)
+    $(error Cannot build with CUDA=$(CUDA))
+  endif
 endif
 
-export OUT CUDA_FLAGS LUA_INCLUDE LUA_LIBRARY
+# What is built for other machines must not look for NVRTC in a folder of this one.
+ifdef PORTABLE
+  CUDA_FLAGS += $(if $(CUDA_FLAGS),-ULUGRA_CUDA_HOME)
+endif
+
+export OUT CUDA_FLAGS LUA_INCLUDE LUA_LIBRARY WHEELS PREFIX LIBDIR DESTDIR
 MAKEFLAGS += --no-print-directory
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 GENERATED = -f tools/make/all.make config=$(CONFIG)
@@ -30,10 +42,14 @@ GENERATED = -f tools/make/all.make config=$(CONFIG)
 # Goals share the generated makefiles, which do the work in parallel; so goals take turns.
 .NOTPARALLEL:
 PROGRAMS := spec-programs bench-programs example-programs
-.PHONY: all settings $(PROGRAMS) demo test test-threads bench lint format regenerate clean
+.PHONY: all module settings $(PROGRAMS) demo test test-threads bench lint format
+.PHONY: install uninstall package regenerate clean
 
 all: settings
 	@$(MAKE) $(JOBS) $(GENERATED) static shared module lugra
+
+module: settings
+	@$(MAKE) $(JOBS) $(GENERATED) module
 
 $(PROGRAMS): all
 	@$(MAKE) $(JOBS) $(GENERATED) $@
@@ -51,19 +67,22 @@ settings:
 setup-%:
 	@tools/setup $*
 
-demo: setup-build all
+demo: setup-build
+	@tools/fetch-cuda '$(CUDA)'
+	@$(MAKE) all
 	$(OUT)/lugra examples/rmsnorm.lua
+
+# A compiled kernel does not depend on how lugra was built, so the configurations share a cache.
+test test-threads: export LUGRA_CACHE = $(abspath $(BUILD))/cache
 
 # The CUDA driver maps memory in the range that ASan would otherwise reserve.
 test: export ASAN_OPTIONS ?= protect_shadow_gap=0
 test: export UBSAN_OPTIONS ?= print_stacktrace=1
-test: export LUGRA_CACHE = $(abspath $(OUT))/cache
 test: setup-test spec-programs example-programs
 	@tools/test $(OUT)/lugra $(ARGS)
 
 THREAD_SPECS = $(patsubst spec/%.c,spec-%,$(wildcard spec/threads*.c))
 test-threads: export TSAN_OPTIONS ?= halt_on_error=1 second_deadlock_stack=1
-test-threads: export LUGRA_CACHE = $(abspath $(BUILD))/cache
 test-threads: export LUGRA_DEVICE = cpu
 test-threads: setup-build
 	@$(MAKE) CONFIG=thread spec-programs
@@ -79,6 +98,17 @@ lint: setup-lint
 
 format: setup-lint
 	@tools/lint format
+
+# sudo changes the environment, so a rebuild under it could lose the toolkit that `make` found.
+install: $(if $(and $(SUDO_UID),$(wildcard $(OUT)/lugra)),,all)
+	@tools/install add
+
+uninstall:
+	@tools/install remove
+
+package: setup-package
+	@$(MAKE) BUILD=$(BUILD)/package CONFIG=release PORTABLE=1 all
+	@OUT=$(BUILD)/package tools/package $(BUILD)
 
 regenerate:
 	premake5 gmake

@@ -42,13 +42,17 @@ linkoptions "-fsanitize=thread"
 
 filter {}
 
--- liblugra.a, from which all else is linked. A host with no Lua never pulls in the binding.
+-- The archive from which all else is linked, and liblugra.a, the copy of it that hosts get.
+-- A host with no Lua never pulls in the binding.
+local ARCHIVE = "$(OUT)/obj/libprivate.a"
 project "static"
 kind "StaticLib"
-targetname "lugra"
+targetdir "$(OUT)/obj"
+targetname "private"
 files { "src/core/**.c", "src/cpu/*.c", "src/cuda/*.c", "src/lua/*.c", "tools/embed" }
 prelinkmessage "Removing the old archive"
 prelinkcommands "@rm -f $(TARGET)" -- or ar would keep the objects of deleted sources
+postbuildcommands "@tools/prefix-symbols $(TARGET) $(OUT)/liblugra.a"
 
 filter "files:tools/embed"
 buildinputs "prebuild" -- is never up to date, so added and removed files are noticed too
@@ -72,11 +76,14 @@ shared_object("shared", "$(OBJDIR)/weak.a")
 prelinkmessage "Weakening the references to Lua"
 prelinkcommands {
   "@mkdir -p $(OBJDIR)",
-  "@objcopy -w -W 'lua_*' -W 'luaL_*' $(OUT)/liblugra.a $(OBJDIR)/weak.a",
+  "@objcopy -w -W 'lua_*' -W 'luaL_*' " .. ARCHIVE .. " $(OBJDIR)/weak.a",
 }
+local SONAME = "liblugra.so." .. io.readfile("src/lugra.h"):match 'LUGRA_VERSION "(%d+)'
+linkoptions("-Wl,-soname," .. SONAME)
+postbuildcommands("@ln -sf liblugra.so $(OUT)/" .. SONAME)
 
 -- lugra.so, for `require "lugra"`. It takes Lua from the program that loads it.
-shared_object("module", "$(OUT)/liblugra.a")
+shared_object("module", ARCHIVE)
 targetprefix ""
 
 ---Starts a project that makes a program. Lua is linked in, and exported for C modules to use.
@@ -93,9 +100,9 @@ end
 
 program("lugra", "src/cli/*.c")
 
-for _, group in ipairs { "spec", "bench", "example" } do
-  for _, source in ipairs(os.matchfiles((group == "example" and "examples" or group) .. "/*.c")) do
-    program(group .. "-" .. path.getbasename(source), source)
+for _, folder in ipairs { "spec", "bench", "examples" } do
+  for _, source in ipairs(os.matchfiles(folder .. "/*.c")) do
+    program(folder:gsub("s$", "") .. "-" .. path.getbasename(source), source)
   end
 end
 

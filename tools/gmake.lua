@@ -49,6 +49,7 @@ local function extra_rules(project)
     "$(OBJECTS): premake5.lua $(OUT)/settings",
     "$(TARGET): $(OUT)/settings " .. makefile(project),
     "",
+    ".DELETE_ON_ERROR:",
     ".PHONY: commands",
     "commands:",
     ("\t@tools/compile-commands '%s' $(CC) $(ALL_CFLAGS)"):format(table.concat(sources, " ")),

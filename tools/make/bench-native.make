@@ -171,6 +171,7 @@ endif
 $(OBJECTS): premake5.lua $(OUT)/settings
 $(TARGET): $(OUT)/settings tools/make/bench-native.make
 
+.DELETE_ON_ERROR:
 .PHONY: commands
 commands:
 	@tools/compile-commands 'bench/native/floor.c bench/native/launcher.c bench/native/native.c bench/native/spawn.c' $(CC) $(ALL_CFLAGS)

@@ -37,8 +37,8 @@ INCLUDES += -Isrc
 FORCE_INCLUDE +=
 ALL_CPPFLAGS += $(CPPFLAGS) -MD -MP $(DEFINES) $(INCLUDES)
 ALL_RESFLAGS += $(RESFLAGS) $(DEFINES) $(INCLUDES)
-LIBS += $(OUT)/liblugra.a
-LDDEPS += $(OUT)/liblugra.a
+LIBS += $(OUT)/obj/libprivate.a
+LDDEPS += $(OUT)/obj/libprivate.a
 LINKCMD = $(CC) -o "$@" $(OBJECTS) $(RESOURCES) $(ALL_LDFLAGS) $(LIBS)
 LIBS += $(LUA_LIBRARY) -lm -ldl
 
@@ -158,6 +158,7 @@ endif
 $(OBJECTS): premake5.lua $(OUT)/settings
 $(TARGET): $(OUT)/settings tools/make/bench-peak.make
 
+.DELETE_ON_ERROR:
 .PHONY: commands
 commands:
 	@tools/compile-commands 'bench/peak.c' $(CC) $(ALL_CFLAGS)

@@ -37,8 +37,8 @@ INCLUDES += -Isrc
 FORCE_INCLUDE +=
 ALL_CPPFLAGS += $(CPPFLAGS) -MD -MP $(DEFINES) $(INCLUDES)
 ALL_RESFLAGS += $(RESFLAGS) $(DEFINES) $(INCLUDES)
-LIBS += $(OUT)/liblugra.a -lm -ldl
-LDDEPS += $(OUT)/liblugra.a
+LIBS += $(OUT)/obj/libprivate.a -lm -ldl
+LDDEPS += $(OUT)/obj/libprivate.a
 LINKCMD = $(CC) -o "$@" $(OBJECTS) $(RESOURCES) $(ALL_LDFLAGS) $(LIBS)
 define PREBUILDCMDS
 endef
@@ -50,22 +50,22 @@ endef
 ifeq ($(config),release)
 ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -O2 -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -fno-plt -fno-semantic-interposition
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -O2 -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -fno-plt -fno-semantic-interposition
-ALL_LDFLAGS += $(LDFLAGS) -shared -Wl,-soname=lugra.so -pthread -Wl,--as-needed -Wl,-Bsymbolic-functions -Wl,-z,nodelete -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive
+ALL_LDFLAGS += $(LDFLAGS) -shared -Wl,-soname=lugra.so -pthread -Wl,--as-needed -Wl,-Bsymbolic-functions -Wl,-z,nodelete -Wl,--whole-archive,$(OUT)/obj/libprivate.a,--no-whole-archive
 
 else ifeq ($(config),debug)
 ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS)
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS)
-ALL_LDFLAGS += $(LDFLAGS) -shared -Wl,-soname=lugra.so -pthread -Wl,--as-needed -Wl,-z,nodelete -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive
+ALL_LDFLAGS += $(LDFLAGS) -shared -Wl,-soname=lugra.so -pthread -Wl,--as-needed -Wl,-z,nodelete -Wl,--whole-archive,$(OUT)/obj/libprivate.a,--no-whole-archive
 
 else ifeq ($(config),sanitize)
 ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=address,undefined,float-cast-overflow
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=address,undefined,float-cast-overflow
-ALL_LDFLAGS += $(LDFLAGS) -shared -Wl,-soname=lugra.so -pthread -Wl,--as-needed -fsanitize=address,undefined -Wl,-z,nodelete -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive
+ALL_LDFLAGS += $(LDFLAGS) -shared -Wl,-soname=lugra.so -pthread -Wl,--as-needed -fsanitize=address,undefined -Wl,-z,nodelete -Wl,--whole-archive,$(OUT)/obj/libprivate.a,--no-whole-archive
 
 else ifeq ($(config),thread)
 ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fsanitize=thread
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fsanitize=thread
-ALL_LDFLAGS += $(LDFLAGS) -shared -Wl,-soname=lugra.so -pthread -Wl,--as-needed -fsanitize=thread -Wl,-z,nodelete -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive
+ALL_LDFLAGS += $(LDFLAGS) -shared -Wl,-soname=lugra.so -pthread -Wl,--as-needed -fsanitize=thread -Wl,-z,nodelete -Wl,--whole-archive,$(OUT)/obj/libprivate.a,--no-whole-archive
 
 endif
 
@@ -147,6 +147,7 @@ endif
 $(OBJECTS): premake5.lua $(OUT)/settings
 $(TARGET): $(OUT)/settings tools/make/module.make
 
+.DELETE_ON_ERROR:
 .PHONY: commands
 commands:
 	@tools/compile-commands '' $(CC) $(ALL_CFLAGS)

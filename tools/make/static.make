@@ -29,8 +29,8 @@ ifeq ($(origin AR), default)
   AR = ar
 endif
 RESCOMP = windres
-TARGETDIR = $(OUT)
-TARGET = $(TARGETDIR)/liblugra.a
+TARGETDIR = $(OUT)/obj
+TARGET = $(TARGETDIR)/libprivate.a
 OBJDIR = $(OUT)/obj/static
 DEFINES += -D_GNU_SOURCE
 INCLUDES += -Isrc
@@ -47,6 +47,8 @@ define PRELINKCMDS
 	@rm -f $(TARGET)
 endef
 define POSTBUILDCMDS
+	@echo Running postbuild commands
+	@tools/prefix-symbols $(TARGET) $(OUT)/liblugra.a
 endef
 
 ifeq ($(config),release)
@@ -644,6 +646,7 @@ endif
 $(OBJECTS): premake5.lua $(OUT)/settings
 $(TARGET): $(OUT)/settings tools/make/static.make
 
+.DELETE_ON_ERROR:
 .PHONY: commands
 commands:
 	@tools/compile-commands 'src/core/arguments.c src/core/array.c src/core/base.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dtype.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/kernel.c src/core/launch.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/elements.c src/lua/graph.c src/lua/handle.c src/lua/kernel.c src/lua/lugra.c src/lua/module.c src/lua/recorder.c src/lua/scope.c src/lua/snapshot.c src/lua/stream.c' $(CC) $(ALL_CFLAGS)

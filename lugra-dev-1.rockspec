@@ -1,0 +1,29 @@
+rockspec_format = "3.0"
+package = "lugra"
+version = "dev-1"
+source = { url = "git+file://." } -- `luarocks make` builds the checkout that it is run in
+
+description = {
+  summary = "A GPU runtime scripted in Lua",
+  detailed = "Compiles CUDA C at run time, and launches it on streams and in graphs.",
+  license = "MIT",
+}
+
+supported_platforms = { "linux" }
+dependencies = { "lua >= 5.4, < 5.5" }
+external_dependencies = { XXHASH = { header = "xxhash.h" } }
+
+build = {
+  type = "make",
+  build_target = "module",
+  build_variables = {
+    BUILD = "build/rock",
+    WHEELS = "build/cuda",
+    CFLAGS = "$(CFLAGS)",
+    CPPFLAGS = "-I$(XXHASH_INCDIR)",
+    LUA_INCLUDE = "$(LUA_INCDIR)",
+  },
+  install_pass = false,
+  install = { lib = { lugra = "build/rock/lugra.so" } },
+  copy_directories = { "docs", "examples" },
+}
