@@ -3,10 +3,13 @@
  * Order.     Work is asynchronous, yet its result is that of running each command to its end in the
  *            order issued, on any mix of streams and graphs.
  * Errors.    A call that can fail returns a status and leaves a message for lugra_error(). Nothing
- *            has run then, and the next call works.
+ *            has run then, and the next call works. NULL, a handle of the wrong kind, a negative
+ *            count or a short buffer is LUGRA_INVALID; a call with no status then gives 0, NULL or
+ *            an empty answer. A handle that has been released cannot be told from a live one.
  * Ownership. Objects are reference counted. A call that hands one out through a `**` gives the
  *            caller a reference; lugra_release() drops it, and is safe at any moment.
  * Threads.   A context and its objects serve one thread at a time. Contexts are independent.
+ * Fork.      A child cannot use its parent's contexts: calls fail, and releasing does nothing.
  * Defaults.  In a `_desc` struct, zero means the default.
  * Counting.  Indices and axes start at 0 here. Sizes are bytes; shapes and strides are elements.
  */
@@ -50,9 +53,10 @@ typedef enum lugra_status {
   LUGRA_INVALID,       /* a wrong argument, or a call out of place */
   LUGRA_OUT_OF_MEMORY, /* of the device or the host; releasing objects may help */
   LUGRA_UNAVAILABLE,   /* a device, library or feature is missing */
-  LUGRA_COMPILE_ERROR,
-  LUGRA_DEVICE_ERROR,
-  LUGRA_HOST_ERROR /* a host node failed */
+  LUGRA_COMPILE_ERROR, /* the message is the compiler's */
+  LUGRA_DEVICE_ERROR,  /* the driver refused, or the context is from before a fork */
+  LUGRA_HOST_ERROR,    /* a host node failed */
+  LUGRA_FAULT          /* a kernel went wrong. Every later call on the context fails likewise */
 } lugra_status;
 
 /* The message of this thread's last failed call. */
@@ -64,6 +68,7 @@ const char *lugra_nearest(const char *name, const char *const *names);
 /* These take any object. Retaining returns its argument; releasing NULL does nothing. */
 void *lugra_retain(void *object);
 void lugra_release(void *object);
+/* The context that any object belongs to, borrowed. */
 lugra_context *lugra_context_of(const void *object);
 
 /* The text of a file built into the library, such as "kernels/prelude.cuh", or NULL. */
@@ -91,6 +96,7 @@ typedef enum lugra_dtype {
 
 /* "i8", "u8" and so on, indexed by type and ended by NULL. */
 const char *const *lugra_dtype_names(void);
+/* The bytes of one element. */
 size_t lugra_dtype_size(lugra_dtype dtype);
 
 typedef enum lugra_kind {
@@ -120,6 +126,7 @@ typedef struct lugra_value {
   } as;
 } lugra_value;
 
+/* These make values. An operand borrows its array, and a list its items. */
 static inline lugra_value lugra_integer(int64_t integer) {
   lugra_value value = {LUGRA_INTEGER, 0, NULL, {integer}};
   return value;
@@ -194,6 +201,11 @@ typedef struct lugra_context_desc {
   /* For a program with no other use for CUDA: leave the device's context current where none was,
    * and alive until the process ends. That saves time on every call. */
   bool resident;
+  /* The host's CUcontext, in place of the primary one. It decides the device. */
+  void *native_context;
+  /* The host's CUstream, adopted as the context's own. CU_STREAM_LEGACY is the default stream. Both
+   * must last until the context and all its objects are released, and lugra destroys neither. */
+  void *native_stream;
 } lugra_context_desc;
 
 typedef struct lugra_memory {
@@ -201,11 +213,15 @@ typedef struct lugra_memory {
   size_t free, total;
 } lugra_memory;
 
+/* Opens a device. `desc` may be NULL. */
 lugra_status lugra_context_open(const lugra_context_desc *desc, lugra_context **context);
+/* Describes the context's device, for as long as the context lives. */
 const lugra_device_info *lugra_context_device(const lugra_context *context);
 /* The context's own stream, borrowed. */
 lugra_stream *lugra_context_stream(lugra_context *context);
+/* Waits for all its streams, with the host's work on those that are shared. */
 lugra_status lugra_context_sync(lugra_context *context);
+/* Measures memory. Adopted arrays are not counted as used. */
 lugra_status lugra_context_memory(lugra_context *context, lugra_memory *memory);
 /* lugra_memory.used alone, which costs nothing. */
 size_t lugra_context_used(const lugra_context *context);
@@ -216,14 +232,20 @@ void lugra_context_trim(lugra_context *context);
 
 /* A higher `priority` runs first. It is clamped to the device's range, in which 0 is the least. */
 lugra_status lugra_stream_create(lugra_context *context, int priority, lugra_stream **stream);
+/* The stream as a place for commands, borrowed. */
 lugra_queue *lugra_stream_queue(lugra_stream *stream);
+/* Waits for all that has been issued to the stream. */
 lugra_status lugra_stream_sync(lugra_stream *stream);
+/* Makes an event that passes when the stream's work so far has ended. */
 lugra_status lugra_stream_record(lugra_stream *stream, lugra_event **event);
+/* Makes the stream's later work wait for an event. */
 lugra_status lugra_stream_wait(lugra_stream *stream, lugra_event *event);
 
+/* Waits until the event has passed. */
 lugra_status lugra_event_sync(lugra_event *event);
+/* Asks whether it has, without waiting. */
 lugra_status lugra_event_done(lugra_event *event, bool *done);
-/* Waits for both events. */
+/* Waits for both events, and gives the time between them. */
 lugra_status lugra_event_elapsed(lugra_event *event, lugra_event *later, double *seconds);
 
 /* ---- Arrays --------------------------------------------------------------------------------- */
@@ -255,11 +277,14 @@ typedef struct lugra_layout {
 lugra_status lugra_array_create(lugra_queue *queue, const lugra_array_desc *desc,
                                 lugra_array **array);
 
+/* The array's type, shape and strides, for as long as it lives. */
 const lugra_layout *lugra_array_layout(const lugra_array *array);
+/* Where its memory is. */
 lugra_place lugra_array_place(const lugra_array *array);
 /* The largest power of two, up to 256, that is sure to divide the first element's address. */
 size_t lugra_array_alignment(const lugra_array *array);
-/* A graph's temporaries and parameters have no fixed address. */
+/* As lugra_array_export(), to the context's own stream. A graph's temporaries and parameters have
+ * no fixed address. */
 lugra_status lugra_array_address(const lugra_array *array, void **address);
 
 typedef enum lugra_overlap {
@@ -268,17 +293,23 @@ typedef enum lugra_overlap {
   LUGRA_PARTIAL    /* or too intricate to rule out */
 } lugra_overlap;
 
+/* Whether two arrays have any memory in common. */
 lugra_overlap lugra_array_overlap(const lugra_array *a, const lugra_array *b);
 
-/* Views share their array's memory. In `shape`, one extent may be -1, for whatever fits. */
+/* Views share their array's memory. A slice is `count` indices of one axis, from `first` on. */
 lugra_status lugra_array_slice(lugra_array *array, int axis, int64_t first, int64_t count,
                                lugra_array **view);
+/* The part at one index of an axis, without that axis. */
 lugra_status lugra_array_select(lugra_array *array, int axis, int64_t index, lugra_array **view);
+/* The same elements in another shape, in which one extent may be -1, for whatever fits. */
 lugra_status lugra_array_reshape(lugra_array *array, int rank, const int64_t *shape,
                                  lugra_array **view);
+/* Exchanges two axes. */
 lugra_status lugra_array_transpose(lugra_array *array, int a, int b, lugra_array **view);
+/* The same bytes as another type; the last axis takes up the difference in size. */
 lugra_status lugra_array_view(lugra_array *array, lugra_dtype dtype, lugra_array **view);
 
+/* Sets every element to a number, or to a graph's placeholder for one. */
 lugra_status lugra_fill(lugra_queue *queue, lugra_array *array, const lugra_value *value);
 /* The arrays agree in shape and type. If they overlap, the source is read first. */
 lugra_status lugra_copy(lugra_queue *queue, lugra_array *to, lugra_array *from);
@@ -286,8 +317,78 @@ lugra_status lugra_copy(lugra_queue *queue, lugra_array *to, lugra_array *from);
 lugra_status lugra_prefetch(lugra_queue *queue, lugra_array *array, bool to_host);
 /* `bytes` holds all the elements in row-major order. The call is done with it when it returns. */
 lugra_status lugra_write(lugra_queue *queue, lugra_array *array, const void *bytes, size_t size);
-/* Waits for the work that the array depends on. */
+/* Waits for the work that the array depends on, and copies out its elements in row-major order. */
 lugra_status lugra_read(lugra_array *array, void *bytes, size_t size);
+
+/* ---- Sharing with the host program ---------------------------------------------------------- */
+
+/* A stream is *shared* once it has been adopted, or its CUstream asked for: the host may then issue
+ * work of its own to it at any time, though not capture it. Memory is *tied* to the streams that it
+ * was adopted on or exported to. A command or read elsewhere first waits for what the host has
+ * issued to those streams, and they then wait for it. Only events are used. */
+
+/* The CUcontext that the context works in; NULL on "cpu". */
+void *lugra_context_native(const lugra_context *context);
+/* The stream's CUstream, valid while the stream is held. On "cpu" it serves only for another
+ * context to adopt. */
+void *lugra_stream_native(lugra_stream *stream);
+/* Wraps a CUstream of the context's CUcontext; NULL is the legacy default stream. lugra never
+ * destroys it, and has done with it once the stream and the arrays tied to it are released. */
+lugra_status lugra_stream_adopt(lugra_context *context, void *native, lugra_stream **stream);
+
+typedef struct lugra_adopt_desc {
+  /* Of the first element, and aligned for it. On a GPU: device, pinned or managed memory, and the
+   * driver is asked which. On "cpu": any memory. */
+  void *address;
+  lugra_dtype dtype;
+  int rank;
+  int64_t shape[LUGRA_MAX_RANK];
+  const int64_t *strides; /* default: row-major. None is negative, and no two elements meet */
+  /* Called once, from inside a later call on the context, when no handle, graph or work in flight
+   * needs the memory; never if adopting fails. It may be NULL, and may only release objects. */
+  void (*release)(void *data);
+  void *data;
+} lugra_adopt_desc;
+
+/* An array over the host's memory, tied to `stream`. Arrays that overlap are ordered as views of
+ * one array are, also where the memory is the context's own, come back. */
+lugra_status lugra_array_adopt(lugra_stream *stream, const lugra_adopt_desc *desc,
+                               lugra_array **array);
+/* Gives the first element's address, and ties the array's memory to `stream`, which waits for the
+ * work issued on it so far. Once released, it is not reused under the host's work there. */
+lugra_status lugra_array_export(lugra_stream *stream, lugra_array *array, void **address);
+
+/* DLPack's tensors, from <dlpack/dlpack.h>: that of version 1, and the one before it. */
+struct DLManagedTensorVersioned;
+struct DLManagedTensor;
+
+/* Adopts a tensor's memory. On success the tensor is lugra's, which calls its deleter. */
+lugra_status lugra_array_from_dlpack(lugra_stream *stream, struct DLManagedTensorVersioned *tensor,
+                                     lugra_array **array);
+lugra_status lugra_array_from_legacy_dlpack(lugra_stream *stream, struct DLManagedTensor *tensor,
+                                            lugra_array **array);
+/* Exports an array to the consumer's stream. If that is not shared, or the memory is the host's,
+ * the call itself waits for the array. The tensor keeps the memory until its deleter is called,
+ * which any thread may do at any time, even after the context's last release. */
+lugra_status lugra_array_to_dlpack(lugra_stream *stream, lugra_array *array,
+                                   struct DLManagedTensorVersioned **tensor);
+lugra_status lugra_array_to_legacy_dlpack(lugra_stream *stream, lugra_array *array,
+                                          struct DLManagedTensor **tensor);
+
+/* ---- Sharing with other processes ----------------------------------------------------------- */
+
+enum { LUGRA_IPC_BYTES = 256 };
+
+/* As lugra_array_create(), in device memory that other processes can open. Keep the array until
+ * they have closed it. Nothing orders the work of two processes: each waits, then tells the other.
+ */
+lugra_status lugra_ipc_create(lugra_stream *stream, const lugra_array_desc *desc,
+                              lugra_array **array);
+/* Waits for such an array, or a view of one, and writes the LUGRA_IPC_BYTES that describe it. */
+lugra_status lugra_ipc_handle(lugra_array *array, void *handle, size_t size);
+/* Opens a handle from another process, as an array of the same type, shape and strides. */
+lugra_status lugra_ipc_open(lugra_stream *stream, const void *handle, size_t size,
+                            lugra_array **array);
 
 /* ---- Kernels -------------------------------------------------------------------------------- */
 
@@ -303,16 +404,19 @@ typedef struct lugra_compile_desc {
   const char *const *kernels; /* template instances to compile now, such as "scale<float, 4>" */
 } lugra_compile_desc;
 
+/* Compiles CUDA C for the context's device, or finds it in the cache, and loads it. */
 lugra_status lugra_module_compile(lugra_context *context, const lugra_compile_desc *desc,
                                   lugra_module **module);
 /* A .cu, .ptx, .cubin or .fatbin file. `desc` may be NULL; its source is not used. */
 lugra_status lugra_module_load(lugra_context *context, const char *path,
                                const lugra_compile_desc *desc, lugra_module **module);
+/* The module's name in messages. */
 const char *lugra_module_name(const lugra_module *module);
 /* A NULL `name` means the module's only kernel. Binary modules have no types, so they need a
  * `signature`, a C parameter list such as "float a, const float *x"; others take NULL. */
 lugra_status lugra_module_kernel(lugra_module *module, const char *name, const char *signature,
                                  lugra_kernel **kernel);
+/* An array over a __device__ or __constant__ variable. */
 lugra_status lugra_module_global(lugra_module *module, const char *name, lugra_array **array);
 
 typedef struct lugra_kernel_info {
@@ -325,6 +429,7 @@ typedef struct lugra_kernel_info {
   bool waits;            /* it may start under a programmatic edge */
 } lugra_kernel_info;
 
+/* Describes a kernel, for as long as it lives. */
 const lugra_kernel_info *lugra_kernel_describe(const lugra_kernel *kernel);
 /* How many blocks of `threads` threads and `shared` dynamic bytes fit on one multiprocessor. */
 lugra_status lugra_kernel_occupancy(lugra_kernel *kernel, int threads, int shared, int *blocks);
@@ -345,10 +450,12 @@ typedef struct lugra_launch_desc {
   bool apart; /* refuse an argument that is written and partly overlaps another */
 } lugra_launch_desc;
 
+/* A kernel with its sizes checked, to launch any number of times. */
 lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc *desc,
                                    lugra_launcher **launcher);
 /* Writes text such as "saxpy<<<128, 256>>>". */
 void lugra_launcher_text(const lugra_launcher *launcher, char *text, size_t size);
+/* Checks the arguments against the kernel's parameters, then runs or records it. */
 lugra_status lugra_launch(lugra_queue *queue, lugra_launcher *launcher,
                           const lugra_value *arguments, int count);
 
@@ -361,6 +468,7 @@ typedef struct lugra_graph_desc {
 /* A new graph records what is issued to its queue until it is finished. */
 lugra_status lugra_graph_create(lugra_context *context, const lugra_graph_desc *desc,
                                 lugra_graph **graph);
+/* The graph as a place for commands, borrowed. */
 lugra_queue *lugra_graph_queue(lugra_graph *graph);
 /* Names the source line of the commands that follow, for lugra_graph_dot(). */
 lugra_status lugra_graph_locate(lugra_graph *graph, const char *file, int line);
@@ -368,6 +476,7 @@ lugra_status lugra_graph_locate(lugra_graph *graph, const char *file, int line);
 /* Declares a parameter. `placeholder` gets a LUGRA_PARAM or a LUGRA_ARRAY, with a reference. */
 lugra_status lugra_graph_param(lugra_graph *graph, const char *name, const lugra_value *initial,
                                lugra_value *placeholder);
+/* A placeholder's name, and the number that it is now. */
 const char *lugra_param_name(const lugra_param *param);
 lugra_value lugra_param_value(const lugra_param *param);
 
@@ -400,6 +509,7 @@ typedef struct lugra_host_desc {
   bool on_caller;
 } lugra_host_desc;
 
+/* Records a function as a node, ordered by the arrays that it lists. */
 lugra_status lugra_graph_host(lugra_graph *graph, const lugra_host_desc *desc);
 
 /* Makes an array of the graph outlive a launch. Each launch overwrites it. */
@@ -436,6 +546,7 @@ typedef struct lugra_graph_info {
   size_t bytes;     /* of temporaries */
 } lugra_graph_info;
 
+/* Measures a finished graph. */
 lugra_status lugra_graph_describe(lugra_graph *graph, lugra_graph_info *info);
 /* Graphviz text, which the graph keeps until it is asked again. */
 lugra_status lugra_graph_dot(lugra_graph *graph, const char **text);
