@@ -56,6 +56,7 @@ typedef enum lugra_status {
   LUGRA_COMPILE_ERROR, /* the message is the compiler's */
   LUGRA_DEVICE_ERROR,  /* the driver refused, or the context is from before a fork */
   LUGRA_HOST_ERROR,    /* a host node failed */
+  LUGRA_SCRIPT_ERROR,  /* from lugra_lua.h: a script raised an error, or could not be loaded */
   LUGRA_FAULT          /* a kernel went wrong. Every later call on the context fails likewise */
 } lugra_status;
 
@@ -402,6 +403,9 @@ typedef struct lugra_compile_desc {
   const char *const *headers; /* name, text, name, text, ... */
   const char *const *options; /* as NVRTC spells them */
   const char *const *kernels; /* template instances to compile now, such as "scale<float, 4>" */
+  /* Told the path of each file just before it is read or looked for, until the call returns. */
+  void (*reading)(void *data, const char *path);
+  void *data;
 } lugra_compile_desc;
 
 /* Compiles CUDA C for the context's device, or finds it in the cache, and loads it. */

@@ -75,7 +75,9 @@ static lugra_status compile(lugra_module *module, const char *folder) {
   LG_TRY(keep_list(module, &desc->include, folder));
   LG_TRY(keep_list(module, &desc->headers, NULL));
   LG_TRY(keep_list(module, &desc->options, NULL));
-  return lg_add_image(module, desc->kernels);
+  LG_TRY(lg_add_image(module, desc->kernels));
+  desc->reading = NULL; /* later instances are compiled outside the call that it was lent to */
+  return LUGRA_OK;
 }
 
 lugra_status lugra_module_compile(lugra_context *context, const lugra_compile_desc *desc,
@@ -125,6 +127,7 @@ lugra_status lugra_module_load(lugra_context *context, const char *path,
   bool binary = ends_with(path, ".ptx") || ends_with(path, ".cubin") || ends_with(path, ".fatbin");
   char *data;
   size_t size;
+  if (desc && desc->reading) desc->reading(desc->data, path);
   LG_TRY(lg_read_file(path, &data, &size));
   lugra_module *made = lg_object_create(context, sizeof *made, module_drop);
   lugra_status status = LUGRA_OUT_OF_MEMORY;

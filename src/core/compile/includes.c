@@ -56,8 +56,10 @@ static const char *find_in_memory(lg_snapshot *s, const char *name) {
 
 /* Leaves `*alias` alone if there is no such file. */
 static lugra_status find_on_disk(lg_snapshot *s, const char *path, const char **alias) {
+  if (s->skip_disk) return LUGRA_OK;
+  if (s->desc->reading) s->desc->reading(s->desc->data, path);
   struct stat about;
-  if (s->skip_disk || stat(path, &about) || S_ISDIR(about.st_mode)) return LUGRA_OK;
+  if (stat(path, &about) || S_ISDIR(about.st_mode)) return LUGRA_OK;
   int i = 0;
   for (const lg_header *known = s->headers.at; i < s->headers.count; i++)
     if (known[i].on_disk && known[i].inode == about.st_ino && known[i].device == about.st_dev)
@@ -124,9 +126,8 @@ static lugra_status rewrite(lg_snapshot *s, const lg_header *from, const char **
   return status;
 }
 
-lugra_status lg_snapshot_take(lg_snapshot *s, const char *const *headers, const char **texts,
-                              int count) {
-  for (; *headers; headers += 2) {
+lugra_status lg_snapshot_take(lg_snapshot *s, const char **texts, int count) {
+  for (const char *const *headers = s->desc->headers; headers && *headers; headers += 2) {
     if (!*headers[0] || !headers[1]) return lg_invalid("each header needs a name and a text");
     lg_header header = {.path = simplify(s->arena, headers[0])};
     LG_TRY(add_header(s, header, (lg_bytes){headers[1], strlen(headers[1])}));

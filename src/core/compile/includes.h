@@ -19,18 +19,18 @@ typedef struct lg_header {
   ino_t inode;
 } lg_header;
 
-/* Set the first three fields; free(headers.at) ends it. */
+/* Set the first four fields; free(headers.at) ends it. */
 typedef struct lg_snapshot {
   lg_arena *arena;
+  const lugra_compile_desc *desc;
   const char *const *folders; /* ended by NULL */
   bool skip_disk;             /* leave files on disk to the compiler */
   LG_LIST(lg_header) headers;
   bool computed, located; /* as lg_scanner has them, for any of the text */
 } lg_snapshot;
 
-/* Adds the user's `headers` (name, text, ...) and what the `count` clean `texts` include, at any
+/* Adds the user's headers and what the `count` clean `texts` include, at any
  * depth. Each of the texts is replaced with its rewritten form. */
-lugra_status lg_snapshot_take(lg_snapshot *snapshot, const char *const *headers, const char **texts,
-                              int count);
+lugra_status lg_snapshot_take(lg_snapshot *snapshot, const char **texts, int count);
 
 #endif

@@ -113,14 +113,14 @@ static const lg_file *list_builtins(lg_arena *arena, const char *const *headers)
 /* ---- The job -------------------------------------------------------------------------------- */
 
 /* `snapshot` is fresh. */
-static lugra_status assemble(lg_snapshot *snapshot, const lugra_compile_desc *desc,
-                             const settings *s, lg_prepared *prepared) {
+static lugra_status assemble(lg_snapshot *snapshot, const settings *s, lg_prepared *prepared) {
+  const lugra_compile_desc *desc = snapshot->desc;
   lg_arena *arena = snapshot->arena;
   lugra_compile_desc *to = &prepared->job.desc;
   const char *parts[] = {lg_format(arena, "%s%s", s->macros, s->forced), NULL};
   lg_bytes source = {desc->source, strlen(desc->source)};
   LG_TRY(lg_clean_source(arena, to->name, source, &parts[1]));
-  LG_TRY(lg_snapshot_take(snapshot, or_none(desc->headers), parts, LG_COUNT(parts)));
+  LG_TRY(lg_snapshot_take(snapshot, parts, LG_COUNT(parts)));
 
   static const char format[] = "#include <lugra/prelude.cuh>\n#line 1 \"(defines)\"\n%s%s%s";
   const char *line = lg_line_directive(arena, to->line, to->name);
@@ -151,8 +151,8 @@ lugra_status lg_prepare(lg_arena *arena, const char *arch, const lugra_compile_d
   /* After a computed include the compiler has to search the disk. It then gets no copies, which
    * #pragma once would take for other files. */
   for (bool skip_disk = false;; skip_disk = true) {
-    lg_snapshot snapshot = {arena, s.folders, .skip_disk = skip_disk};
-    lugra_status status = assemble(&snapshot, desc, &s, prepared);
+    lg_snapshot snapshot = {arena, desc, s.folders, .skip_disk = skip_disk};
+    lugra_status status = assemble(&snapshot, &s, prepared);
     free(snapshot.headers.at);
     if (status || skip_disk || !snapshot.computed) return status;
   }
