@@ -1,4 +1,13 @@
-/* lugra in a lua_State. */
+/* lugra in a host's lua_State, which is Lua 5.4's. This header needs none of Lua's.
+ *
+ * Errors.    Apart from luaopen_lugra(), no call here raises, exits or prints, even when Lua runs
+ *            out of memory. It returns a status and leaves a message for lugra_error(). That of a
+ *            script's error ends with a traceback.
+ * Ownership. C and Lua each hold their own reference to an object. Whichever lets go, also by
+ *            lua_close(), the other's stays good.
+ * Threads.   A state, and the contexts that it has objects of, serve one thread at a time.
+ * Trust.     Scripts and kernels can do whatever the process can.
+ */
 #ifndef LUGRA_LUA_H
 #define LUGRA_LUA_H
 
@@ -11,7 +20,13 @@ extern "C" {
 
 struct lua_State;
 
-/* Opens the module: pass it to luaL_requiref(), or put it in package.preload. */
+/* ---- Opening -------------------------------------------------------------------------------- */
+
+/* Opens the module, for `require "lugra"` to find. In a state with no `require` it becomes the
+ * global `lugra`. It needs none of the standard libraries to be open. */
+lugra_status lugra_lua_open(struct lua_State *L);
+
+/* The module's own lua_CFunction, for luaL_requiref() or package.preload. */
 int luaopen_lugra(struct lua_State *L);
 
 /* Under this registry key a host may keep a function. It is called with one line of text when
@@ -20,6 +35,60 @@ int luaopen_lugra(struct lua_State *L);
 
 /* With true under this registry key, gpu.open() sets lugra_context_desc.resident. */
 #define LUGRA_RESIDENT "lugra.resident"
+
+/* ---- Objects -------------------------------------------------------------------------------- */
+
+/* Each pushes a handle, or nothing if it fails. */
+lugra_status lugra_lua_push_context(struct lua_State *L, lugra_context *context);
+lugra_status lugra_lua_push_stream(struct lua_State *L, lugra_stream *stream);
+lugra_status lugra_lua_push_array(struct lua_State *L, lugra_array *array);
+lugra_status lugra_lua_push_graph(struct lua_State *L, lugra_graph *graph);
+
+/* Each gives the caller a reference to the object of the open handle at `index`, and leaves the
+ * stack as it is. */
+lugra_status lugra_lua_get_context(struct lua_State *L, int index, lugra_context **context);
+lugra_status lugra_lua_get_stream(struct lua_State *L, int index, lugra_stream **stream);
+lugra_status lugra_lua_get_array(struct lua_State *L, int index, lugra_array **array);
+lugra_status lugra_lua_get_graph(struct lua_State *L, int index, lugra_graph **graph);
+
+/* From now on, the work of this state's scripts on the stream's context goes to `stream`, outside
+ * any stream:run. The state holds it until another is set; the context's own is the default. */
+lugra_status lugra_lua_set_stream(struct lua_State *L, lugra_stream *stream);
+
+/* As lugra_graph_launch(), which is all that other graphs need, but it also runs the Lua host nodes
+ * that were recorded in this state. `stream` may be NULL, for where the state's work goes. */
+lugra_status lugra_lua_launch(struct lua_State *L, lugra_stream *stream, lugra_graph *graph,
+                              const lugra_value *params, int count);
+
+/* ---- Scripts -------------------------------------------------------------------------------- */
+
+/* These pop `arguments` values, which become the script's `...`, and push `results` values, or all
+ * for LUA_MULTRET. After a failure they have popped the same, and push nothing. */
+lugra_status lugra_lua_run(struct lua_State *L, const char *source, int arguments, int results);
+lugra_status lugra_lua_run_file(struct lua_State *L, const char *path, int arguments, int results);
+/* The same for a function that lies under its arguments, and is popped with them. */
+lugra_status lugra_lua_call(struct lua_State *L, int arguments, int results);
+
+/* ---- Live editing --------------------------------------------------------------------------- */
+
+/* A script that returns a graph, and runs again whenever one of its files changes: itself, the Lua
+ * files that it requires or loads, and the files and headers that it compiles. */
+typedef struct lugra_live lugra_live;
+
+/* Pops `arguments` values, even if it fails, for the `...` of every run. Nothing runs yet. */
+lugra_status lugra_live_create(struct lua_State *L, const char *path, int arguments,
+                               lugra_live **live);
+
+/* Runs the script the first time, and later if a file has changed; otherwise it costs about one
+ * stat() for each file. A run that fails is reported once, and the graph stays as it was.
+ * `changed`, unless it is NULL, is told whether there is a new graph. */
+lugra_status lugra_live_poll(lugra_live *live, bool *changed);
+
+/* The graph of the last run that succeeded, or NULL. It is borrowed until the next poll. */
+lugra_graph *lugra_live_graph(const lugra_live *live);
+
+/* This and lugra_live_graph() also work after lua_close(). Closing NULL does nothing. */
+void lugra_live_close(lugra_live *live);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -8,6 +8,7 @@
 #define LL_BINDING_H
 
 #include <lauxlib.h>
+#include <limits.h>
 #include <lua.h>
 #include <string.h>
 
@@ -22,11 +23,13 @@ typedef struct ll_scope {
   lugra_context *context; /* borrowed from whichever handle led here */
   lugra_stream *stream;
   lugra_graph *recording;
+  struct ll_handle *chosen; /* the stream that the host set, or NULL */
+  int runs;                 /* calls of stream:run under way */
   bool recording_in_finaliser;
   int callbacks;    /* that wait to run */
   int quiet;        /* above 0 while a host node or a callback runs, which no callback interrupts */
   size_t settled;   /* memory in use after the last collection */
-  size_t allowance; /* and the growth that brings on the next */
+  size_t allowance; /* and the growth that brings on the next; 0 until it is known */
   size_t made, least_made; /* arrays since then, and how many the next one waits for */
   unsigned handles;        /* made so far */
 } ll_scope;
@@ -52,6 +55,8 @@ extern const ll_class ll_context, ll_array, ll_module, ll_kernel, ll_launcher, l
     ll_graph, ll_recorder, ll_node, ll_param;
 
 void ll_register(lua_State *L, const ll_class *class);
+/* The class of the handle at `index`, or NULL for any other value. */
+const ll_class *ll_class_of(lua_State *L, int index);
 
 /* The handle at `index`, open or closed, or NULL. Its first word tells, which is much quicker than
  * comparing metatables. */
@@ -80,8 +85,23 @@ void ll_close(ll_handle *handle);
 /* Pushes a user value of the scope of the handle at `index`, and returns its type. */
 int ll_get_scoped(lua_State *L, int index, int which);
 void ll_set_scoped(lua_State *L, int index, int which);
+/* Pushes a new handle for an object that comes from C. */
+void ll_push_object(lua_State *L, const ll_class *class, void *object);
+
+/* Pushes the context's scope, making it if need be. */
+ll_scope *ll_push_scope(lua_State *L, lugra_context *context);
+/* Pushes a scope for a context that is about to be opened. Binding the two cannot raise. */
+ll_scope *ll_new_scope(lua_State *L);
+void ll_bind_scope(lua_State *L, ll_scope *scope, lugra_context *context);
+/* Makes the new handle on top the one that stands for its context, or replaces it with that. */
+void ll_settle_context(lua_State *L);
 /* The property `context` of every class. */
 int ll_push_context(lua_State *L);
+
+/* Pushes the registry's table for `key`, making it if need be, as weak as `mode` or NULL says. */
+void ll_registry_table(lua_State *L, const void *key, const char *mode);
+/* Gives the userdata on top a finaliser, in a metatable that the registry has under `key`. */
+void ll_set_finaliser(lua_State *L, const void *key, lua_CFunction finaliser);
 
 /* ---- Errors --------------------------------------------------------------------------------- */
 
@@ -104,8 +124,33 @@ void ll_recover(lua_State *L, lugra_status status, int tries);
     for (int tries_ = 0; (status_ = (call)); tries_++) ll_recover(L, status_, tries_); \
   } while (0)
 
-/* Raises what lua_pcall() caught in the body of `what`. */
+/* As lua_pcall(), for a script's function: a host gets the traceback, even after ll_rethrow(). */
+int ll_pcall(lua_State *L, int arguments, int results);
+/* Raises what ll_pcall() caught in the body of `what`. */
 __attribute__((noreturn)) void ll_rethrow(lua_State *L, const char *what);
+
+/* ---- A host's calls ------------------------------------------------------------------------- */
+
+/* Calls `task` with `data` at 1 and then the values that it pops. A failure pushes nothing. */
+lugra_status ll_protect(lua_State *L, lua_CFunction task, void *data, int arguments, int results);
+/* Fails as ll_protect() would, popping the arguments. */
+lugra_status ll_refuse(lua_State *L, int arguments, const char *reason);
+/* Fails unless a host's pointer is an object of this class. */
+lugra_status ll_check_object(const ll_class *class, const void *object);
+
+/* ---- Host nodes ----------------------------------------------------------------------------- */
+
+/* Adds a function to a graph's table of `hosts`, and describes its node, less what that touches. */
+void ll_prepare_host(lua_State *L, int function, int hosts, lugra_host_desc *desc);
+lugra_status ll_record_host(lugra_graph *graph, const lugra_host_desc *desc);
+void ll_copy_hosts(lua_State *L, int from, int to);
+/* Keeps the functions of the graph at this index for as long as the core can run them. */
+void ll_export_hosts(lua_State *L, int graph);
+/* Lets go of those that it no longer can. */
+void ll_sweep_hosts(lua_State *L);
+/* Raises if a host node fails. At `hosts` is the graph's table, or nil. */
+lugra_status ll_launch_graph(lua_State *L, ll_scope *scope, int hosts, lugra_queue *queue,
+                             lugra_graph *graph, lugra_value params);
 
 /* ---- Where work goes ------------------------------------------------------------------------ */
 
@@ -162,12 +207,13 @@ void ll_push_value(lua_State *L, lugra_value value);
 
 /* Pushes a module of lua/, such as "lugra.rmsnorm"; false if there is none. */
 bool ll_require(lua_State *L, const char *name);
+/* Pushes a new table of globals, with the standard libraries but `package`. */
+void ll_push_libraries(lua_State *L);
 
 int ll_devices(lua_State *L);
 int ll_open(lua_State *L);
 int ll_cubin(lua_State *L);
 int ll_contexts(lua_State *L);
-void ll_note_context(lua_State *L, int index); /* for ll_contexts() */
 int ll_cache_folder(lua_State *L);
 int ll_graph_snapshot(lua_State *L);
 int ll_context_compile(lua_State *L);
@@ -201,6 +247,5 @@ void ll_set_string(lua_State *L, const char *name, const char *value);
 
 /* Pushes the table in the handle's LL_EXTRA that is called `name`, making it if need be. */
 void ll_extra_table(lua_State *L, int index, const char *name);
-int ll_run_host_node(void *function, void *caller);
 
 #endif

@@ -87,7 +87,7 @@ void ll_deliver(lua_State *L, int index) {
     lua_Integer tail = bound(L, queue, TAIL);
     while (bound(L, queue, HEAD) <= tail && take_due(L, queue)) {
       scope->quiet++;
-      int status = lua_pcall(L, 0, 0, 0);
+      int status = ll_pcall(L, 0, 0);
       scope->quiet--;
       if (status != LUA_OK && !failures++) lua_replace(L, failure);
       lua_settop(L, queue);

@@ -8,7 +8,7 @@ static const char *const features[] = {"ptx",      "cooperative",  "clusters",
                                        "managed",  "programmatic", "conditionals",
                                        "switches", "host_memory",  NULL};
 
-enum { MAX_DEVICES = 64, COLLECTIONS_TO_FILL = 16, ARRAYS_PER_COLLECTION = 8 };
+enum { MAX_DEVICES = 64 };
 
 static void push_device(lua_State *L, const lugra_device_info *device) {
   lua_newtable(L);
@@ -63,21 +63,13 @@ int ll_open(lua_State *L) {
   desc.resident = lua_toboolean(L, -1);
   lua_settop(L, 2);
 
-  ll_scope *scope = lua_newuserdatauv(L, sizeof *scope, LL_SCOPE_VALUES);
-  *scope = (ll_scope){0};
+  ll_scope *scope = ll_new_scope(L);
   ll_handle *handle = ll_push(L, &ll_context, 3);
-  lua_pushvalue(L, 4);
-  lua_setiuservalue(L, 3, LL_SCOPE_CONTEXT);
-  LL_RETRY(L, lugra_context_open(&desc, &scope->context));
-  handle->object = scope->context;
-  scope->stream = lugra_context_stream(scope->context);
-  const lugra_device_info *device = lugra_context_device(scope->context);
-  bool limited = desc.memory_limit && desc.memory_limit < device->memory;
-  scope->allowance = (limited ? desc.memory_limit : device->memory) / COLLECTIONS_TO_FILL;
-  /* Garbage under a limit harms no one else, so a large array need not cost a collection each. */
-  scope->least_made = limited ? ARRAYS_PER_COLLECTION : 0;
+  ll_settle_context(L);
+  LL_RETRY(L, lugra_context_open(&desc, (lugra_context **)&handle->object));
+  ll_bind_scope(L, scope, handle->object);
 
-  ll_note_context(L, 4);
+  const lugra_device_info *device = lugra_context_device(scope->context);
   const char *chosen = getenv("LUGRA_DEVICE");
   bool fell_back = !desc.device && !(chosen && *chosen) && !strcmp(device->id, "cpu");
   if (fell_back && lua_getfield(L, LUA_REGISTRYINDEX, LUGRA_NOTICE) == LUA_TFUNCTION) {

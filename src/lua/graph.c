@@ -1,7 +1,4 @@
-/* Graphs: recording one from a function, and launching it.
- *
- * The functions of its host nodes are in the graph's extra value, where the collector sees them.
- * The core knows each by its address. */
+/* Graphs: recording one from a function, and launching it. Its extra value holds its host nodes. */
 #include "lua/binding.h"
 
 /* ---- Recording ------------------------------------------------------------------------------ */
@@ -86,7 +83,7 @@ int ll_context_graph(lua_State *L) {
   lua_pushvalue(L, GRAPH);
   lua_pushvalue(L, RECORDER);
   lua_pushvalue(L, BODY);
-  int status = lua_pcall(L, 3, LUA_MULTRET, 0);
+  int status = ll_pcall(L, 3, LUA_MULTRET);
   scope->recording = outer.recording;
   scope->recording_in_finaliser = outer.recording_in_finaliser;
   ll_close(recorder);
@@ -102,48 +99,32 @@ int ll_context_graph(lua_State *L) {
 
 /* ---- Launching ------------------------------------------------------------------------------ */
 
-typedef struct caller {
-  lua_State *L;
-  ll_scope *scope;
-  int hosts; /* where the table of functions is on the stack */
-  bool failed;
-} caller;
-
-int ll_run_host_node(void *function, void *data) {
-  caller *c = data;
-  lua_rawgetp(c->L, c->hosts, function);
-  c->scope->quiet++;
-  c->failed = lua_pcall(c->L, 0, 0, 0) != LUA_OK;
-  c->scope->quiet--;
-  return c->failed;
-}
+/* The stack of graph:launch. */
+enum { PARAMS = 2, HOSTS };
 
 /* A graph that is launched in a recording lends it its host functions. */
-static void lend_hosts(lua_State *L, int hosts) {
+static void lend_hosts(lua_State *L) {
   ll_get_scoped(L, 1, LL_SCOPE_RECORDER);
-  ll_extra_table(L, hosts + 1, "hosts");
-  for (lua_pushnil(L); lua_next(L, hosts);) lua_rawsetp(L, hosts + 2, lua_touserdata(L, -2));
-  lua_settop(L, hosts);
+  ll_extra_table(L, HOSTS + 1, "hosts");
+  ll_copy_hosts(L, HOSTS, HOSTS + 2);
+  lua_settop(L, HOSTS);
 }
 
-static lugra_status launch(lua_State *L, caller *c) {
+static lugra_status launch(lua_State *L) {
   lugra_value plain[LL_PLAIN_VALUES];
-  const lugra_value *params = ll_values(L, 2, 1, plain);
+  const lugra_value *params = ll_values(L, PARAMS, 1, plain);
   const ll_handle *self = ll_check(L, 1, &ll_graph);
-  lugra_status status = lugra_graph_launch(ll_queue(L, self->scope), self->object, params->as.items,
-                                           params->count, c);
-  if (c->failed) ll_rethrow(L, "a host node");
-  return status;
+  return ll_launch_graph(L, self->scope, HOSTS, ll_queue(L, self->scope), self->object, *params);
 }
 
 static int graph_launch(lua_State *L) {
-  caller c = {L, ll_check(L, 1, &ll_graph)->scope, 3, false};
-  lua_settop(L, 2);
-  if (!lua_isnil(L, 2) && !lua_istable(L, 2))
-    ll_error(L, "expected a table of parameters, got %s", luaL_typename(L, 2));
+  const ll_scope *scope = ll_check(L, 1, &ll_graph)->scope;
+  lua_settop(L, PARAMS);
+  if (!lua_isnil(L, PARAMS) && !lua_istable(L, PARAMS))
+    ll_error(L, "expected a table of parameters, got %s", luaL_typename(L, PARAMS));
   lua_getiuservalue(L, 1, LL_EXTRA);
-  if (ll_recording(L, c.scope)) lend_hosts(L, c.hosts);
-  LL_RETRY(L, launch(L, &c));
+  if (ll_recording(L, scope)) lend_hosts(L);
+  LL_RETRY(L, launch(L));
   return 0;
 }
 

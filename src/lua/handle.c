@@ -35,6 +35,11 @@ ll_handle *ll_push(lua_State *L, const ll_class *class, int parent) {
 void ll_close(ll_handle *handle) {
   void *object = handle->object;
   handle->object = NULL;
+  ll_scope *scope = handle->scope;
+  if (handle == scope->chosen) {
+    scope->chosen = NULL;
+    scope->stream = lugra_context_stream(scope->context);
+  }
   lugra_release(object);
 }
 
@@ -63,16 +68,24 @@ void ll_extra_table(lua_State *L, int index, const char *name) {
   lua_remove(L, -2);
 }
 
-/* The handle that was opened or, once that is closed, another in its place. */
-int ll_push_context(lua_State *L) {
-  const ll_handle *owner = lua_touserdata(L, 1);
-  ll_get_scoped(L, 1, LL_SCOPE_CONTEXT);
-  if (((ll_handle *)lua_touserdata(L, -1))->object) return 1;
-  ll_handle *fresh = ll_push(L, &ll_context, 1);
-  fresh->object = lugra_retain(lugra_context_of(ll_object(L, 1, owner->class)));
+void ll_registry_table(lua_State *L, const void *key, const char *mode) {
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, key) == LUA_TTABLE) return;
+  lua_pop(L, 1);
+  lua_newtable(L);
+  if (mode) {
+    lua_createtable(L, 0, 1);
+    ll_set_string(L, "__mode", mode);
+    lua_setmetatable(L, -2);
+  }
   lua_pushvalue(L, -1);
-  ll_set_scoped(L, 1, LL_SCOPE_CONTEXT);
-  return 1;
+  lua_rawsetp(L, LUA_REGISTRYINDEX, key);
+}
+
+void ll_set_finaliser(lua_State *L, const void *key, lua_CFunction finaliser) {
+  ll_registry_table(L, key, NULL);
+  lua_pushcfunction(L, finaliser);
+  lua_setfield(L, -2, "__gc");
+  lua_setmetatable(L, -2);
 }
 
 /* ---- What every class has ------------------------------------------------------------------- */

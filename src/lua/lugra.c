@@ -12,6 +12,24 @@ enum { MAX_OPTIONS = 32 };
 
 /* ---- Modules in Lua ------------------------------------------------------------------------- */
 
+/* The `require` of lugra's own modules, which finds them whatever a host has done to `package`. */
+static int require(lua_State *L) {
+  const char *name = ll_string(L, 1, "require");
+  if (!ll_require(L, name)) ll_error(L, "lugra has no module '%s'", name);
+  return 1;
+}
+
+static void push_globals(lua_State *L) {
+  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &globals_key) == LUA_TTABLE) return;
+  lua_pop(L, 1);
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  ll_push_libraries(L);
+  lua_pushcfunction(L, require);
+  lua_setfield(L, -2, "require");
+  lua_pushvalue(L, -1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &globals_key);
+}
+
 bool ll_require(lua_State *L, const char *name) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &loaded_key);
   int loaded = lua_gettop(L);
@@ -23,7 +41,7 @@ bool ll_require(lua_State *L, const char *name) {
     }
     if (luaL_loadbufferx(L, source, strlen(source), lua_pushfstring(L, "=%s", name), "t"))
       lua_error(L);
-    lua_rawgetp(L, LUA_REGISTRYINDEX, &globals_key);
+    push_globals(L);
     lua_setupvalue(L, -2, 1);
     lua_call(L, 0, 1);
     lua_pushvalue(L, -1);
@@ -32,13 +50,6 @@ bool ll_require(lua_State *L, const char *name) {
   lua_replace(L, loaded);
   lua_settop(L, loaded);
   return true;
-}
-
-/* The `require` of lugra's own modules, which finds them whatever a host has done to `package`. */
-static int require(lua_State *L) {
-  const char *name = ll_string(L, 1, "require");
-  if (!ll_require(L, name)) ll_error(L, "lugra has no module '%s'", name);
-  return 1;
 }
 
 /* lua/lugra/NAME.lua returns gpu.NAME. */
@@ -52,13 +63,15 @@ static int load_operation(lua_State *L) {
 
 /* ---- For those who write operations --------------------------------------------------------- */
 
+const ll_class *ll_class_of(lua_State *L, int index) {
+  for (int i = 0; i < LL_COUNT(classes); i++)
+    if (ll_test(L, index, classes[i])) return classes[i];
+  return NULL;
+}
+
 static int gpu_type(lua_State *L) {
-  for (int i = 0; i < LL_COUNT(classes); i++) {
-    if (!ll_test(L, 1, classes[i])) continue;
-    lua_pushstring(L, classes[i]->name);
-    return 1;
-  }
-  luaL_pushfail(L);
+  const ll_class *class = ll_class_of(L, 1);
+  lua_pushstring(L, class ? class->name : NULL);
   return 1;
 }
 
@@ -95,14 +108,6 @@ static const luaL_Reg functions[] = {{"devices", ll_devices},
                                      {"cache_folder", ll_cache_folder},
                                      {NULL, NULL}};
 
-/* Makes the value on top the __index of the table under it. */
-static void set_fallback(lua_State *L) {
-  lua_createtable(L, 0, 1);
-  lua_insert(L, -2);
-  lua_setfield(L, -2, "__index");
-  lua_setmetatable(L, -2);
-}
-
 int luaopen_lugra(lua_State *L) {
   if (lua_rawgetp(L, LUA_REGISTRYINDEX, &loaded_key) == LUA_TTABLE) {
     lua_getfield(L, -1, "lugra");
@@ -110,19 +115,14 @@ int luaopen_lugra(lua_State *L) {
   }
   for (int i = 0; i < LL_COUNT(classes); i++) ll_register(L, classes[i]);
 
-  lua_newtable(L);
-  lua_pushcfunction(L, require);
-  lua_setfield(L, -2, "require");
-  lua_pushglobaltable(L);
-  set_fallback(L);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &globals_key);
-
   luaL_newlib(L, functions);
   ll_set_string(L, "version", LUGRA_VERSION);
   lua_pushlightuserdata(L, NULL);
   lua_setfield(L, -2, "null");
+  lua_createtable(L, 0, 1);
   lua_pushcfunction(L, load_operation);
-  set_fallback(L);
+  lua_setfield(L, -2, "__index");
+  lua_setmetatable(L, -2);
 
   lua_newtable(L);
   lua_pushvalue(L, -2);

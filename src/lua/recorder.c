@@ -145,7 +145,7 @@ static int recorder_node(lua_State *L) {
   ll_raise_if(L, lugra_graph_node(graph, name, after, count, &number));
   lua_settop(L, NODE);
   lua_pushvalue(L, BODY);
-  end_body(L, graph, lua_pcall(L, 0, LUA_MULTRET, 0));
+  end_body(L, graph, ll_pcall(L, 0, LUA_MULTRET));
   luaL_checkstack(L, 2, NULL);
   for (int key = name ? NAME : NODE; key <= NODE; key++) {
     lua_pushvalue(L, key);
@@ -169,7 +169,7 @@ static int control(lua_State *L, lugra_control kind, int first) {
   for (int i = first; !failed && i <= last; i++) {
     if (i > first) lugra_graph_next_body(graph);
     lua_pushvalue(L, i);
-    failed = lua_pcall(L, 0, 0, 0);
+    failed = ll_pcall(L, 0, 0);
   }
   end_body(L, graph, failed);
   return 0;
@@ -204,16 +204,13 @@ static int recorder_host(lua_State *L) {
   lua_settop(L, 3);
   ll_options(L, 2, (const char *[]){"reads", "writes", NULL});
   ll_extra_table(L, 1, "hosts");
-  lua_pushvalue(L, 3);
-  lua_rawsetp(L, -2, lua_topointer(L, 3));
+  lugra_host_desc desc;
+  ll_prepare_host(L, 3, 4, &desc);
   lugra_value plain[LL_PLAIN_VALUES];
   const lugra_value *lists = ll_values(L, 2, 1, plain);
-  lugra_host_desc desc = {.run = ll_run_host_node,
-                          .data = (void *)lua_topointer(L, 3),
-                          .reads = ll_field(lists, "reads"),
-                          .writes = ll_field(lists, "writes"),
-                          .on_caller = true};
-  ll_raise_if(L, lugra_graph_host(self(L), &desc));
+  desc.reads = ll_field(lists, "reads");
+  desc.writes = ll_field(lists, "writes");
+  ll_raise_if(L, ll_record_host(self(L), &desc));
   return 0;
 }
 
@@ -269,7 +266,7 @@ static int recorder_offer(lua_State *L) {
   lugra_graph *graph = self(L);
   ll_raise_if(L, lugra_graph_offer(graph, commands, count));
   lua_pushvalue(L, 3);
-  end_body(L, graph, lua_pcall(L, 0, 0, 0));
+  end_body(L, graph, ll_pcall(L, 0, 0));
   return 0;
 }
 

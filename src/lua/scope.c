@@ -4,6 +4,7 @@
 /* Device memory may grow by this much between collections, or by this many times Lua's own heap,
  * which is what a collection costs. The scope's allowance caps both. */
 enum { LEAST_GROWTH = 256 << 20, GROWTH_PER_HEAP = 64 };
+enum { COLLECTIONS_TO_FILL = 16, ARRAYS_PER_COLLECTION = 8 };
 
 /* ---- Errors --------------------------------------------------------------------------------- */
 
@@ -67,10 +68,20 @@ void ll_not_recording(lua_State *L, const ll_scope *scope, const char *what) {
 
 /* ---- The collector -------------------------------------------------------------------------- */
 
+static void set_allowance(ll_scope *scope) {
+  size_t capacity = lugra_context_device(scope->context)->memory;
+  lugra_memory memory;
+  if (lugra_context_memory(scope->context, &memory)) memory.total = capacity;
+  scope->allowance = memory.total / COLLECTIONS_TO_FILL + 1;
+  /* Garbage under a limit harms no one else, so a large array need not cost a collection each. */
+  scope->least_made = memory.total < capacity ? ARRAYS_PER_COLLECTION : 0;
+}
+
 /* Growth, not nearness to the limit, sets the pace, so a full device is no slower than an empty
  * one. */
 void ll_pace(lua_State *L, ll_scope *scope) {
   lugra_context *context = scope->context;
+  if (!scope->allowance) set_allowance(scope);
   size_t used = lugra_context_used(context);
   if (used < scope->settled) scope->settled = used;
   if (++scope->made < scope->least_made) return;

@@ -32,7 +32,9 @@ static int stream_run(lua_State *L) {
   ll_scope *scope = self->scope;
   lugra_stream *outer = scope->stream, *stream = lugra_retain(self->object);
   scope->stream = stream;
-  int status = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 0);
+  scope->runs++;
+  int status = ll_pcall(L, lua_gettop(L) - 2, LUA_MULTRET);
+  scope->runs--;
   scope->stream = outer;
   lugra_release(stream);
   if (status != LUA_OK) ll_rethrow(L, "stream:run");

@@ -9,7 +9,7 @@ ifndef verbose
   SILENT = @
 endif
 
-PROJECTS := static shared module lugra spec-host_nodes spec-starve bench-context bench-peak bench-native
+PROJECTS := static shared module lugra spec-host_nodes spec-starve bench-context bench-peak example-smallest bench-native
 GROUPS := spec-programs bench-programs example-programs
 
 .PHONY: $(PROJECTS) $(GROUPS) commands
@@ -22,6 +22,7 @@ example-programs: $(filter example-%,$(PROJECTS))
 $(GROUPS): ; @:
 bench-context: static
 bench-peak: static
+example-smallest: static
 lugra: static
 module: static
 shared: static
