@@ -45,7 +45,9 @@ describe("the build", function()
   end
 
   local function skip_if_sanitized()
-    if needed("lugra"):find "libasan" then pending "a sanitized library needs a sanitized host" end
+    if needed("lugra"):find "lib[at]san" then
+      pending "a sanitized library needs a sanitized host"
+    end
   end
 
   it("has makefiles that know of every C source", function()
@@ -64,8 +66,13 @@ describe("the build", function()
   end)
 
   it("exports only lugra's names", function()
-    for name in must("nm -D --defined-only %s", built .. "/liblugra.so"):gmatch "(%S+)\n" do
-      assert.matches("^lugra_", (name:gsub("^luaopen_lugra$", "lugra_")))
+    for _, file in ipairs { "liblugra.so", "lugra.so", "liblugra.a" } do
+      local which = file:find "%.so$" and "--dynamic" or "--extern-only"
+      local names = must("nm %s --defined-only %s", which, built .. "/" .. file)
+      assert.matches(" T luaopen_lugra\n", names)
+      for name in names:gmatch "%x+ %a (%S+)\n" do
+        assert(name:find "^lugra_" or name == "luaopen_lugra", file .. " exports " .. name)
+      end
     end
   end)
 
@@ -86,6 +93,87 @@ describe("the build", function()
       must("cc -Isrc %s.c %s -lm -o %s", host, built .. library, host)
       must("LD_LIBRARY_PATH=%s %s", built, host)
     end
+  end)
+
+  describe("installs", function()
+    local function install(action, destdir, prefix, libdir)
+      local command = "OUT=%s DESTDIR=%s PREFIX=%s LIBDIR=%s WHEELS=none tools/install %s"
+      return must(command, built, destdir, prefix, libdir or "lib", action)
+    end
+
+    it("under DESTDIR, for use at PREFIX", function()
+      install("add", folder, "/opt/it's here", "lib64")
+      local root = folder .. "/opt/it's here"
+      must("cd %s && ls bin/lugra include/lugra.h include/lugra_lua.h lib64/lua/5.4/lugra.so", root)
+      local soname = must("readelf -d %s/lib64/liblugra.so", root):match "soname: %[(.-)%]"
+      must("test -f %s/lib64/%s", root, soname)
+      local flags = must("PKG_CONFIG_PATH=%s/lib64/pkgconfig pkg-config --cflags lugra", root)
+      assert.equal("-I/opt/it's here/include\n", must("eval echo %s", flags))
+    end)
+
+    it("libraries that a host finds with pkg-config alone", function()
+      skip_if_sanitized()
+      install("add", "", folder .. "/prefix")
+      write("host.c", "#include <lugra.h>\nint main(void) { return !lugra_error(); }")
+      for library, shared in pairs { lugra = true, ["lugra-static"] = false } do
+        local ask = "PKG_CONFIG_PATH=%s/prefix/lib/pkgconfig pkg-config --cflags --libs %s"
+        must("cd %s && eval cc host.c %s && ./a.out", folder, must(ask, folder, library))
+        assert.equal(shared, must("readelf -d %s/a.out", folder):find "%[liblugra" ~= nil)
+      end
+    end)
+
+    it("twice over, and then removes its own files and no others", function()
+      write("lib/libother.so", "")
+      write("share/lugra/examples/mine.lua", "")
+      for _, action in ipairs { "add", "add", "remove", "remove" } do
+        install(action, "", folder)
+      end
+      assert.equal(
+        "./lib/libother.so\n./share/lugra\n./share/lugra/examples/mine.lua\n",
+        must("cd %s && find . ! -type d -o -name '*lugra*' | sort", folder)
+      )
+    end)
+  end)
+
+  describe("fetches NVIDIA's wheels", function()
+    -- A pip that lists what it is asked for, and installs the least that passes for a toolkit.
+    local PIP = [[#!/bin/sh
+      [ "$3" = install ] || exit 0
+      while [ "$1" != --target ]; do shift; done
+      mkdir -p "$2/nvrtc.dist-info" "$2/nvidia/a/include" "$2/nvidia/a/lib" && cd "$2/nvidia/a"
+      touch include/cudaTypedefs.h include/nvrtc.h lib/libnvrtc.so.12 lib/libnvrtc-builtins.so.12.4
+      echo '#define CUDA_VERSION 12040' >include/cuda.h
+      echo "pip: $3"]]
+
+    local function fetch(driver, mode)
+      write("python3", PIP)
+      write("driver.c", ("int cuDriverGetVersion(int *v) { return *v = %d, 0; }"):format(driver))
+      must("cd %s && chmod +x python3 && cc -shared -fPIC driver.c -o libcuda.so.1", folder)
+      local environment = 'F=%s; export PATH="$F:$PATH" LD_LIBRARY_PATH="$F" WHEELS="$F/cuda"; '
+      return shell(environment .. 'CUDA_HOME="$F" tools/fetch-cuda %s', folder, mode or "auto")
+    end
+
+    for driver, wheel in pairs {
+      [12070] = "nvidia-cuda-nvrtc-cu12<12.8",
+      [13000] = "nvidia-cuda-nvrtc>=13,<14,<13.1",
+    } do
+      it("once, and no newer than a driver for " .. driver, function()
+        local output, succeeded = fetch(driver)
+        assert(succeeded, output)
+        assert.matches("pip: " .. wheel, output, 1, true)
+        local flags = must("CUDA_HOME=%s WHEELS=%s/cuda tools/find-cuda 1", folder, folder)
+        assert.matches(folder .. "/cuda/include", flags, 1, true)
+        assert.same({ "", true }, { fetch(driver) })
+      end)
+    end
+
+    it("only with a driver that lugra can use, and not with CUDA=0", function()
+      assert.same({ "", true }, { fetch(0) })
+      assert.same({ "", true }, { fetch(13000, "0") })
+      local output, succeeded = fetch(12020)
+      assert.is_false(succeeded)
+      assert.matches("supports CUDA 12.2, and lugra needs 12.4", output, 1, true)
+    end)
   end)
 
   describe("embeds", function()
@@ -134,7 +222,7 @@ describe("the build", function()
 
   describe("turns CUDA on", function()
     local function flags(mode)
-      return shell("CUDA_HOME=%s tools/find-cuda %s", folder, mode)
+      return shell("WHEELS= CUDA_HOME=%s tools/find-cuda %s", folder, mode)
     end
 
     for layout, include in pairs { NVIDIA = "include", conda = "targets/x86_64-linux/include" } do
@@ -151,7 +239,7 @@ describe("the build", function()
     it("or, forced to, names the headers that are missing", function()
       write("include/cuda.h", "")
       assert.same({ "", true }, { flags "auto" })
-      local output, succeeded = shell("MAKEFLAGS= make -n CUDA=1 CUDA_HOME=%s", folder)
+      local output, succeeded = shell("MAKEFLAGS= make -n CUDA=1 WHEELS=none CUDA_HOME=%s", folder)
       assert.is_false(succeeded)
       assert.matches("include lacks cudaTypedefs.h nvrtc.h", output, 1, true)
     end)
