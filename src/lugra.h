@@ -359,22 +359,17 @@ lugra_status lugra_array_adopt(lugra_stream *stream, const lugra_adopt_desc *des
  * work issued on it so far. Once released, it is not reused under the host's work there. */
 lugra_status lugra_array_export(lugra_stream *stream, lugra_array *array, void **address);
 
-/* DLPack's tensors, from <dlpack/dlpack.h>: that of version 1, and the one before it. */
-struct DLManagedTensorVersioned;
+/* From <dlpack/dlpack.h>. It is what a Python capsule named "dltensor" holds. */
 struct DLManagedTensor;
 
 /* Adopts a tensor's memory. On success the tensor is lugra's, which calls its deleter. */
-lugra_status lugra_array_from_dlpack(lugra_stream *stream, struct DLManagedTensorVersioned *tensor,
+lugra_status lugra_array_from_dlpack(lugra_stream *stream, struct DLManagedTensor *tensor,
                                      lugra_array **array);
-lugra_status lugra_array_from_legacy_dlpack(lugra_stream *stream, struct DLManagedTensor *tensor,
-                                            lugra_array **array);
 /* Exports an array to the consumer's stream. If that is not shared, or the memory is the host's,
  * the call itself waits for the array. The tensor keeps the memory until its deleter is called,
  * which any thread may do at any time, even after the context's last release. */
 lugra_status lugra_array_to_dlpack(lugra_stream *stream, lugra_array *array,
-                                   struct DLManagedTensorVersioned **tensor);
-lugra_status lugra_array_to_legacy_dlpack(lugra_stream *stream, lugra_array *array,
-                                          struct DLManagedTensor **tensor);
+                                   struct DLManagedTensor **tensor);
 
 /* ---- Sharing with other processes ----------------------------------------------------------- */
 
