@@ -170,10 +170,11 @@ static int wire(lua_State *L) {
   return 1;
 }
 
-/* replay(graph) */
+/* replay(graph, [count]) */
 static int replay(lua_State *L) {
   const graph *g = luaL_checkudata(L, 1, GRAPH);
-  CU(GraphLaunch, g->executable, stream);
+  for (lua_Integer left = luaL_optinteger(L, 2, 1); left > 0; left--)
+    CU(GraphLaunch, g->executable, stream);
   return 0;
 }
 

@@ -1,6 +1,5 @@
 /* A launch through lugra.h, which tells the runtime's cost from the Lua binding's. The library is
  * the one in the interpreter. */
-#include "lugra.h"
 #include "native.h"
 
 enum { CONTEXT, MODULE, KERNEL, LAUNCHER, X, Y, OBJECTS };
@@ -10,23 +9,19 @@ typedef struct saxpy {
   int n;
 } saxpy;
 
-static void check(lua_State *L, lugra_status status) {
-  if (status) luaL_error(L, "%s", lugra_error());
-}
-
 static int launch(lua_State *L) {
   const saxpy *s = lua_touserdata(L, lua_upvalueindex(1));
   lugra_queue *queue = lugra_stream_queue(lugra_context_stream(s->objects[CONTEXT]));
   lugra_value arguments[] = {lugra_number(SAXPY_FACTOR), lugra_operand(s->objects[X]),
                              lugra_operand(s->objects[Y]), lugra_integer(s->n)};
   for (lua_Integer left = luaL_checkinteger(L, 1); left > 0; left--)
-    check(L, lugra_launch(queue, s->objects[LAUNCHER], arguments, 4));
+    native_check(L, lugra_launch(queue, s->objects[LAUNCHER], arguments, 4));
   return 0;
 }
 
 static int synchronise(lua_State *L) {
   const saxpy *s = lua_touserdata(L, lua_upvalueindex(1));
-  check(L, lugra_context_sync(s->objects[CONTEXT]));
+  native_check(L, lugra_context_sync(s->objects[CONTEXT]));
   return 0;
 }
 
@@ -38,19 +33,19 @@ static int release(lua_State *L) {
 
 static void prepare(lua_State *L, saxpy *s, const char *source) {
   void **made = s->objects;
-  check(L, lugra_context_open(&(lugra_context_desc){0}, (lugra_context **)&made[CONTEXT]));
-  check(L, lugra_module_compile(made[CONTEXT], &(lugra_compile_desc){.source = source},
-                                (lugra_module **)&made[MODULE]));
-  check(L, lugra_module_kernel(made[MODULE], "saxpy", NULL, (lugra_kernel **)&made[KERNEL]));
+  native_check(L, lugra_context_open(&(lugra_context_desc){0}, (lugra_context **)&made[CONTEXT]));
+  native_check(L, lugra_module_compile(made[CONTEXT], &(lugra_compile_desc){.source = source},
+                                       (lugra_module **)&made[MODULE]));
+  native_check(L, lugra_module_kernel(made[MODULE], "saxpy", NULL, (lugra_kernel **)&made[KERNEL]));
   lugra_launch_desc size = {.threads = lugra_integer(s->n)};
-  check(L, lugra_launcher_create(made[KERNEL], &size, (lugra_launcher **)&made[LAUNCHER]));
+  native_check(L, lugra_launcher_create(made[KERNEL], &size, (lugra_launcher **)&made[LAUNCHER]));
 
   lugra_queue *queue = lugra_stream_queue(lugra_context_stream(made[CONTEXT]));
   lugra_array_desc vector = {.dtype = LUGRA_F32, .rank = 1, .shape = {s->n}};
   lugra_value one = lugra_integer(1);
   for (int i = X; i <= Y; i++) {
-    check(L, lugra_array_create(queue, &vector, (lugra_array **)&made[i]));
-    check(L, lugra_fill(queue, made[i], &one));
+    native_check(L, lugra_array_create(queue, &vector, (lugra_array **)&made[i]));
+    native_check(L, lugra_fill(queue, made[i], &one));
   }
 }
 
@@ -59,12 +54,8 @@ int native_launcher(lua_State *L) {
   const char *source = luaL_checkstring(L, 1);
   int n = (int)luaL_checkinteger(L, 2);
   lua_settop(L, 2);
-  saxpy *s = lua_newuserdatauv(L, sizeof *s, 0);
-  *s = (saxpy){.n = n};
-  lua_newtable(L);
-  lua_pushcfunction(L, release);
-  lua_setfield(L, -2, "__gc");
-  lua_setmetatable(L, 3);
+  saxpy *s = native_userdata(L, sizeof *s, release);
+  s->n = n;
   prepare(L, s, source);
 
   lua_pushvalue(L, 3);

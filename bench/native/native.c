@@ -35,6 +35,9 @@ static const luaL_Reg functions[] = {{"now", now},
                                      {"wait", native_wait},
                                      {"floor", native_floor},
                                      {"launcher", native_launcher},
+                                     {"replay", native_replay},
+                                     {"live", native_live},
+                                     {"state", native_state},
                                      {NULL, NULL}};
 
 __attribute__((visibility("default"))) int luaopen_native(lua_State *L) {

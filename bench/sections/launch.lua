@@ -2,7 +2,6 @@
 
 local device = require "lib.device"
 local measure = require "lib.measure"
-local native = require "lib.native"
 local peers = require "lib.peers"
 local report = require "lib.report"
 local trial = require "lib.trial"
@@ -32,7 +31,6 @@ local function launches()
   local times = measure.race({
     reused = measure.host(reused, device.sync),
     inline = measure.host(inline, device.sync),
-    library = measure.host(native.launcher(device.source "saxpy", N)),
     driver = measure.host(from_c, floor.sync),
     cupy = peers.sampler("cupy", "launch", N, measure.BATCH),
     core = peers.sampler("cupy", "core_launch", N, measure.BATCH),
@@ -42,7 +40,6 @@ local function launches()
   report.speed { what, times.reused, "CuPy", times.cupy }
   report.speed { what, times.reused, "cuda.core", times.core }
   report.excess { "kernel{threads = n}(...), made inline", times.inline, "cuLaunchKernel", driver }
-  report.excess { "a launch through lugra.h", times.library, "cuLaunchKernel", driver }
 end
 
 return function()
