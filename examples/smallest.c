@@ -5,8 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char script[] = "local gpu, x = require 'lugra', ...\n"
-                             "gpu.map('x * x + 1', { x = x }, { out = x })";
+static const char script[] =
+    "local gpu, x = require 'lugra', ...\n"
+    "gpu.map('x * x + 1', { x = x }, { out = x })";
 
 static void check(lugra_status status) {
   if (status == LUGRA_OK) return;

@@ -134,7 +134,7 @@ __attribute__((noreturn)) void ll_rethrow(lua_State *L, const char *what);
 /* Calls `task` with `data` at 1 and then the values that it pops. A failure pushes nothing. */
 lugra_status ll_protect(lua_State *L, lua_CFunction task, void *data, int arguments, int results);
 /* Fails as ll_protect() would, popping the arguments. */
-lugra_status ll_refuse(lua_State *L, int arguments, const char *reason);
+lugra_status ll_refuse(lua_State *L, int arguments, lugra_status status);
 /* Fails unless a host's pointer is an object of this class. */
 lugra_status ll_check_object(const ll_class *class, const void *object);
 
@@ -210,9 +210,13 @@ bool ll_require(lua_State *L, const char *name);
 /* Pushes a new table of globals, with the standard libraries but `package`. */
 void ll_push_libraries(lua_State *L);
 
+/* A lugra_compile_desc.reading, which has the live script that is running watch the file. */
+void ll_note_file(void *data, const char *path);
+
 int ll_devices(lua_State *L);
 int ll_open(lua_State *L);
 int ll_cubin(lua_State *L);
+int ll_key(lua_State *L);
 int ll_contexts(lua_State *L);
 int ll_cache_folder(lua_State *L);
 int ll_graph_snapshot(lua_State *L);

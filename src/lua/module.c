@@ -68,7 +68,7 @@ static const char *const *read_strings(lua_State *L, int options, const char *na
 }
 
 static lugra_compile_desc read_options(lua_State *L, int index) {
-  lugra_compile_desc desc = {0};
+  lugra_compile_desc desc = {.reading = ll_note_file};
   if (ll_option(L, index, "name", LUA_TSTRING)) desc.name = ll_string(L, -1, "name");
   desc.defines = read_strings(L, index, "defines", AS_DEFINES);
   desc.include = read_strings(L, index, "include", NOT_KEYED);

@@ -37,14 +37,22 @@ int ll_pcall(lua_State *L, int arguments, int results) {
   return status;
 }
 
+/* The length of a traceback without the frames that led from the host to its script. */
+static int script_part(const char *traceback) {
+  static const char frame[] = "\n\t[C]: in ?", title[] = "\nstack traceback:";
+  size_t length = strlen(traceback), step = strlen(frame);
+  while (length > step && !strncmp(traceback + length - step, frame, step)) length -= step;
+  return length > strlen(title) ? (int)length : 0;
+}
+
 /* Takes an error of any type, and makes it the message. */
 static int leave_message(lua_State *L) {
-  const char *reason = lua_tostring(L, 1), *traceback = NULL;
+  const char *reason = lua_tostring(L, 1), *traceback = "";
   if (!reason && luaL_callmeta(L, 1, "__tostring")) reason = lua_tostring(L, -1);
   if (!reason) reason = lua_pushfstring(L, "(error object is a %s value)", luaL_typename(L, 1));
   lua_rawgetp(L, LUA_REGISTRYINDEX, &trace_key);
   if (lua_rawgeti(L, -1, TRACEBACK) == LUA_TSTRING) traceback = lua_tostring(L, -1);
-  lg_set_error("%.*s%s", MAX_REASON, reason, traceback ? traceback : "");
+  lg_set_error("%.*s%.*s", MAX_REASON, reason, script_part(traceback), traceback);
   return 0;
 }
 
@@ -123,18 +131,18 @@ static int run_source(lua_State *L) {
 
 static int run_file(lua_State *L) { return call_loaded(L, luaL_loadfile(L, lua_touserdata(L, 1))); }
 
-lugra_status ll_refuse(lua_State *L, int arguments, const char *reason) {
+lugra_status ll_refuse(lua_State *L, int arguments, lugra_status status) {
   if (L && arguments >= 0 && arguments <= lua_gettop(L)) lua_pop(L, arguments);
-  return lg_invalid("%s", reason);
+  return status;
 }
 
 lugra_status lugra_lua_run(lua_State *L, const char *source, int arguments, int results) {
-  if (!source) return ll_refuse(L, arguments, "the script's source is NULL");
+  if (!source) return ll_refuse(L, arguments, lg_invalid("the script's source is NULL"));
   return ll_protect(L, run_source, (void *)source, arguments, results);
 }
 
 lugra_status lugra_lua_run_file(lua_State *L, const char *path, int arguments, int results) {
-  if (!path) return ll_refuse(L, arguments, "the script's path is NULL");
+  if (!path) return ll_refuse(L, arguments, lg_invalid("the script's path is NULL"));
   return ll_protect(L, run_file, (void *)path, arguments, results);
 }
 

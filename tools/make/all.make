@@ -9,7 +9,7 @@ ifndef verbose
   SILENT = @
 endif
 
-PROJECTS := static shared module lugra spec-host_nodes spec-starve bench-context bench-peak example-smallest bench-native
+PROJECTS := static shared module lugra spec-host_nodes spec-starve spec-threads_lua spec-lua_live spec-lua_scripts spec-lua_objects bench-context bench-peak example-particles example-smallest bench-native
 GROUPS := spec-programs bench-programs example-programs
 
 .PHONY: $(PROJECTS) $(GROUPS) commands
@@ -22,12 +22,17 @@ example-programs: $(filter example-%,$(PROJECTS))
 $(GROUPS): ; @:
 bench-context: static
 bench-peak: static
+example-particles: static
 example-smallest: static
 lugra: static
 module: static
 shared: static
 spec-host_nodes: static
+spec-lua_live: static
+spec-lua_objects: static
+spec-lua_scripts: static
 spec-starve: static
+spec-threads_lua: static
 
 commands:
 	@for project in $(PROJECTS); do $(MAKE) -f tools/make/$$project.make $@ || exit; done

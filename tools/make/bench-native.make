@@ -80,10 +80,12 @@ GENERATED :=
 OBJECTS :=
 
 GENERATED += $(OBJDIR)/bench-native-floor.o
+GENERATED += $(OBJDIR)/bench-native-host.o
 GENERATED += $(OBJDIR)/bench-native-launcher.o
 GENERATED += $(OBJDIR)/bench-native-native.o
 GENERATED += $(OBJDIR)/bench-native-spawn.o
 OBJECTS += $(OBJDIR)/bench-native-floor.o
+OBJECTS += $(OBJDIR)/bench-native-host.o
 OBJECTS += $(OBJDIR)/bench-native-launcher.o
 OBJECTS += $(OBJDIR)/bench-native-native.o
 OBJECTS += $(OBJDIR)/bench-native-spawn.o
@@ -153,6 +155,9 @@ endif
 $(OBJDIR)/bench-native-floor.o: bench/native/floor.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/bench-native-host.o: bench/native/host.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/bench-native-launcher.o: bench/native/launcher.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -174,4 +179,4 @@ $(TARGET): $(OUT)/settings tools/make/bench-native.make
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:
-	@tools/compile-commands 'bench/native/floor.c bench/native/launcher.c bench/native/native.c bench/native/spawn.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'bench/native/floor.c bench/native/host.c bench/native/launcher.c bench/native/native.c bench/native/spawn.c' $(CC) $(ALL_CFLAGS)

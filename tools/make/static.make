@@ -179,7 +179,9 @@ GENERATED += $(OBJDIR)/src-lua-graph.o
 GENERATED += $(OBJDIR)/src-lua-handle.o
 GENERATED += $(OBJDIR)/src-lua-hosts.o
 GENERATED += $(OBJDIR)/src-lua-kernel.o
+GENERATED += $(OBJDIR)/src-lua-key.o
 GENERATED += $(OBJDIR)/src-lua-libraries.o
+GENERATED += $(OBJDIR)/src-lua-live.o
 GENERATED += $(OBJDIR)/src-lua-lugra.o
 GENERATED += $(OBJDIR)/src-lua-module.o
 GENERATED += $(OBJDIR)/src-lua-protect.o
@@ -187,6 +189,7 @@ GENERATED += $(OBJDIR)/src-lua-recorder.o
 GENERATED += $(OBJDIR)/src-lua-scope.o
 GENERATED += $(OBJDIR)/src-lua-snapshot.o
 GENERATED += $(OBJDIR)/src-lua-stream.o
+GENERATED += $(OBJDIR)/src-lua-watch.o
 OBJECTS += $(OBJDIR)/embedded.o
 OBJECTS += $(OBJDIR)/src-core-arguments.o
 OBJECTS += $(OBJDIR)/src-core-array.o
@@ -281,7 +284,9 @@ OBJECTS += $(OBJDIR)/src-lua-graph.o
 OBJECTS += $(OBJDIR)/src-lua-handle.o
 OBJECTS += $(OBJDIR)/src-lua-hosts.o
 OBJECTS += $(OBJDIR)/src-lua-kernel.o
+OBJECTS += $(OBJDIR)/src-lua-key.o
 OBJECTS += $(OBJDIR)/src-lua-libraries.o
+OBJECTS += $(OBJDIR)/src-lua-live.o
 OBJECTS += $(OBJDIR)/src-lua-lugra.o
 OBJECTS += $(OBJDIR)/src-lua-module.o
 OBJECTS += $(OBJDIR)/src-lua-protect.o
@@ -289,6 +294,7 @@ OBJECTS += $(OBJDIR)/src-lua-recorder.o
 OBJECTS += $(OBJDIR)/src-lua-scope.o
 OBJECTS += $(OBJDIR)/src-lua-snapshot.o
 OBJECTS += $(OBJDIR)/src-lua-stream.o
+OBJECTS += $(OBJDIR)/src-lua-watch.o
 SOURCES += $(OBJDIR)/embedded.c
 
 # Rules
@@ -633,7 +639,13 @@ $(OBJDIR)/src-lua-hosts.o: src/lua/hosts.c
 $(OBJDIR)/src-lua-kernel.o: src/lua/kernel.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-key.o: src/lua/key.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-lua-libraries.o: src/lua/libraries.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-live.o: src/lua/live.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-lua-lugra.o: src/lua/lugra.c
@@ -657,6 +669,9 @@ $(OBJDIR)/src-lua-snapshot.o: src/lua/snapshot.c
 $(OBJDIR)/src-lua-stream.o: src/lua/stream.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-watch.o: src/lua/watch.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/embedded.c: tools/embed prebuild
 	$(SILENT) tools/embed $@ lua kernels src/cpu/include
 $(OBJDIR)/embedded.o: $(OBJDIR)/embedded.c
@@ -674,4 +689,4 @@ $(TARGET): $(OUT)/settings tools/make/static.make
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/core/arguments.c src/core/array.c src/core/base.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dtype.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/kernel.c src/core/launch.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/contexts.c src/lua/elements.c src/lua/exchange.c src/lua/graph.c src/lua/handle.c src/lua/hosts.c src/lua/kernel.c src/lua/libraries.c src/lua/lugra.c src/lua/module.c src/lua/protect.c src/lua/recorder.c src/lua/scope.c src/lua/snapshot.c src/lua/stream.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/core/arguments.c src/core/array.c src/core/base.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dtype.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/kernel.c src/core/launch.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/contexts.c src/lua/elements.c src/lua/exchange.c src/lua/graph.c src/lua/handle.c src/lua/hosts.c src/lua/kernel.c src/lua/key.c src/lua/libraries.c src/lua/live.c src/lua/lugra.c src/lua/module.c src/lua/protect.c src/lua/recorder.c src/lua/scope.c src/lua/snapshot.c src/lua/stream.c src/lua/watch.c' $(CC) $(ALL_CFLAGS)

@@ -1,0 +1,96 @@
+-- One run of a live script, for src/lua/live.c. While it lasts, the globals that read Lua files
+-- also have them watched, and `require` loads each module afresh, and so its kernels too.
+local gpu = require "lugra"
+
+---Watches a file, and tells whether it has been edited since it was first watched.
+---@alias lugra.Watch fun(path: string): boolean
+
+---@class lugra.LiveRun
+---@field watch lugra.Watch
+---@field loaded table<string, any> the host's package.loaded
+---@field before table<string, { [1]: any }> what that held, for each module required so far
+---@field over? boolean a function that the script kept may be called later
+
+-- The modules that live scripts have loaded. The host's own stay as they are until they are edited.
+---@type table<string, boolean>
+local owned = {}
+
+---Watches the module's file or, if there is none, each place where one might turn up.
+---@param run lugra.LiveRun
+---@param name string
+local function prepare_module(run, name)
+  local package, loaded = run.loaded.package, run.loaded
+  if run.before[name] or not package or package.preload[name] then return end
+  local file = package.searchpath(name, package.path)
+  local edited = file and run.watch(file)
+  if loaded[name] and not owned[name] and not edited then return end
+
+  run.before[name], loaded[name] = { loaded[name] }, nil
+  if file then
+    owned[name] = true
+    return
+  end
+  local stem = name:gsub("%.", "/")
+  for template in package.path:gmatch "[^;]+" do
+    run.watch((template:gsub("%?", { ["?"] = stem })))
+  end
+end
+
+---@param run lugra.LiveRun
+---@param path string
+local function prepare_file(run, path)
+  run.watch(path)
+end
+
+local READERS = { require = prepare_module, dofile = prepare_file, loadfile = prepare_file }
+
+---@param run lugra.LiveRun
+---@param globals table
+---@return table restorer to be closed
+local function intercept(run, globals)
+  local originals, wrappers = {}, {}
+  local function restore()
+    run.over = true
+    for name, wrapper in pairs(wrappers) do
+      if rawget(globals, name) == wrapper then rawset(globals, name, originals[name]) end
+    end
+  end
+  for name, prepare in pairs(READERS) do
+    local original = rawget(globals, name)
+    originals[name] = original
+    wrappers[name] = original
+      and function(what, ...)
+        if not run.over and type(what) == "string" then prepare(run, what) end
+        return original(what, ...)
+      end
+  end
+  local restorer = setmetatable({}, { __close = restore })
+  for name, wrapper in pairs(wrappers) do
+    rawset(globals, name, wrapper)
+  end
+  return restorer
+end
+
+---@param path string
+---@param watch lugra.Watch
+---@param globals table the host's
+---@param loaded table<string, any>
+---@param ... any the script's arguments
+---@return lugra.Graph
+return function(path, watch, globals, loaded, ...)
+  local run = { watch = watch, loaded = loaded, before = {} }
+  -- The old graph goes on after a failure, and so do the old modules.
+  local _ <close> = setmetatable(run.before, {
+    __close = function(before, failure)
+      for name, old in pairs(failure ~= nil and before or {}) do
+        loaded[name] = old[1]
+      end
+    end,
+  })
+  local _ <close> = intercept(run, globals)
+  local script, reason = loadfile(path)
+  if not script then error(reason, 0) end
+  local graph = script(...)
+  if gpu.type(graph) == "graph" then return graph end
+  error(("%s must return a graph, not %s"):format(path, gpu.type(graph) or type(graph)), 0)
+end

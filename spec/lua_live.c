@@ -1,0 +1,208 @@
+/* Live editing. It writes its files in the current folder. */
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lua_host.h"
+
+static lugra_context *context;
+static lua_State *L;
+static lugra_array *cell;
+static lugra_live *live;
+
+/* In place, and keeping the file's time. */
+static void save(const char *path, const char *text) {
+  struct stat before;
+  bool existed = !stat(path, &before);
+  FILE *file = fopen(path, "wb");
+  CHECK(file && fputs(text, file) >= 0 && !fclose(file));
+  if (existed) utimensat(AT_FDCWD, path, (struct timespec[]){before.st_atim, before.st_mtim}, 0);
+}
+
+static void start(const char *script) {
+  save("step.lua", script);
+  L = new_state();
+  OK(lugra_lua_push_context(L, context));
+  OK(lugra_lua_push_array(L, cell));
+  OK(lugra_live_create(L, "step.lua", 2, &live));
+  CHECK(!lugra_live_graph(live) && !lua_gettop(L));
+}
+
+static void stop(void) {
+  lugra_live_close(live);
+  lua_close(L);
+}
+
+/* What one launch adds to the cell. */
+static int32_t gain(void) {
+  int32_t before = value_of(cell);
+  OK(lugra_graph_launch(own_queue(context), lugra_live_graph(live), NULL, 0, NULL));
+  return value_of(cell) - before;
+}
+
+static bool is_quiet(void) {
+  bool changed = true;
+  return !lugra_live_poll(live, &changed) && !changed;
+}
+
+static bool reloads(void) {
+  bool changed = false;
+  return !lugra_live_poll(live, &changed) && changed && is_quiet();
+}
+
+static bool fails_once(const char *text) {
+  bool changed = true;
+  return lugra_live_poll(live, &changed) == LUGRA_SCRIPT_ERROR && !changed && said(text) &&
+         is_quiet();
+}
+
+/* It closes its arguments, which the next run must not notice. */
+#define ADDING(n)                      \
+  "local ctx <close>, given = ...\n"   \
+  "local x <close>, add = given, " ADD \
+  "\n"                                 \
+  "return ctx:graph(function() add(x, " n ") end)"
+
+static void the_script_is_edited(void) {
+  start("not yet");
+  CHECK(fails_once("step.lua:1:") && !lugra_live_graph(live));
+  save("step.lua", ADDING("1"));
+  CHECK(reloads() && gain() == 1);
+  save("step.lua", ADDING("2"));
+  CHECK(reloads() && gain() == 2);
+  save("step.lua", ADDING("2"));
+  CHECK(is_quiet());
+  save("draft", "\xef\xbb\xbf-- from Windows\r\n" ADDING("3") "\r\n");
+  CHECK(!rename("draft", "step.lua") && reloads() && gain() == 3);
+
+  save("step.lua", "local ctx <close>, giv");
+  CHECK(fails_once("must return a graph, not nil") && gain() == 3);
+  save("step.lua", ADDING("0.5"));
+  CHECK(fails_once("step.lua:3:") && said("stack traceback") && gain() == 3);
+  save("step.lua", ADDING("4"));
+  CHECK(reloads() && gain() == 4);
+
+  lua_close(L);
+  FAILS(lugra_live_poll(live, NULL), LUGRA_INVALID, "closed");
+  CHECK(gain() == 4);
+  lugra_live_close(live);
+}
+
+static void a_file_goes_missing(void) {
+  start(ADDING("1"));
+  CHECK(reloads());
+  CHECK(!remove("step.lua") && is_quiet());
+  save("step.lua", ADDING("2"));
+  CHECK(reloads() && gain() == 2);
+  save("step.lua", "");
+  CHECK(is_quiet());
+  save("step.lua", ADDING("3"));
+  CHECK(reloads() && gain() == 3);
+
+  CHECK(!remove("step.lua"));
+  while (is_quiet()) usleep(10000);
+  CHECK(said("cannot open step.lua") && is_quiet() && gain() == 3);
+  save("step.lua", ADDING("4"));
+  CHECK(reloads() && gain() == 4);
+  stop();
+}
+
+static void modules_are_edited(void) {
+  save("hosts.lua", "return { n = 0 }");
+  save("outer.lua", "return require 'inner' + dofile 'plain.lua'");
+  save("plain.lua", "return 10");
+  start(ADDING("require 'outer' + require 'hosts'.n"));
+  OK(lugra_lua_run(L, "package.path, original = './?.lua', require require 'hosts'.n = 100", 0, 0));
+  CHECK(fails_once("module 'inner' not found"));
+  save("inner.lua", "return 1");
+  CHECK(reloads() && gain() == 111);
+  save("inner.lua", "return 2");
+  CHECK(reloads() && gain() == 112);
+  save("plain.lua", "return 20");
+  CHECK(reloads() && gain() == 122);
+  save("hosts.lua", "return { n = 200 }");
+  CHECK(reloads() && gain() == 222);
+
+  save("inner.lua", "return +");
+  CHECK(fails_once("inner.lua:1:") && gain() == 222);
+  OK(lugra_lua_run(L, "assert(require == original and require 'outer' == 22)", 0, 0));
+  save("step.lua", ADDING("5"));
+  CHECK(reloads() && gain() == 5);
+  save("inner.lua", "return 3");
+  CHECK(is_quiet());
+  stop();
+}
+
+static void kernels_are_edited(void) {
+  save("add.cu", "#include \"outer.h\"\n__global__ void add(int *x) { *x += N; }");
+  save("outer.h", "#include \"inner.h\"");
+  start(
+      "local ctx, x = ... local add = ctx:module 'add.cu':kernel() { threads = 1 }\n"
+      "return ctx:graph(function() add(x) end)");
+  CHECK(fails_once("inner.h"));
+  save("inner.h", "#define N 1");
+  CHECK(reloads() && gain() == 1);
+  save("inner.h", "#define N 2");
+  CHECK(reloads() && gain() == 2);
+  save("add.cu", "#include \"outer.h\"\n__global__ void add(int *x) { *x +");
+  CHECK(fails_once("add.cu") && gain() == 2);
+  save("add.cu",
+       "\xef\xbb\xbf#include \"outer.h\"\r\n__global__ void add(int *x) { *x -= N; }\r\n");
+  CHECK(reloads() && gain() == -2);
+  stop();
+}
+
+static int poll_and_close(lua_State *state) {
+  (void)state;
+  FAILS(lugra_live_poll(live, NULL), LUGRA_INVALID, "while it is running");
+  lugra_live_close(live);
+  return 0;
+}
+
+static void a_run_meddles(void) {
+  start("local file <close> = io.open('step.lua', 'w') file:write 'meddle()'\n" ADDING("1"));
+  lua_register(L, "meddle", poll_and_close);
+  OK(lugra_live_poll(live, NULL));
+  FAILS(lugra_live_poll(live, NULL), LUGRA_SCRIPT_ERROR, "must return a graph");
+  lua_close(L);
+}
+
+/* Each run makes a module, an array, and a graph with a host node. Every tenth then fails. */
+static void a_thousand_reloads_keep_memory_flat(void) {
+  enum { ROUNDS = 1000, WARM = 50 };
+  start("");
+  footprint before = {0};
+  size_t used = lugra_context_used(context);
+  for (int round = 0; round <= WARM + ROUNDS; round++) {
+    save("step.lua", lua_pushfstring(L,
+                                     "local ctx, x = ... local add, y = %s, x:clone()\n"
+                                     "return ctx:graph(function(g)\n"
+                                     "  add(y, 1) g:host({}, function() return y end)\n"
+                                     "end), assert(%d %% 10 ~= 1)",
+                                     ADD, round));
+    lua_pop(L, 1);
+    CHECK(round % 10 == 1 ? fails_once("assertion failed") : reloads());
+    OK(lugra_lua_launch(L, NULL, lugra_live_graph(live), NULL, 0));
+    OK(lugra_context_sync(context));
+    /* Work in flight at a reload may keep the old graph's `y` until the next. */
+    CHECK(lugra_context_used(context) <= used + 2 * sizeof(int32_t));
+    if (round == WARM) before = measure();
+  }
+  CHECK(is_flat(before, ROUNDS, context));
+  stop();
+}
+
+int main(void) {
+  OK(lugra_context_open(NULL, &context));
+  cell = new_cell(context, 0);
+  the_script_is_edited();
+  a_file_goes_missing();
+  modules_are_edited();
+  kernels_are_edited();
+  a_run_meddles();
+  a_thousand_reloads_keep_memory_flat();
+  lugra_release(cell);
+  lugra_release(context);
+  puts("ok");
+  return 0;
+}
