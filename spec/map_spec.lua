@@ -144,6 +144,18 @@ describe("gpu.map", function()
     assert.same({ 2, 4, 6, 8, 10, 12, 14, 16 }, x:totable())
   end)
 
+  it("takes 128 arguments, and refuses more", function()
+    local args = { x = ctx:array("f32", { 1, 2 }) }
+    for i = 2, 128 do
+      args["a" .. i] = i
+    end
+    assert.same({ 131, 132 }, gpu.map("x + a2 + a128", args):totable())
+    args.more = 1
+    fails(function()
+      gpu.map("x", args)
+    end, "at most 128 arguments")
+  end)
+
   it("works after refusing an out of another context", function()
     local other <close> = gpu.open()
     local x = ctx:array("f32", { 1, 2 })

@@ -6,7 +6,11 @@ local prepare = require "lugra.internal.mapping"
 local record = require "lugra.internal.fusion"
 local step = require "lugra.internal.step"
 
-local next, type = next, type
+local key_of, plans_of, type = gpu.key, plans.of, type
+
+local OPTIONS = { "dtype", "out" }
+
+---@alias lugra.MapOptions { dtype: lugra.Dtype?, out: lugra.Array? }
 
 ---@class lugra.MapPlan: lugra.Plan
 ---@field model string? an argument of the result's type and shape
@@ -14,11 +18,16 @@ local next, type = next, type
 ---@param ctx lugra.Context?
 ---@param text string
 ---@param args lugra.Arguments
----@param out lugra.Array?
----@param dtype lugra.Dtype?
+---@param options lugra.MapOptions?
 ---@return lugra.MapPlan
 ---@return lugra.Array out
-local function make_plan(ctx, text, args, out, dtype)
+local function make_plan(ctx, text, args, options)
+  if type(text) ~= "string" or type(args) ~= "table" then
+    local message = "map: expected an expression and a table of arguments, got %s and %s"
+    gpu.error(message:format(step.describe(text), step.describe(args)))
+  end
+  gpu.options(options, OPTIONS)
+  local out, dtype = options and options.out, options and options.dtype
   local plan = { step = step.new("map", text, args), prepare = prepare, elementwise = true }
   local shape = plan.step.shape
   plan.step.dtype = step.wanted_type("map", out, dtype) or plan.step.dtype
@@ -37,30 +46,17 @@ local function make_plan(ctx, text, args, out, dtype)
   return plan, out
 end
 
-local OPTIONS = { "dtype", "out" }
-
 ---@param text string a CUDA C expression
 ---@param args lugra.Arguments
----@param options? {dtype: lugra.Dtype?, out: lugra.Array?}
+---@param options? lugra.MapOptions
 ---@return lugra.Array
 return function(text, args, options)
-  if type(text) ~= "string" or type(args) ~= "table" then
-    local message = "map: expected an expression and a table of arguments, got %s and %s"
-    gpu.error(message:format(step.describe(text), step.describe(args)))
-  end
-  local out, dtype
-  if options ~= nil then
-    gpu.options(options, OPTIONS)
-    out, dtype = options.out, options.dtype
-  end
-
-  local node = plans.tree.map[text]
-  local known, ctx = plans.find(dtype == nil and node or node[dtype], args, out)
-  local plan = known[ctx]
-  ---@cast ctx -nil
+  local key, ctx = key_of("map", text, options, args)
+  local plan = plans_of[ctx][key]
+  local out = plan and options and options.out
   if not plan then
-    plan, out = make_plan(ctx, text, args, out, dtype)
-    known[ctx] = plan
+    plan, out = make_plan(ctx, text, args, options)
+    plans.keep(ctx, key, plan)
   elseif not out then
     local model = args[plan.model] --[[@as lugra.Array?]]
     out = model and model:like() or ctx:empty(plan.step.dtype, plan.step.shape)

@@ -237,14 +237,11 @@ return function(op, text, args, options)
   gpu.options(options, OPTIONS)
   options = options or NO_OPTIONS
 
-  local node =
-    plans.tree.reduce[op][text][options.dim][options.keepdim][options.dtype][options.base]
-  local known, ctx = plans.find(node, args, options.out)
-  local plan, out = known[ctx], options.out
-  ---@cast ctx -nil
+  local key, ctx = gpu.key("reduce", op, text, options.dim, options.base, options, args)
+  local plan, out = plans.of[ctx][key], options.out
   if not plan then
     plan, out = make_plan(ctx, op, text, args, options)
-    known[ctx] = plan
+    plans.keep(ctx, key, plan)
   end
   out = out or ctx:empty(plan.dtype, plan.shape)
   run(ctx, plan, out, args)

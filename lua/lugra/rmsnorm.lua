@@ -4,7 +4,7 @@ local norm = require "lugra.internal.norm"
 local plans = require "lugra.internal.plans"
 local rows = require "lugra.internal.rows"
 
-local key, null = rows.key, gpu.null
+local key_of, plans_of, null, EPS = gpu.key, plans.of, gpu.null, norm.EPS
 local OPTIONS, NONE = { "eps", "residual", "offset", "out" }, {}
 
 local rmsnorm
@@ -16,10 +16,12 @@ local rmsnorm
 ---@param residual lugra.Array?
 ---@param eps number|lugra.Param
 ---@param offset number|lugra.Param
+---@return lugra.Array out
 local function from_copies(x, weight, out, residual, eps, offset)
   local copy <close> = x:clone()
   local weights <close> = weight and weight:clone()
   rmsnorm(copy, weights, { out = out, residual = residual, eps = eps, offset = offset })
+  return out
 end
 
 --- For outputs whose rows are not dense.
@@ -29,24 +31,28 @@ end
 ---@param residual lugra.Array?
 ---@param eps number|lugra.Param
 ---@param offset number|lugra.Param
+---@return lugra.Array out
 local function through_copies(x, weight, out, residual, eps, offset)
   local result <close> = x:like()
   local sum <close> = residual and residual:clone()
   rmsnorm(x, weight, { out = result, residual = sum, eps = eps, offset = offset })
   if residual then residual:copy(assert(sum)) end
-  out:copy(result)
+  return out:copy(result)
 end
 
 ---@param x lugra.Array
 ---@param weight lugra.Array?
----@param out lugra.Array
----@param residual lugra.Array?
+---@param options lugra.RmsnormOptions
 ---@return function
-local function make_plan(x, weight, out, residual)
+local function make_plan(x, weight, options)
+  gpu.options(options, OPTIONS)
+  local out, residual = options.out, options.residual
   rows.check("rmsnorm", x, { out = out, residual = residual })
   rows.check_weight("rmsnorm", x, weight)
   if #x == 0 then
-    return function() end
+    return function(_, _, output)
+      return output
+    end
   end
   local dense = rows.are_dense
   if not (dense(out) and dense(residual)) then return through_copies end
@@ -65,7 +71,7 @@ local function make_plan(x, weight, out, residual)
       tiles = 32,
       spills = 4400,
     },
-  }, { out, x, residual }, weight)
+  }, { out or rows.dense_like(x), x, residual }, weight)
   local launcher, total, share = launch.launcher, launch.total, 1 / launch.width
   local turns, jump, rounds = launch.turns, launch.jump, launch.rounds
   return function(input, weights, output, sum, eps, offset)
@@ -82,6 +88,7 @@ local function make_plan(x, weight, out, residual)
       eps,
       offset
     )
+    return output
   end
 end
 
@@ -98,24 +105,17 @@ end
 ---@return lugra.Array
 ---@overload fun(x: lugra.Array, options: lugra.RmsnormOptions): lugra.Array
 function rmsnorm(x, weight, options)
-  if options == nil and type(weight) == "table" then
-    weight, options = nil, weight --[[@as lugra.RmsnormOptions]]
+  local key, ctx = key_of("rmsnorm", x, weight, options)
+  local plan = plans_of[ctx][key]
+  if not plan then
+    if options == nil and type(weight) == "table" then
+      return rmsnorm(x, nil, weight --[[@as table]])
+    end
+    plan = plans.keep(ctx, key, make_plan(x, weight, options or NONE))
   end
-  ---@type number|lugra.Param, number|lugra.Param, lugra.Array?, lugra.Array?
-  local eps, offset, out, residual = norm.EPS, 0, nil, nil
-  if options ~= nil then
-    eps, offset = norm.options("rmsnorm", options, OPTIONS)
-    out, residual = options.out, options.residual
-  end
-  local node = plans.tree.rmsnorm[key(x, "rmsnorm: x", true)][key(weight, "rmsnorm: weight")]
-  local known, ctx =
-    plans.find(node[key(out, "rmsnorm: out")][key(residual, "rmsnorm: residual")], NONE, x)
-  ---@cast ctx -nil
-  out = out or x:like()
-  local plan = known[ctx] or make_plan(x, weight, out, residual)
-  known[ctx] = plan
-  plan(x, weight, out, residual, eps, offset)
-  return out
+  if options == nil then return plan(x, weight, x:like(), nil, EPS, 0) end
+  local out = options.out or x:like()
+  return plan(x, weight, out, options.residual, norm.settings("rmsnorm", options))
 end
 
 return rmsnorm

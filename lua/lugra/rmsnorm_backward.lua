@@ -4,7 +4,7 @@ local norm = require "lugra.internal.norm"
 local plans = require "lugra.internal.plans"
 local rows = require "lugra.internal.rows"
 
-local NAME, key = "rmsnorm_backward", rows.key
+local NAME = "rmsnorm_backward"
 local OPTIONS, NONE = { "eps", "offset", "out", "dweight" }, {}
 
 local backward
@@ -38,11 +38,13 @@ end
 ---@param dy lugra.Array
 ---@param x lugra.Array
 ---@param weight lugra.Array?
----@param dx lugra.Array
----@param dweight lugra.Array?
+---@param options lugra.RmsnormBackwardOptions
 ---@return function
-local function make_plan(dy, x, weight, dx, dweight)
-  rows.check(NAME, x, { dy = dy, out = dx })
+local function make_plan(dy, x, weight, options)
+  gpu.options(options, OPTIONS)
+  local dweight = options.dweight
+  rows.check(NAME, x, { dy = dy or false, out = options.out })
+  local dx = options.out or rows.dense_like(x)
   rows.check_weight(NAME, x, weight)
   if dweight then
     rows.check(
@@ -108,15 +110,10 @@ function backward(dy, x, weight, options)
     weight, options = nil, weight --[[@as lugra.RmsnormBackwardOptions]]
   end
   if options == nil then options = NONE end
-  local eps, offset = norm.options(NAME, options, OPTIONS)
-  local dx, dweight = options.out, options.dweight
-  local node = plans.tree[NAME][key(dy, NAME .. ": dy", true)][key(x, NAME .. ": x", true)]
-  node = node[key(weight, NAME .. ": weight")][key(dx, NAME .. ": out")]
-  local known, ctx = plans.find(node[key(dweight, NAME .. ": dweight")], NONE, x)
-  ---@cast ctx -nil
-  dx, dweight = dx or x:like(), dweight or weight and weight:like()
-  local plan = known[ctx] or make_plan(dy, x, weight, dx, dweight)
-  known[ctx] = plan
+  local key, ctx = gpu.key(NAME, x, dy, weight, options)
+  local plan = plans.of[ctx][key] or plans.keep(ctx, key, make_plan(dy, x, weight, options))
+  local eps, offset = norm.settings(NAME, options)
+  local dx, dweight = options.out or x:like(), options.dweight or weight and weight:like()
   plan(dy, x, weight, dx, dweight, eps, offset)
   return dx, dweight
 end

@@ -30,7 +30,7 @@ local function through_a_copy(x, out)
 end
 
 ---@param x lugra.Array
----@param out lugra.Array
+---@param out lugra.Array?
 ---@return function
 local function make_plan(x, out)
   rows.check("softmax", x, { out = out })
@@ -38,7 +38,7 @@ local function make_plan(x, out)
     return function() end
   end
   if not (rows.are_dense(x) and rows.are_dense(out)) then return through_a_copy end
-  local launch = rows.prepare(KERNEL, { out, x })
+  local launch = rows.prepare(KERNEL, { out or rows.dense_like(x), x })
   return function(input, output)
     launch.launcher(input, output, launch.total, launch.turns, launch.jump, launch.rounds)
   end
@@ -56,24 +56,21 @@ end
 function softmax(x, options)
   gpu.options(options, OPTIONS)
   options = options or NONE
-  local node =
-    plans.tree.softmax[rows.key(x, "softmax: x", true)][rows.key(options.out, "softmax: out")]
-  if options.dtype ~= nil and options.dtype ~= x.dtype then
+  if options.dtype ~= nil and gpu.type(x) == "array" and options.dtype ~= x.dtype then
     local converted <close> = gpu.map("x", { x = x }, { dtype = options.dtype })
     return softmax(converted, { dim = options.dim, out = options.out })
   end
-  local out = options.out or x:like()
   if options.dim ~= nil then
-    rows.check("softmax", x, { out = out })
+    rows.check("softmax", x, { out = options.out })
+    local out = options.out or x:like()
     local input <close> = x:transpose(options.dim, -1)
     local output <close> = out:transpose(options.dim, -1)
     softmax(input, { out = output })
     return out
   end
-  local known, ctx = plans.find(node, NONE, x)
-  ---@cast ctx -nil
-  local plan = known[ctx] or make_plan(x, out)
-  known[ctx] = plan
+  local key, ctx = gpu.key("softmax", x, options.out)
+  local plan = plans.of[ctx][key] or plans.keep(ctx, key, make_plan(x, options.out))
+  local out = options.out or x:like()
   plan(x, out)
   return out
 end

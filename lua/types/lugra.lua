@@ -40,6 +40,14 @@ function gpu.type(value) end
 ---@return integer bytes
 function gpu.sizeof(dtype) end
 
+--- A 64-bit hash of all that a choice of kernel can depend on, to keep that choice under. Arrays
+--- count by context and layout. Numbers count by value, but in a table only as integers or floats.
+---@param name string
+---@param ... any plain values, arrays, and tables of those
+---@return integer key
+---@return lugra.Context context that of the first array; nil if there is none
+function gpu.key(name, ...) end
+
 --- Raises an error at the line of the script that called into lugra.
 ---@param message string
 ---@return any never so that it can follow an `or`

@@ -236,13 +236,19 @@ LG_HOT lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel,
 }
 
 lugra_status lg_check_apart(const lugra_kernel *kernel, const lugra_value *arguments) {
-  const lg_member *params = kernel->signature.params;
-  for (int w = 0; w < kernel->signature.count; w++) {
-    if (arguments[w].kind != LUGRA_ARRAY || params[w].type->readonly) continue;
-    for (int i = 0; i < kernel->signature.count; i++)
-      if (i != w && arguments[i].kind == LUGRA_ARRAY &&
-          lugra_array_overlap(arguments[w].as.array, arguments[i].as.array) == LUGRA_PARTIAL)
-        return lg_invalid("'%s' partly overlaps '%s'", params[w].name, params[i].name);
+  for (int w = 1; w < kernel->signature.count; w++) {
+    if (arguments[w].kind != LUGRA_ARRAY) continue;
+    for (int i = 0; i < w; i++) {
+      if (arguments[i].kind != LUGRA_ARRAY || !(kernel->slots[w].write || kernel->slots[i].write))
+        continue;
+      const lugra_array *a = arguments[w].as.array, *b = arguments[i].as.array;
+      bool plainly =
+          a == b || (a->buffer != b->buffer && !a->buffer->backing && !b->buffer->backing);
+      if (plainly || lugra_array_overlap(a, b) != LUGRA_PARTIAL) continue;
+      int written = kernel->slots[i].write ? i : w;
+      return lg_invalid("'%s' partly overlaps '%s'", kernel->slots[written].name,
+                        kernel->slots[w + i - written].name);
+    }
   }
   return LUGRA_OK;
 }

@@ -104,6 +104,7 @@ static const luaL_Reg functions[] = {{"devices", ll_devices},
                                      {"error", gpu_error},
                                      {"options", gpu_options},
                                      {"sizeof", gpu_sizeof},
+                                     {"key", ll_key},
                                      {"contexts", ll_contexts},
                                      {"cache_folder", ll_cache_folder},
                                      {NULL, NULL}};

@@ -269,6 +269,12 @@ end
 
 ---@alias lugra.Launch fun(out: lugra.Array, args: table)
 
+-- Arguments that are spelt out cost a quarter of those gathered in a loop. Naming the module keeps
+-- it for as long as the launch.
+local LAUNCH = [[
+  local launcher, module, unpack, fields = ...
+  return function(out, args) launcher(%s, unpack(fields)) return module end]]
+
 ---@param module lugra.Module
 ---@param entry lugra.Entry
 ---@param operands {key: any}[]
@@ -276,19 +282,12 @@ end
 function formula.launch(module, entry, operands)
   local launcher =
     module:kernel(entry.name) { grid = entry.grid, block = entry.block, apart = true }
-  local keys, fields, unpack = { module = module }, entry.fields.values, table.unpack
-  for i, operand in ipairs(operands) do
-    keys[i] = operand.key
+  local arguments = { "out" }
+  for _, operand in ipairs(operands) do
+    table.insert(arguments, ("args[%q]"):format(operand.key))
   end
-  -- One list serves every call. It is weak, so that it keeps no array alive.
-  local count, total = #keys, #keys + #fields
-  local values = setmetatable(table.move(fields, 1, #fields, count + 1, {}), WEAK_VALUES)
-  return function(out, args)
-    for i = 1, count do
-      values[i] = args[keys[i]]
-    end
-    launcher(out, unpack(values, 1, total))
-  end
+  local bind = assert(load(LAUNCH:format(table.concat(arguments, ", ")), "=lugra.launch", "t", {}))
+  return bind(launcher, module, table.unpack, entry.fields.values)
 end
 
 return formula

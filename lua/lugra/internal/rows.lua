@@ -16,22 +16,22 @@ local function describe(x)
   return ("%s {%s}"):format(x.dtype, table.concat(x.shape, ", "))
 end
 
---- The layout of an operand, as a key for its plan.
+---@param operation string
+---@param name string
 ---@param value any
----@param name string with its operation's, as in "rmsnorm: out"
----@param required boolean?
----@return string|false
-function rows.key(value, name, required)
-  if value == nil and not required then return false end
-  if gpu.type(value) == "array" then return value.layout end
-  return gpu.error(("%s: expected an array, got %s"):format(name, gpu.type(value) or type(value)))
+local function check_array(operation, name, value)
+  local kind = gpu.type(value) or type(value)
+  if kind ~= "array" then
+    gpu.error(("%s: %s: expected an array, got %s"):format(operation, name, kind))
+  end
 end
 
 --- Checks an operation's first operand, and that the others are like it.
 ---@param operation string
 ---@param x lugra.Array
----@param others table<string, lugra.Array>
+---@param others table<string, any> which may leave out those that are optional
 function rows.check(operation, x, others)
+  check_array(operation, "x", x)
   local width = x.shape[#x.shape]
   if not FLOATING[x.dtype] or not width then
     local message = "%s: expected an array of f16, bf16, f32 or f64 with an axis, got %s"
@@ -40,6 +40,7 @@ function rows.check(operation, x, others)
     gpu.error(("%s: a row holds at most %d elements, not %d"):format(operation, MAX_WIDTH, width))
   end
   for name, other in pairs(others) do
+    check_array(operation, name, other)
     if describe(other) ~= describe(x) then
       local message = "%s: %s: expected an array of %s, got %s"
       gpu.error(message:format(operation, name, describe(x), describe(other)))
@@ -53,12 +54,27 @@ end
 ---@param x lugra.Array
 ---@param weight lugra.Array?
 function rows.check_weight(operation, x, weight)
-  local width = x.shape[#x.shape]
-  local found = weight and describe(weight)
-  if not found or found == ("f32 {%d}"):format(width) then return end
-  if found == ("%s {%d}"):format(x.dtype, width) then return end
+  if weight == nil then return end
+  check_array(operation, "weight", weight)
+  local width, found = x.shape[#x.shape], describe(weight)
+  if found == ("f32 {%d}"):format(width) or found == ("%s {%d}"):format(x.dtype, width) then
+    return
+  end
   local message = "%s: weight: expected an array of %s%s {%d}, got %s"
   gpu.error(message:format(operation, x.dtype, x.dtype == "f32" and "" or " or f32", width, found))
+end
+
+--- Stands for the result of a call that was given no `out`, with no need to make one.
+---@param x lugra.Array
+---@return lugra.Array
+function rows.dense_like(x)
+  local shape, strides, stride = x.shape, {}, 1
+  for axis = #shape, 1, -1 do
+    strides[axis], stride = stride, stride * shape[axis]
+  end
+  local like = { context = x.context, dtype = x.dtype, shape = shape, strides = strides }
+  like.alignment, like.contiguous = 16, true
+  return like --[[@as lugra.Array]]
 end
 
 --- Whether the elements of each row lie side by side, as the kernels need.
@@ -101,7 +117,13 @@ local function survey(operands, weight)
     end
   end
   local fit = not alike and "Skewed" or aligned and "Aligned" or "Ragged"
-  return { count = #out // width, width = width, pack = pack, fit = fit, dense = dense and alike }
+  return {
+    count = #operands[2] // width,
+    width = width,
+    pack = pack,
+    fit = fit,
+    dense = dense and alike,
+  }
 end
 
 -- ---- Launchers ---------------------------------------------------------------------------------

@@ -12,6 +12,8 @@ local promotion = require "lugra.internal.promotion"
 ---@field shape integer[]
 ---@field dtype lugra.Dtype what its value is converted to; at first, the arguments' promotion
 
+local MAX_ARGUMENTS = 128
+
 local step = {}
 
 ---@param shape integer[]
@@ -127,6 +129,11 @@ end
 ---@return lugra.Step
 function step.new(operation, text, args)
   local names = sorted_names(operation, args)
+  if #names > MAX_ARGUMENTS then
+    gpu.error(
+      ("%s: expected at most %d arguments, got %d"):format(operation, MAX_ARGUMENTS, #names)
+    )
+  end
   local types, dtype = choose_types(names, args)
   return {
     expression = expression.parse(text),

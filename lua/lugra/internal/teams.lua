@@ -121,15 +121,16 @@ function Chooser:score(team)
   -- With few rows, what counts is how long one thread takes.
   if self.few then return -team.packs - (spread > 0 and 2 or 0) + spread / 16 end
   local score = math.min(self:held(team) / (spread > 0 and ENOUGH_IN_CLUSTERS or ENOUGH), 1) ^ 0.5
-  -- Ragged rows are short of instructions, and an idle lane costs as many as a busy one.
+  -- Ragged rows are short of instructions: an idle lane costs as many as a busy one, and a thread
+  -- with few packs spends many on its sums.
   local used = self.length / (team.packs * team.threads * team.blocks)
-  score = score * (self.rows.fit == "Aligned" and 1 or used ^ 0.125)
+  score = score * (self.rows.fit == "Aligned" and 1 or used ^ 0.125 * (1 - 0.4 / team.packs))
   -- Blocks start only so fast. Each waits for its weights, its slowest warp, and its cluster.
   score = score * math.min(self.length * team.rows / LEAST_IN_BLOCK, 1) ^ 0.25
-  score = score * (1 - team.packs / 50) * (1 - team.threads / 8192)
+  score = score * (1 - team.packs / 50) * (1 - math.max(team.threads - 256, 0) / 2560)
   -- Large clusters leave some multiprocessors empty, and for good if their teams loop.
   score = score
-    * (1 - spread / (self.appetite.loops and 12 or 50))
+    * (1 - spread / (self.appetite.loops and 16 or 50))
     * (spread > 0 and team.packs < 3 and 0.95 or 1)
   local strained = team.registers > MOST_REGISTERS
     or team.kind ~= "Warp" and team.packs > EASY_PACKS
