@@ -174,6 +174,7 @@ static void a_thousand_reloads_keep_memory_flat(void) {
   footprint before = {0};
   size_t used = lugra_context_used(context);
   for (int round = 0; round <= WARM + ROUNDS; round++) {
+    remove("step.lua"); /* overwriting makes some file systems wait for the disk */
     save("step.lua", lua_pushfstring(L,
                                      "local ctx, x = ... local add, y = %s, x:clone()\n"
                                      "return ctx:graph(function(g)\n"

@@ -90,6 +90,32 @@ static void a_scope_keeps_no_context_and_ends_with_its_handles(void) {
   lua_close(L);
 }
 
+/* A collection that has doomed a scope's handles may take many steps to finalise them. */
+static void a_doomed_scope_is_not_revived(void) {
+  lua_State *L = new_state();
+  for (int steps = 0; steps < 100; steps++) {
+    OK(lugra_lua_push_context(L, context));
+    OK(lugra_lua_run(L, "for _ = 1, 300 do setmetatable({}, { __gc = type }) end", 1, 0));
+    lua_gc(L, LUA_GCINC, 0, 0, 1);
+    for (int step = 0; step < 10 * steps; step++) lua_gc(L, LUA_GCSTEP, 0);
+    OK(lugra_lua_push_context(L, context));
+    OK(lugra_lua_run(L, "collectgarbage() assert((...).device)", 1, 0));
+  }
+  lua_close(L);
+}
+
+static void a_callback_waits_for_the_hosts_context_to_come_back(void) {
+  lua_State *L = new_state();
+  OK(lugra_lua_push_stream(L, lugra_context_stream(context)));
+  OK(lugra_lua_run(L, "(...):callback(function() ran = true end)", 1, 0));
+  collect(L);
+  OK(lugra_lua_push_context(L, context));
+  OK(lugra_lua_run(L, "(...):sync() assert(ran)", 1, 0));
+  collect(L);
+  OK(lugra_lua_run(L, "assert(#gpu.contexts() == 0)", 0, 0));
+  lua_close(L);
+}
+
 static int set_own_stream(lua_State *L) {
   FAILS(lugra_lua_set_stream(L, lugra_context_stream(context)), LUGRA_INVALID, "stream:run");
   return 0;
@@ -223,6 +249,8 @@ int main(void) {
   wrong_values_are_refused();
   objects_of_one_context_share_a_scope();
   a_scope_keeps_no_context_and_ends_with_its_handles();
+  a_doomed_scope_is_not_revived();
+  a_callback_waits_for_the_hosts_context_to_come_back();
   a_host_sets_where_work_goes();
   a_graph_outlives_its_state();
   host_nodes_run_only_through_their_state();

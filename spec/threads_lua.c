@@ -49,8 +49,8 @@ static const char compiling[] =
     "    local x = ctx:empty('i32', size << 10)\n"
     "    set { grid = size << 2, block = 256 }(x)\n"
     "    assert(x:get(-1) == ... + i)\n"
+    "    assert(select(2, pcall(x.reshape, x, 7)):find(#x))\n"
     "  end\n"
-    "  assert(not pcall(ctx.empty, ctx, 'i32', 1 << 50))\n"
     "  collectgarbage() ctx:trim()\n"
     "end";
 

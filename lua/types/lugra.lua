@@ -15,7 +15,7 @@ function gpu.devices() end
 ---@overload fun(options: lugra.OpenOptions): lugra.Context
 function gpu.open(id, options) end
 
----@return lugra.Context[] contexts those opened in this Lua state and not closed, in no order
+---@return lugra.Context[] contexts those that have an open handle in this Lua state, in no order
 function gpu.contexts() end
 
 ---@return string? path of the cache, if there is a usable one

@@ -26,6 +26,7 @@ typedef struct ll_scope {
   struct ll_handle *chosen; /* the stream that the host set, or NULL */
   int runs;                 /* calls of stream:run under way */
   bool recording_in_finaliser;
+  bool shared;      /* with a host, which can bring the context back once Lua has dropped it */
   int callbacks;    /* that wait to run */
   int quiet;        /* above 0 while a host node or a callback runs, which no callback interrupts */
   size_t settled;   /* memory in use after the last collection */
@@ -85,14 +86,12 @@ void ll_close(ll_handle *handle);
 /* Pushes a user value of the scope of the handle at `index`, and returns its type. */
 int ll_get_scoped(lua_State *L, int index, int which);
 void ll_set_scoped(lua_State *L, int index, int which);
-/* Pushes a new handle for an object that comes from C. */
-void ll_push_object(lua_State *L, const ll_class *class, void *object);
 
 /* Pushes the context's scope, making it if need be. */
 ll_scope *ll_push_scope(lua_State *L, lugra_context *context);
-/* Pushes a scope for a context that is about to be opened. Binding the two cannot raise. */
+/* Pushes a scope for a context that is about to be opened, and is then bound to it. */
 ll_scope *ll_new_scope(lua_State *L);
-void ll_bind_scope(lua_State *L, ll_scope *scope, lugra_context *context);
+void ll_bind_scope(lua_State *L, int index, lugra_context *context);
 /* Makes the new handle on top the one that stands for its context, or replaces it with that. */
 void ll_settle_context(lua_State *L);
 /* The property `context` of every class. */
@@ -135,8 +134,6 @@ __attribute__((noreturn)) void ll_rethrow(lua_State *L, const char *what);
 lugra_status ll_protect(lua_State *L, lua_CFunction task, void *data, int arguments, int results);
 /* Fails as ll_protect() would, popping the arguments. */
 lugra_status ll_refuse(lua_State *L, int arguments, lugra_status status);
-/* Fails unless a host's pointer is an object of this class. */
-lugra_status ll_check_object(const ll_class *class, const void *object);
 
 /* ---- Host nodes ----------------------------------------------------------------------------- */
 

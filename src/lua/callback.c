@@ -37,6 +37,14 @@ static void push_queue(lua_State *L, const void *stream) {
   lua_rawsetp(L, queues, stream);
 }
 
+/* Pops an event to hold, or nil. While callbacks wait, that keeps a shared scope for the host. */
+static void hold(lua_State *L, const ll_scope *scope) {
+  if (scope->shared)
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &scope->callbacks);
+  else
+    lua_pop(L, 1);
+}
+
 int ll_stream_callback(lua_State *L) {
   const void *stream = ll_object(L, 1, &ll_stream);
   luaL_checktype(L, 2, LUA_TFUNCTION);
@@ -45,6 +53,8 @@ int ll_stream_callback(lua_State *L) {
   ll_handle *event = ll_push(L, &ll_event, 1);
   lua_pushvalue(L, 2);
   lua_setiuservalue(L, -2, LL_EXTRA);
+  lua_pushvalue(L, -1);
+  hold(L, event->scope);
   ll_raise_if(L, lugra_stream_record(ll_object(L, 1, &ll_stream), (lugra_event **)&event->object));
   lua_Integer tail = bound(L, 4, TAIL) + 1;
   lua_rawseti(L, 4, tail);
@@ -66,7 +76,10 @@ static bool take_due(lua_State *L, int queue) {
   }
   lua_getiuservalue(L, -1, LL_EXTRA);
   lua_remove(L, -2);
-  event->scope->callbacks--;
+  if (!--event->scope->callbacks) {
+    lua_pushnil(L);
+    hold(L, event->scope);
+  }
   ll_close(event);
   lua_pushnil(L);
   lua_rawseti(L, queue, head);

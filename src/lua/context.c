@@ -67,7 +67,7 @@ int ll_open(lua_State *L) {
   ll_handle *handle = ll_push(L, &ll_context, 3);
   ll_settle_context(L);
   LL_RETRY(L, lugra_context_open(&desc, (lugra_context **)&handle->object));
-  ll_bind_scope(L, scope, handle->object);
+  ll_bind_scope(L, 3, handle->object);
 
   const lugra_device_info *device = lugra_context_device(scope->context);
   const char *chosen = getenv("LUGRA_DEVICE");

@@ -1,6 +1,6 @@
 /* The contexts that a Lua state knows: one scope for each, and in it one handle that stands for it.
  *
- * Scopes are weak keys, so one lasts as long as its handles, even those that a finaliser revives.
+ * The registry's table of scopes is weak, so one lasts as long as any of its handles is in reach.
  * It holds no reference to its context. Once its handles are all closed, the context may end and
  * another get the same address; that one then inherits the scope, which is idle. */
 #include "lua/binding.h"
@@ -12,49 +12,38 @@ static bool is_open(lua_State *L, int index) {
   return handle && handle->object;
 }
 
-/* Pushes the scope that has this context's address, if there is one. */
-static ll_scope *find_scope(lua_State *L, const lugra_context *context) {
-  ll_registry_table(L, &scopes_key, "k");
-  for (lua_pushnil(L); lua_next(L, -2);) {
-    lua_pop(L, 1);
-    ll_scope *scope = lua_touserdata(L, -1);
-    if (scope->context != context) continue;
-    lua_remove(L, -2);
-    return scope;
-  }
-  lua_pop(L, 1);
-  return NULL;
-}
-
 ll_scope *ll_new_scope(lua_State *L) {
   ll_scope *scope = lua_newuserdatauv(L, sizeof *scope, LL_SCOPE_VALUES);
   *scope = (ll_scope){0};
-  ll_registry_table(L, &scopes_key, "k");
-  lua_pushvalue(L, -2);
-  lua_pushboolean(L, true);
-  lua_rawset(L, -3);
-  lua_pop(L, 1);
   return scope;
 }
 
-void ll_bind_scope(lua_State *L, ll_scope *scope, lugra_context *context) {
-  ll_scope *stale = find_scope(L, context);
-  if (stale) {
-    stale->context = NULL;
-    lua_pop(L, 1);
-  }
+void ll_bind_scope(lua_State *L, int index, lugra_context *context) {
+  ll_scope *scope = lua_touserdata(L, index);
   scope->context = context;
   scope->stream = lugra_context_stream(context);
+  ll_registry_table(L, &scopes_key, "v");
+  lua_pushvalue(L, index);
+  lua_rawsetp(L, -2, context);
+  lua_pop(L, 1);
 }
 
 ll_scope *ll_push_scope(lua_State *L, lugra_context *context) {
-  ll_scope *scope = find_scope(L, context);
-  if (!scope) scope = ll_new_scope(L);
-  scope->context = context;
+  int index = lua_gettop(L) + 1;
+  ll_registry_table(L, &scopes_key, "v");
+  if (lua_rawgetp(L, index, context) == LUA_TNIL) {
+    ll_new_scope(L);
+    ll_bind_scope(L, index + 2, context);
+  }
+  lua_replace(L, index);
+  ll_scope *scope = lua_touserdata(L, index);
+  scope->shared = true;
+
+  /* It may have been inherited. */
   if (!scope->runs && !scope->chosen) scope->stream = lugra_context_stream(context);
-  lua_getiuservalue(L, -1, LL_SCOPE_CONTEXT);
-  if (!is_open(L, -1)) scope->allowance = 0; /* it may have been another context's */
-  lua_pop(L, 1);
+  lua_getiuservalue(L, index, LL_SCOPE_CONTEXT);
+  if (!is_open(L, -1)) scope->allowance = 0;
+  lua_settop(L, index);
   return scope;
 }
 
@@ -83,10 +72,10 @@ int ll_push_context(lua_State *L) {
 int ll_contexts(lua_State *L) {
   lua_settop(L, 0);
   lua_newtable(L);
-  ll_registry_table(L, &scopes_key, "k");
+  ll_registry_table(L, &scopes_key, "v");
   lua_Integer count = 0;
   for (lua_pushnil(L); lua_next(L, 2); lua_settop(L, 3)) {
-    lua_getiuservalue(L, 3, LL_SCOPE_CONTEXT);
+    lua_getiuservalue(L, 4, LL_SCOPE_CONTEXT);
     if (is_open(L, -1)) lua_rawseti(L, 1, ++count);
   }
   lua_settop(L, 1);

@@ -17,7 +17,7 @@ lugra_status lugra_lua_open(lua_State *L) { return ll_protect(L, open_module, NU
 
 /* ---- From C --------------------------------------------------------------------------------- */
 
-void ll_push_object(lua_State *L, const ll_class *class, void *object) {
+static void push_object(lua_State *L, const ll_class *class, void *object) {
   int scope = lua_gettop(L) + 1;
   luaopen_lugra(L);
   lua_settop(L, scope - 1);
@@ -31,17 +31,23 @@ void ll_push_object(lua_State *L, const ll_class *class, void *object) {
 
 static int push_task(lua_State *L) {
   const ll_handle *given = lua_touserdata(L, 1);
-  ll_push_object(L, given->class, given->object);
+  push_object(L, given->class, given->object);
   if (given->class == &ll_context) ll_settle_context(L);
   return 1;
 }
 
-lugra_status ll_check_object(const ll_class *class, const void *object) {
-  return object ? LUGRA_OK : lg_invalid("the %s is NULL", class->name);
+/* A call with no status gives nothing for a handle of another kind. */
+static lugra_status check_object(const ll_class *class, void *object) {
+  if (!object) return lg_invalid("the %s is NULL", class->name);
+  bool fits = class == &ll_context  ? lugra_context_stream(object) != NULL
+              : class == &ll_stream ? lugra_stream_queue(object) != NULL
+              : class == &ll_graph  ? lugra_graph_queue(object) != NULL
+                                    : lugra_array_alignment(object) != 0;
+  return fits ? LUGRA_OK : lg_invalid("expected a lugra_%s, got another object", class->name);
 }
 
 static lugra_status push(lua_State *L, const ll_class *class, void *object) {
-  LG_TRY(ll_check_object(class, object));
+  LG_TRY(check_object(class, object));
   return ll_protect(L, push_task, &(ll_handle){class, object, NULL}, 0, 1);
 }
 
@@ -85,6 +91,7 @@ static lugra_status get(lua_State *L, int index, const ll_class *class, void *ou
     LG_TRY(ll_protect(L, export_task, NULL, 1, 0));
   }
   if (!handle->object) return lg_invalid("attempt to use a closed %s", class->name);
+  handle->scope->shared = true;
   lugra_retain(handle->object);
   memcpy(out, &handle->object, sizeof handle->object);
   return LUGRA_OK;
@@ -108,32 +115,33 @@ lugra_status lugra_lua_get_graph(lua_State *L, int index, lugra_graph **graph) {
 
 /* ---- Where work goes ------------------------------------------------------------------------ */
 
+typedef struct choice {
+  lugra_stream *stream;
+  bool refused;
+} choice;
+
 /* The registry holds the chosen stream's handle under its scope's address, and so the scope too. */
 static int choose_stream(lua_State *L) {
-  lugra_stream **stream = lua_touserdata(L, 1);
-  ll_push_object(L, &ll_stream, *stream);
-  ll_handle *handle = lua_touserdata(L, 2);
-  ll_scope *scope = handle->scope;
-  bool own = *stream == lugra_context_stream(scope->context);
-  if (scope->runs) *stream = NULL;
-  if (scope->runs || own) {
-    ll_close(handle);
+  choice *c = lua_touserdata(L, 1);
+  ll_scope *scope = ll_push_scope(L, lugra_context_of(c->stream));
+  if ((c->refused = scope->runs)) return 0;
+  if (c->stream == lugra_context_stream(scope->context))
     lua_pushnil(L);
-  }
-  if (scope->runs) return 0;
-  lua_rawgetp(L, LUA_REGISTRYINDEX, scope);
-  lua_insert(L, -2);
+  else
+    push_object(L, &ll_stream, c->stream);
+  ll_handle *chosen = lua_touserdata(L, -1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, scope);
   if (scope->chosen) ll_close(scope->chosen);
-  scope->chosen = own ? NULL : handle;
-  scope->stream = *stream;
+  scope->chosen = chosen;
+  scope->stream = c->stream;
   return 0;
 }
 
 lugra_status lugra_lua_set_stream(lua_State *L, lugra_stream *stream) {
-  LG_TRY(ll_check_object(&ll_stream, stream));
-  LG_TRY(ll_protect(L, choose_stream, &stream, 0, 0));
-  return stream ? LUGRA_OK : lg_invalid("cannot set the stream inside stream:run");
+  choice c = {stream, false};
+  LG_TRY(check_object(&ll_stream, stream));
+  LG_TRY(ll_protect(L, choose_stream, &c, 0, 0));
+  return c.refused ? lg_invalid("cannot set the stream inside stream:run") : LUGRA_OK;
 }
 
 typedef struct launch {
@@ -155,8 +163,8 @@ static int launch_task(lua_State *L) {
 
 lugra_status lugra_lua_launch(lua_State *L, lugra_stream *stream, lugra_graph *graph,
                               const lugra_value *params, int count) {
-  LG_TRY(ll_check_object(&ll_graph, graph));
-  if (stream) LG_TRY(ll_check_object(&ll_stream, stream));
+  LG_TRY(check_object(&ll_graph, graph));
+  if (stream) LG_TRY(check_object(&ll_stream, stream));
   launch l = {stream, graph, params, count, LUGRA_OK};
   LG_TRY(ll_protect(L, launch_task, &l, 0, 0));
   return l.status;
