@@ -11,7 +11,10 @@ description = {
 
 supported_platforms = { "linux" }
 dependencies = { "lua >= 5.4, < 5.5" }
-external_dependencies = { XXHASH = { header = "xxhash.h" } }
+external_dependencies = {
+  DLPACK = { header = "dlpack/dlpack.h" },
+  XXHASH = { header = "xxhash.h" },
+}
 
 build = {
   type = "make",
@@ -20,7 +23,7 @@ build = {
     BUILD = "build/rock",
     WHEELS = "build/cuda",
     CFLAGS = "$(CFLAGS)",
-    CPPFLAGS = "-I$(XXHASH_INCDIR)",
+    CPPFLAGS = "-I$(DLPACK_INCDIR) -I$(XXHASH_INCDIR)",
     LUA_INCLUDE = "$(LUA_INCDIR)",
   },
   install_pass = false,
