@@ -90,3 +90,11 @@ function Array:get(...) end
 ---@param ... lugra.Element|lugra.Param an index for each axis, then the value
 ---@return lugra.Array self
 function Array:set(...) end
+
+--- Exports the array, with no copy, to the stream where work goes now.
+---@return lightuserdata tensor a DLManagedTensor, whose deleter the consumer must call
+function Array:to_dlpack() end
+
+--- Waits for a shareable array, and describes it for `open_ipc` in another process.
+---@return string handle
+function Array:ipc_handle() end

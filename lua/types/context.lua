@@ -100,3 +100,23 @@ function Context:current_stream() end
 ---@return lugra.Graph graph
 ---@return any ... what `body` returned
 function Context:graph(body, options) end
+
+--- Wraps a CUstream of another library's; `gpu.null` is the legacy default stream.
+---@param native lightuserdata
+---@return lugra.Stream
+function Context:adopt_stream(native) end
+
+--- Takes over a DLManagedTensor, with no copy, and ties it to the stream where work goes now.
+---@param tensor lightuserdata
+---@return lugra.Array
+function Context:from_dlpack(tensor) end
+
+--- As `empty`, in memory that other processes can open.
+---@param dtype lugra.Dtype
+---@param shape lugra.Shape
+---@return lugra.Array
+function Context:shareable(dtype, shape) end
+
+---@param handle string from `ipc_handle` in another process
+---@return lugra.Array
+function Context:open_ipc(handle) end

@@ -21,6 +21,10 @@ function Stream:wait(event) end
 ---@param callback fun()
 function Stream:callback(callback) end
 
+--- Gives the stream's CUstream, to which another library may then issue work.
+---@return lightuserdata native
+function Stream:share() end
+
 ---@class lugra.Event: lugra.Object
 local Event = {}
 

@@ -169,7 +169,8 @@ static inline lugra_status pack(packer *p, const lg_type *type, const lugra_valu
 lg_slot lg_slot_for(const lg_member *param, size_t offset) {
   const lg_type *type = param->type;
   lg_slot slot = {param->name, (unsigned)offset, LG_ANY_WAY, 0, !type->readonly};
-  if (type->form == LG_POINTER && type->item->form == LG_SCALAR && !type->early) {
+  if (type->form == LG_POINTER && type->item->form == LG_SCALAR &&
+      type->item->dtype != LUGRA_DTYPES && !type->early) {
     slot.way = LG_AS_POINTER;
     slot.dtype = type->item->dtype;
   } else if (type->form == LG_SCALAR) {
@@ -188,9 +189,8 @@ static inline bool pack_plain(lugra_context *context, const lg_slot *slot,
   char *to = context->arguments + slot->offset;
   if (value->kind == LUGRA_ARRAY) {
     const lugra_array *array = value->as.array;
-    if (slot->way != LG_AS_POINTER || array->layout.dtype != slot->dtype ||
-        !array->layout.contiguous || array->object.context != context || array->buffer->confined ||
-        !array->span)
+    if (slot->way != LG_AS_POINTER || !LG_IS(array) || array->plain != slot->dtype ||
+        array->object.context != context || array->buffer->confined)
       return false;
     memcpy(to, &(char *){array->buffer->address + array->offset}, sizeof(char *));
     context->accesses.at[context->accesses.count++] = lg_touch(array, slot->write, slot->name);
@@ -213,8 +213,9 @@ __attribute__((noinline)) static lugra_status pack_parameter(packer *p, const lu
                                                              int index, const lugra_value *value) {
   const lg_member *param = &kernel->signature.params[index];
   p->parameter = param->name;
-  lugra_status status =
-      pack(p, param->type, value, p->context->arguments + kernel->slots[index].offset);
+  lugra_status status = lg_check_values(value, 1);
+  if (!status)
+    status = pack(p, param->type, value, p->context->arguments + kernel->slots[index].offset);
   if (status) return within(status, "parameter", param, index);
   return LG_RESERVE(p->context->accesses, kernel->signature.count);
 }

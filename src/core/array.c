@@ -3,8 +3,6 @@
 
 #include "core/command.h"
 
-#define MAX_BYTES ((int64_t)1 << 56)
-
 static void array_drop(void *object) {
   lugra_array *array = object;
   lugra_release(array->buffer);
@@ -15,7 +13,7 @@ lugra_status lg_array_over(lg_buffer *buffer, size_t offset, const lugra_layout 
                            lugra_array **array) {
   lugra_array *made = malloc(sizeof *made);
   if (!made) return lg_no_memory();
-  made->object = (lg_object){0, array_drop, buffer->object.context};
+  made->object = (lg_object){LG_AN_ARRAY, 0, array_drop, buffer->object.context};
   made->buffer = lugra_retain(buffer);
   made->layout = *layout;
   int64_t count = 1, last = 0;
@@ -27,6 +25,7 @@ lugra_status lg_array_over(lg_buffer *buffer, size_t offset, const lugra_layout 
   }
   made->layout.count = count;
   made->layout.contiguous = contiguous || !count;
+  made->plain = contiguous && count ? layout->dtype : LUGRA_DTYPES;
   made->offset = count ? offset : 0;
   made->span = count ? (size_t)(last + 1) * lugra_dtype_size(layout->dtype) : 0;
   *array = lugra_retain(made);
@@ -45,7 +44,8 @@ lugra_status lg_layout_dense(lugra_dtype dtype, int rank, const int64_t *shape,
       return lg_invalid("the shape %s has a negative extent", lg_extents_text(shape, rank).at);
     layout->shape[axis] = shape[axis];
     layout->strides[axis] = stride;
-    if (__builtin_mul_overflow(stride, LG_MAX(shape[axis], 1), &stride) || stride > MAX_BYTES / 8)
+    if (__builtin_mul_overflow(stride, LG_MAX(shape[axis], 1), &stride) ||
+        stride > LG_MAX_BYTES / 8)
       return lg_invalid("the shape %s is too large", lg_extents_text(shape, rank).at);
     layout->count *= shape[axis];
   }
@@ -65,6 +65,7 @@ static lugra_status create(lugra_queue *queue, const lugra_layout *layout, lugra
 
 lugra_status lugra_array_create(lugra_queue *queue, const lugra_array_desc *desc,
                                 lugra_array **array) {
+  LG_CHECK(queue, desc, array);
   lugra_context *context = queue->object.context;
   lugra_layout layout;
   LG_TRY(lg_accepts_work(queue));
@@ -84,21 +85,17 @@ lugra_status lg_array_like(lugra_queue *queue, const lugra_array *model, lugra_a
 
 /* ---- Properties ----------------------------------------------------------------------------- */
 
-const lugra_layout *lugra_array_layout(const lugra_array *array) { return &array->layout; }
-
-lugra_place lugra_array_place(const lugra_array *array) { return array->buffer->place; }
-
-size_t lugra_array_alignment(const lugra_array *array) {
-  return lg_alignment(array->offset, array->buffer->alignment);
+const lugra_layout *lugra_array_layout(const lugra_array *array) {
+  static const lugra_layout none;
+  return LG_IS(array) ? &array->layout : &none;
 }
 
-lugra_status lugra_array_address(const lugra_array *array, void **address) {
-  bool moves = array->buffer->confined && !array->buffer->returned;
-  if (moves && !array->object.context->hosting)
-    return lg_invalid("a graph's temporaries and parameters have no fixed address");
-  if (moves) LG_TRY(lg_usable(&lugra_context_stream(array->object.context)->queue, array, false));
-  *address = lg_address(array);
-  return LUGRA_OK;
+lugra_place lugra_array_place(const lugra_array *array) {
+  return LG_IS(array) ? array->buffer->place : LUGRA_PLACE_DEVICE;
+}
+
+size_t lugra_array_alignment(const lugra_array *array) {
+  return LG_IS(array) ? lg_alignment(array->offset, array->buffer->alignment) : 0;
 }
 
 /* The bytes that an array covers once every multiple of `pitch` is taken out of its offsets. */
@@ -110,6 +107,7 @@ static size_t folded_span(const lugra_layout *layout, size_t pitch) {
 }
 
 lugra_overlap lugra_array_overlap(const lugra_array *a, const lugra_array *b) {
+  if (!LG_IS(a) || !LG_IS(b)) return LUGRA_DISJOINT;
   lg_access first = lg_touch(a, false, ""), second = lg_touch(b, false, "");
   /* Temporaries share memory only where their lives do not meet. */
   if (a->buffer->role != LG_TEMPORARY) first = lg_resolve(first);
@@ -154,6 +152,7 @@ static size_t offset_at(const lugra_array *array, int axis, int64_t index) {
 
 lugra_status lugra_array_slice(lugra_array *array, int axis, int64_t first, int64_t count,
                                lugra_array **view) {
+  LG_CHECK(array, view);
   lugra_layout layout = array->layout;
   LG_TRY(check_range(&layout, axis, first, count));
   layout.shape[axis] = count;
@@ -161,6 +160,7 @@ lugra_status lugra_array_slice(lugra_array *array, int axis, int64_t first, int6
 }
 
 lugra_status lugra_array_select(lugra_array *array, int axis, int64_t index, lugra_array **view) {
+  LG_CHECK(array, view);
   lugra_layout layout = array->layout;
   LG_TRY(check_range(&layout, axis, index, 1));
   layout.rank--;
@@ -172,6 +172,7 @@ lugra_status lugra_array_select(lugra_array *array, int axis, int64_t index, lug
 }
 
 lugra_status lugra_array_transpose(lugra_array *array, int a, int b, lugra_array **view) {
+  LG_CHECK(array, view);
   const lugra_layout *old = &array->layout;
   LG_TRY(check_range(old, a, 0, 0));
   LG_TRY(check_range(old, b, 0, 0));
@@ -205,6 +206,8 @@ static bool restride(const lugra_layout *old, lugra_layout *fresh) {
 
 lugra_status lugra_array_reshape(lugra_array *array, int rank, const int64_t *shape,
                                  lugra_array **view) {
+  LG_CHECK(array, view);
+  LG_CHECK_LIST(shape, rank);
   const lugra_layout *old = &array->layout;
   int64_t extents[LUGRA_MAX_RANK] = {0}, *free_extent = NULL;
   for (int axis = 0; axis < LG_MIN(rank, LUGRA_MAX_RANK); axis++) {
@@ -227,6 +230,7 @@ lugra_status lugra_array_reshape(lugra_array *array, int rank, const int64_t *sh
 }
 
 lugra_status lugra_array_view(lugra_array *array, lugra_dtype dtype, lugra_array **view) {
+  LG_CHECK(array, view);
   if ((unsigned)dtype >= LUGRA_DTYPES) return lg_invalid("unknown element type %d", dtype);
   lugra_layout layout = array->layout;
   int64_t from = (int64_t)lugra_dtype_size(layout.dtype), to = (int64_t)lugra_dtype_size(dtype);

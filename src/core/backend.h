@@ -91,6 +91,22 @@ typedef struct lg_node {
   bool programmatic; /* its one edge may let it start early */
 } lg_node;
 
+typedef struct lg_ipc_key {
+  uint64_t words[8];
+} lg_ipc_key;
+
+/* Memory that several processes map. */
+typedef struct lg_ipc_memory {
+  lg_ipc_key key;
+  size_t size;
+  void *address;
+  bool own; /* this process made it */
+} lg_ipc_memory;
+
+#define LG_IPC_GONE "cannot open the IPC handle: its array must be alive, in another process"
+
+/* Once a kernel has failed, a back end's calls return LUGRA_FAULT. None is made in a forked child
+ * on a device of its parent. */
 typedef struct lg_backend {
   const char *name;
   const lg_compiler *compiler;
@@ -147,6 +163,20 @@ typedef struct lg_backend {
   /* The core never lets a graph overlap itself, and destroys it only when idle. */
   lugra_status (*graph_launch)(lg_device *device, void *graph, void *stream);
   void (*graph_destroy)(lg_device *device, void *graph);
+
+  /* The device of a context of the host's, and the context that a device works in; or both NULL. */
+  lugra_status (*locate)(void *context, int *ordinal);
+  void *(*native)(const lg_device *device);
+  /* Checks a stream of the host's, and may respell it. The core will not destroy it. */
+  lugra_status (*stream_adopt)(lg_device *device, void **stream);
+  /* Told of a stream that the host is given. It may be NULL. */
+  void (*stream_lend)(void *stream);
+  /* Checks the host's memory, and says where it is; NULL if any memory will do. */
+  lugra_status (*examine)(lg_device *device, void *address, size_t size, lugra_place *place);
+  /* Makes memory that is `own` and writes its key, or else opens the key. Either writes the
+   * address. It is closed only when idle. */
+  lugra_status (*ipc_open)(lg_device *device, lg_ipc_memory *memory);
+  void (*ipc_close)(lg_device *device, const lg_ipc_memory *memory);
 } lg_backend;
 
 extern const lg_backend lg_cuda_backend; /* only with LUGRA_CUDA */

@@ -40,7 +40,7 @@ static int distance(const char *a, const char *b) {
 
 const char *lugra_nearest(const char *name, const char *const *names) {
   const char *nearest = NULL;
-  for (int least = INT_MAX; *names; names++) {
+  for (int least = INT_MAX; name && names && *names; names++) {
     /* "limit" is far from "memory_limit" letter by letter, yet it is what was meant. */
     int apart = strlen(name) > 2 && strstr(*names, name) ? 1 : distance(name, *names);
     if (apart >= least) continue;
@@ -84,7 +84,7 @@ lugra_status lg_read_file(const char *path, char **data, size_t *size) {
 }
 
 const char *lugra_file(const char *path) {
-  for (const lg_file *file = lg_files; file->path; file++)
+  for (const lg_file *file = lg_files; path && file->path; file++)
     if (!strcmp(file->path, path)) return file->text;
   return NULL;
 }

@@ -56,6 +56,18 @@ typedef struct lg_bytes {
 /* Reads a whole file into memory that the caller frees. A NUL follows the `size` bytes. */
 lugra_status lg_read_file(const char *path, char **data, size_t *size);
 
+/* FNV-1a. */
+static inline uint64_t lg_hash(const void *data, size_t size) {
+  uint64_t hash = 0xcbf29ce484222325u;
+  for (size_t i = 0; i < size; i++)
+    hash = (hash ^ ((const unsigned char *)data)[i]) * 0x100000001b3u;
+  return hash;
+}
+
+/* A number that differs in a forked child, once lg_watch_forks(), which returns it, was called. */
+__attribute__((visibility("hidden"))) extern unsigned lg_generation;
+unsigned lg_watch_forks(void);
+
 /* The files built into the library, by their paths in the source tree; a NULL path ends them. */
 typedef struct lg_file {
   const char *path, *text;

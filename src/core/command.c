@@ -50,7 +50,7 @@ LG_HOT lugra_status lg_run(lugra_stream *stream, const lg_command *command) {
   const lg_op *op = &command->op;
   if (op->kind == LG_NOTHING) return LUGRA_OK;
   if (context->streams.count > 1) LG_TRY(lg_order(context, stream, command->reach));
-  LG_TRY(context->backend->run(context->device, stream->native, op));
+  LG_TRY(LG_DEVICE(context, run, stream->native, op));
   lg_note(stream, command->reach);
   if (op->kind == LG_COPY && op->copy.width * op->copy.rows >= MARKED_COPY)
     return lg_stream_mark(stream);

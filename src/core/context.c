@@ -1,5 +1,5 @@
 /* Finding devices, and opening and closing contexts. */
-#include "core/core.h"
+#include "core/share.h"
 
 /* In order of preference. */
 static const lg_backend *const backends[] = {
@@ -9,6 +9,8 @@ static const lg_backend *const backends[] = {
     &lg_cpu_backend};
 
 lugra_status lugra_devices(lugra_device_info *devices, int capacity, int *count) {
+  LG_CHECK(count);
+  LG_CHECK_LIST(devices, capacity);
   *count = 0;
   for (int b = 0; b < LG_COUNT(backends); b++) {
     int found;
@@ -50,24 +52,39 @@ static lugra_status find_device(const char *id, const lg_backend **backend, int 
 
 static void context_drop(void *object) {
   lugra_context *context = object;
+  context->object.references = 1; /* what follows retains and releases its objects */
+  if (lg_leave_to_borrowers(context)) return;
   if (context->device) {
-    for (int i = 0; i < context->streams.count; i++) lg_stream_drain(context->streams.at[i]);
     lg_memory_close(context);
     for (int i = 0; i < context->streams.count; i++) lg_stream_free(context->streams.at[i]);
     context->backend->close(context->device);
   }
+  free(context->foreign.uses.at);
   free(context->streams.at);
   free(context->builtins.at);
   free(context->accesses.at);
   free(context);
 }
 
+/* The host's own context decides the device, which an id may only confirm. */
+static lugra_status find_native(lugra_context *context, const lugra_context_desc *desc) {
+  const char *id = desc->device ? desc->device : "cuda";
+  int named;
+  LG_TRY(find_device(id, &context->backend, &named));
+  if (!context->backend->locate) return lg_invalid("%s cannot adopt a CUcontext", id);
+  LG_TRY(context->backend->locate(desc->native_context, &context->ordinal));
+  if (named == context->ordinal || !strchr(id, ':')) return LUGRA_OK;
+  return lg_invalid("the CUcontext is on device %d, not %s", context->ordinal, id);
+}
+
 static lugra_status start(lugra_context *context, const lugra_context_desc *desc) {
   const char *id = desc->device, *chosen = getenv("LUGRA_DEVICE");
   if (!id && chosen && *chosen) id = chosen;
-  int ordinal;
-  LG_TRY(find_device(id, &context->backend, &ordinal));
-  LG_TRY(context->backend->describe(ordinal, &context->info));
+  context->opened_in = context->healthy_in = lg_watch_forks();
+  context->foreign.object.context = context;
+  LG_TRY(desc->native_context ? find_native(context, desc)
+                              : find_device(id, &context->backend, &context->ordinal));
+  LG_TRY(context->backend->describe(context->ordinal, &context->info));
   context->info.features &= ~(desc->without & ~(unsigned)LUGRA_HOST_MEMORY);
   context->limit = desc->memory_limit ? desc->memory_limit : SIZE_MAX;
   /* The host promises more memory than it has, so it cannot be left to refuse. */
@@ -75,27 +92,38 @@ static lugra_status start(lugra_context *context, const lugra_context_desc *desc
     context->limit = LG_MIN(context->limit, context->info.memory);
 
   lg_device *device;
-  LG_TRY(context->backend->open(ordinal, desc, &device));
+  LG_TRY(context->backend->open(context->ordinal, desc, &device));
   context->device = device;
   lugra_stream *stream;
-  LG_TRY(lugra_stream_create(context, 0, &stream));
+  LG_TRY(desc->native_stream ? lugra_stream_adopt(context, desc->native_stream, &stream)
+                             : lugra_stream_create(context, 0, &stream));
   lugra_release(stream);
   return LUGRA_OK;
 }
 
 lugra_status lugra_context_open(const lugra_context_desc *desc, lugra_context **context) {
-  lugra_context *made = lg_object_create(NULL, sizeof *made, context_drop);
+  LG_CHECK(context);
+  lugra_context *made = lg_object_new(LG_A_CONTEXT, NULL, sizeof *made, context_drop);
   if (!made) return LUGRA_OUT_OF_MEMORY;
   return lg_hand_out(start(made, desc ? desc : &(lugra_context_desc){0}), made, context);
 }
 
 const lugra_device_info *lugra_context_device(const lugra_context *context) {
-  return &context->info;
+  static const lugra_device_info none;
+  return LG_IS(context) ? &context->info : &none;
 }
 
-lugra_stream *lugra_context_stream(lugra_context *context) { return context->streams.at[0]; }
+void *lugra_context_native(const lugra_context *context) {
+  return LG_IS(context) && context->backend->native ? context->backend->native(context->device)
+                                                    : NULL;
+}
+
+lugra_stream *lugra_context_stream(lugra_context *context) {
+  return LG_IS(context) ? context->streams.at[0] : NULL;
+}
 
 lugra_status lg_waited(lugra_context *context) {
+  lg_collect_loans(context);
   if (context->retired) lg_reap(context);
   if (!atomic_load(&context->host_failure)) return LUGRA_OK;
   return lg_fail(LUGRA_HOST_ERROR, "a host node failed with code %d",
@@ -103,6 +131,7 @@ lugra_status lg_waited(lugra_context *context) {
 }
 
 lugra_status lugra_context_sync(lugra_context *context) {
-  for (int i = 0; i < context->streams.count; i++) LG_TRY(lg_stream_drain(context->streams.at[i]));
+  LG_CHECK(context);
+  for (int i = 0; i < context->streams.count; i++) LG_TRY(lg_stream_finish(context->streams.at[i]));
   return lg_waited(context);
 }

@@ -151,6 +151,7 @@ lugra_status lg_copy_by_detour(lugra_queue *queue, lugra_array *to, lugra_array 
 }
 
 lugra_status lugra_copy(lugra_queue *queue, lugra_array *to, lugra_array *from) {
+  LG_CHECK(queue, to, from);
   const lugra_layout *a = &to->layout, *b = &from->layout;
   if (a->dtype != b->dtype || a->rank != b->rank ||
       memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) != 0) {
@@ -202,11 +203,14 @@ static lugra_status lower_fill(lugra_queue *queue, const lg_call *call, lg_comma
 const lg_verb lg_fill_verb = {"fill", lower_fill};
 
 lugra_status lugra_fill(lugra_queue *queue, lugra_array *array, const lugra_value *value) {
+  LG_CHECK(queue, array, value);
+  LG_TRY(lg_check_values(value, 1));
   lugra_value operands[] = {lugra_operand(array), *value};
   return lg_submit(queue, &(lg_call){.verb = &lg_fill_verb, .operands = lugra_list(operands, 2)});
 }
 
 lugra_status lugra_prefetch(lugra_queue *queue, lugra_array *array, bool to_host) {
+  LG_CHECK(queue, array);
   LG_TRY(lg_accepts_work(queue));
   LG_TRY(lg_usable(queue, array, false));
   if (array->buffer->place != LUGRA_PLACE_MANAGED)

@@ -6,21 +6,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "core/backend.h"
+#include "core/check.h"
+
+typedef struct lg_tie lg_tie;
+typedef struct lg_loan lg_loan;
 
 /* ---- Objects -------------------------------------------------------------------------------- */
 
-/* An object holds its context for as long as it has references. The context may keep one that has
- * none, such as a cached buffer, and retaining that brings it back. */
-typedef struct lg_object {
-  size_t references;
-  void (*drop)(void *object); /* called when the last reference goes */
-  lugra_context *context;
-} lg_object;
-
 /* A zeroed object with one reference, or NULL with the message left. */
-void *lg_object_create(lugra_context *context, size_t size, void (*drop)(void *object));
+void *lg_object_new(lg_kind kind, lugra_context *context, size_t size, void (*drop)(void *object));
+/* A module. */
+#define lg_object_create(...) lg_object_new(LG_A_MODULE, __VA_ARGS__)
 
 /* Hands out `object` through the pointer at `out`, or releases it after a failure. */
 lugra_status lg_hand_out(lugra_status status, void *object, void *out);
@@ -50,6 +49,9 @@ struct lugra_stream {
   lugra_queue queue;
   void *native;
   int index, priority;
+  bool shared;  /* the host may issue work to it */
+  bool adopted; /* it is the host's, and out of bounds once it is no longer shared */
+  LIST_HEAD(, lg_tie) ties;
   uint64_t issued, done;   /* the last command, and the last that is known to have ended */
   uint64_t event, worked;  /* its last event's command, and the last before that did any work */
   LG_LIST(uint64_t) seen;  /* by index: the last command of each stream that it has waited for */
@@ -65,9 +67,18 @@ static inline bool lg_passed(lg_point point) {
 lugra_status lg_stream_mark(lugra_stream *stream);
 /* Makes `stream`, or the host if that is NULL, wait for `point`. */
 lugra_status lg_wait(lugra_stream *stream, lg_point point);
+/* The same, by an event that was recorded at `point`. */
+lugra_status lg_wait_for_event(lugra_stream *stream, void *event, lg_point point);
+/* Notes that `point` is known to have passed. */
+void lg_pass(lg_point point);
+/* Counts the host's work so far on a shared stream as one command. */
+void lg_catch_up(lugra_stream *stream);
 /* Asks the device whether `point` has passed. */
 bool lg_poll(lg_point point);
+/* Waits for the commands that have been counted. */
 lugra_status lg_stream_drain(lugra_stream *stream);
+/* Waits for those, and for the host's own. */
+lugra_status lg_stream_finish(lugra_stream *stream);
 /* A stream for the core's own transfers, so that they queue behind nothing else. */
 lugra_status lg_side_stream(lugra_context *context, lugra_stream **stream);
 void lg_stream_free(lugra_stream *stream);
@@ -85,6 +96,7 @@ typedef enum lg_role {
   LG_MEMORY,     /* allocated by the core */
   LG_RESOURCE,   /* anything else that must outlive its uses: code, an executable graph */
   LG_ALIAS,      /* a part of another buffer */
+  LG_ADOPTED,    /* memory that came by its address */
   LG_TEMPORARY,  /* made in a graph, and placed when that is planned */
   LG_PLACEHOLDER /* stands for whichever array a graph's parameter is */
 } lg_role;
@@ -94,7 +106,10 @@ typedef struct lg_buffer {
   char *address;
   struct lg_buffer *backing; /* the buffer whose uses stand for this one's, or NULL */
   size_t offset;             /* in `backing` */
-  LG_LIST(lg_use) uses;      /* oldest first; they stay with a cached buffer */
+  struct lg_buffer *holder;  /* the buffer that owns this one's memory, or NULL */
+  lg_tie *ties;
+  unsigned pins;        /* keep it as references do, without keeping its context open */
+  LG_LIST(lg_use) uses; /* oldest first; they stay with a cached buffer */
   size_t size, capacity, alignment;
   lg_role role;
   lugra_place place;
@@ -110,6 +125,11 @@ typedef struct lg_buffer {
   int slot;
 } lg_buffer;
 
+/* The buffer that must be kept for this one's memory to stay. */
+static inline lg_buffer *lg_owner(lg_buffer *buffer) {
+  return buffer->holder && buffer->role != LG_ADOPTED ? buffer->holder : buffer;
+}
+
 /* A buffer with no memory of its own, or NULL with the message left. */
 lg_buffer *lg_buffer_create(lugra_context *context, lg_role role, lugra_place place, size_t size);
 /* A buffer that calls `release` when it is neither held nor in use, or at once if this fails. */
@@ -120,8 +140,15 @@ lugra_status lg_allocate(lugra_stream *stream, lugra_place place, size_t size, l
 void lg_buffer_point(lg_buffer *buffer, lg_buffer *target, size_t offset);
 /* Trades the caller's reference for the context's care. */
 void lg_buffer_keep(lg_buffer *buffer);
+lg_buffer *lg_buffer_pin(lg_buffer *buffer);
+void lg_buffer_unpin(lg_buffer *buffer);
+/* Fails unless the context's limit leaves room for `size` more bytes. */
+lugra_status lg_check_room(lugra_context *context, size_t size);
+void lg_count_used(lugra_context *context, size_t size);
 /* Destroys the retired buffers whose work has ended. */
 void lg_reap(lugra_context *context);
+/* Waits for all work, and destroys every buffer that is cached or retired. */
+void lg_memory_settle(lugra_context *context);
 void lg_memory_close(lugra_context *context);
 
 /* ---- Order ---------------------------------------------------------------------------------- */
@@ -160,6 +187,8 @@ static inline bool lg_meet(lg_access a, lg_access b) {
 
 /* Makes `stream`, or the host if that is NULL, wait for the commands that conflict. */
 lugra_status lg_order(lugra_context *context, lugra_stream *stream, lg_reach reach);
+/* Makes the host wait for the commands that conflict with one access. */
+lugra_status lg_await(lg_access access);
 /* Counts a command on `stream`, and notes what it touches. */
 void lg_note(lugra_stream *stream, lg_reach reach);
 /* Takes all work in flight to be using `buffer`, which spares commands noting the code they run. */
@@ -169,8 +198,11 @@ lg_point lg_obstacle(lg_access access);
 
 /* ---- Arrays --------------------------------------------------------------------------------- */
 
+#define LG_MAX_BYTES ((int64_t)1 << 56)
+
 struct lugra_array {
   lg_object object;
+  lugra_dtype plain; /* its type if it is contiguous and not empty, else LUGRA_DTYPES */
   lg_buffer *buffer;
   size_t offset, span; /* bytes: to the first element, and from there past the last */
   lugra_layout layout;
@@ -213,7 +245,13 @@ lg_text lg_value_text(const lugra_value *value);            /* "1.5", "an f32 ar
 
 /* ---- Contexts ------------------------------------------------------------------------------- */
 
-enum { LG_CACHE_SLOTS = 1024, LG_MAX_ARGUMENT_BYTES = 32768 };
+enum { LG_CACHE_SLOTS = 1024, LG_MAX_ARGUMENT_BYTES = 32768, LG_LAUNCHES = 8 };
+
+/* A kernel or graph that was launched or, once that has gone, its name. */
+typedef struct lg_launched {
+  const void *subject;
+  char name[120];
+} lg_launched;
 
 typedef struct lg_builtin {
   char name[32];
@@ -225,9 +263,14 @@ struct lugra_context {
   lg_object object;
   const lg_backend *backend;
   lg_device *device;
+  unsigned opened_in, healthy_in; /* an lg_generation; the second is 0 after a fault */
+  const void *last_launched;
+  unsigned launches;
+  int ordinal;
   lugra_device_info info;
 
   LG_LIST(lugra_stream *) streams; /* the first is the context's own */
+  int shared;                      /* how many of them are */
   lugra_stream *side;
   lg_point barrier; /* the last command that may touch everything */
   uint64_t epoch;   /* changes whenever a stream is given work, marked or waited for */
@@ -243,12 +286,48 @@ struct lugra_context {
   const lg_reach *hosting; /* while a host node runs on this thread: what it may touch */
   atomic_int host_failure; /* the code of a host node that failed on another thread */
 
+  lg_buffer foreign; /* all addresses: it keeps the uses of adopted memory */
+  size_t loans;
+  _Atomic(lg_loan *) returned;
+
   /* Room for the one command that is being built. */
   LG_LIST(lg_access) accesses;
   _Alignas(16) char arguments[LG_MAX_ARGUMENT_BYTES];
 
   lg_buffer *cache[LUGRA_PLACES][LG_CACHE_SLOTS]; /* a slot holds buffers of one capacity */
+
+  lg_launched launched[LG_LAUNCHES]; /* a ring */
+  char fault[2400];
 };
+
+static inline bool lg_healthy(const lugra_context *context) {
+  return context->healthy_in == lg_generation;
+}
+
+static inline bool lg_inherited(const lugra_context *context) {
+  return context->opened_in != lg_generation;
+}
+
+/* Notes a kernel or graph for the report of a fault. Repeats count once. */
+static inline void lg_note_launch(lugra_context *context, const void *subject) {
+  if (context->last_launched == subject) return;
+  context->last_launched = context->launched[context->launches++ % LG_LAUNCHES].subject = subject;
+}
+
+/* Called before a kernel or graph goes. */
+void lg_forget_launches(lugra_context *context, const void *subject);
+/* Ends the context's use, and makes a report of the back end's message. */
+__attribute__((cold)) void lg_faulted(lugra_context *context);
+
+/* Calls the back end, and is a status. */
+#define LG_DEVICE(context, call, ...) \
+  lg_device_status(context, (context)->backend->call((context)->device, __VA_ARGS__))
+
+static inline lugra_status lg_device_status(lugra_context *context, lugra_status status) {
+  if (__builtin_expect(status == LUGRA_OK, 1) || status != LUGRA_FAULT) return status;
+  lg_faulted(context);
+  return LUGRA_FAULT;
+}
 
 /* Counts one more command. */
 static inline lg_point lg_stream_advance(lugra_stream *stream) {

@@ -17,7 +17,9 @@ static const struct {
 
 const char *const *lugra_dtype_names(void) { return names; }
 
-size_t lugra_dtype_size(lugra_dtype dtype) { return sizes[dtype]; }
+size_t lugra_dtype_size(lugra_dtype dtype) {
+  return (unsigned)dtype < LUGRA_DTYPES ? sizes[dtype] : 0;
+}
 
 /* ---- 16-bit floats, which differ only in how many of their bits are fraction ---------------- */
 
@@ -124,6 +126,10 @@ __attribute__((cold)) static lugra_status refuse(lugra_dtype dtype, const lugra_
 }
 
 lugra_status lugra_encode(lugra_dtype dtype, const lugra_value *value, void *element) {
+  LG_CHECK(value, element);
+  if ((unsigned)dtype >= LUGRA_DTYPES) return lg_invalid("unknown element type %d", dtype);
+  if (value->kind != LUGRA_INTEGER && value->kind != LUGRA_NUMBER)
+    LG_TRY(lg_check_values(value, 1));
   bool fits = dtype <= LUGRA_BOOL  ? encode_integer(dtype, value, element)
               : dtype == LUGRA_C64 ? encode_complex(value, element)
                                    : encode_float(dtype, value, element);
@@ -131,6 +137,7 @@ lugra_status lugra_encode(lugra_dtype dtype, const lugra_value *value, void *ele
 }
 
 lugra_value lugra_decode(lugra_dtype dtype, const void *element) {
+  if ((unsigned)dtype >= LUGRA_DTYPES || !element) return (lugra_value){0};
 #define LOAD(type) (*(type *)memcpy(&(type){0}, element, sizeof(type)))
   switch (dtype) {
   case LUGRA_I8: return lugra_integer(LOAD(int8_t));

@@ -69,11 +69,11 @@ static lugra_status check_block(const lugra_kernel *kernel, const int64_t block[
 }
 
 lugra_status lugra_kernel_occupancy(lugra_kernel *kernel, int threads, int shared, int *blocks) {
+  LG_CHECK(kernel, blocks);
   lugra_context *context = kernel->object.context;
   if (shared < 0) return lg_invalid("shared: expected a count, got %d", shared);
   LG_TRY(check_block(kernel, (int64_t[]){threads, 1, 1}, shared));
-  return context->backend->occupancy(context->device, kernel->function.handle, threads, shared,
-                                     blocks);
+  return LG_DEVICE(context, occupancy, kernel->function.handle, threads, shared, blocks);
 }
 
 static lugra_status check_cluster(const lugra_context *context, const int64_t cluster[3],

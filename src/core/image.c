@@ -19,7 +19,7 @@ lugra_status lg_image_load(lugra_context *context, lg_program *program, lg_buffe
   lg_buffer *made;
   LG_TRY(lg_resource_create(context, image_release, image, &made));
   void *native;
-  lugra_status status = context->backend->image_load(context->device, program->binary, &native);
+  lugra_status status = LG_DEVICE(context, image_load, program->binary, &native);
   if (!status) image->native = native;
   return lg_hand_out(status, made, code);
 }
@@ -53,14 +53,13 @@ lugra_status lg_image_global(lg_buffer *code, const lg_global *global, lugra_arr
   void *address;
   size_t size;
   lugra_layout layout;
-  LG_TRY(context->backend->image_global(context->device, image->native, global->symbol, &address,
-                                        &size));
+  LG_TRY(LG_DEVICE(context, image_global, image->native, global->symbol, &address, &size));
   LG_TRY(layout_of(global->type, size, &layout));
   lg_buffer *buffer = lg_buffer_create(context, LG_ALIAS, LUGRA_PLACE_DEVICE, size);
   if (!buffer) return LUGRA_OUT_OF_MEMORY;
   buffer->address = address;
   buffer->alignment = lg_alignment((size_t)address, 256);
-  buffer->backing = lugra_retain(code);
+  buffer->backing = buffer->holder = lugra_retain(code);
   buffer->offset = (size_t)address + (global->constant ? 0 : LG_VARIABLES);
   lugra_status status = lg_array_over(buffer, 0, &layout, array);
   lugra_release(buffer);
@@ -73,8 +72,7 @@ static lugra_status find_function(lg_builtin *builtin) {
   while (strcmp(signature->name, builtin->name) != 0) signature++;
   lg_function function;
   size_t offsets[4];
-  LG_TRY(image->context->backend->image_function(image->context->device, image->native, signature,
-                                                 &function, offsets));
+  LG_TRY(LG_DEVICE(image->context, image_function, image->native, signature, &function, offsets));
   builtin->function = function.handle;
   return LUGRA_OK;
 }

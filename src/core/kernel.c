@@ -79,6 +79,7 @@ static lugra_status declare(lugra_kernel *kernel, const char *name, const char *
 
 static void kernel_drop(void *object) {
   lugra_kernel *kernel = object;
+  lg_forget_launches(kernel->object.context, kernel);
   for (int i = 0; i < kernel->twins.count; i++) {
     lugra_release(kernel->twins.at[i].own);
     lugra_release(kernel->twins.at[i].shared);
@@ -114,9 +115,8 @@ static lugra_status load_function(lugra_kernel *kernel) {
   kernel->slots = calloc((size_t)signature->count + 1, sizeof *kernel->slots);
   lugra_status status = offsets && kernel->slots ? LUGRA_OK : lg_no_memory();
   if (!status)
-    status =
-        context->backend->image_function(context->device, ((lg_image *)kernel->code->data)->native,
-                                         signature, &kernel->function, offsets);
+    status = LG_DEVICE(context, image_function, ((lg_image *)kernel->code->data)->native, signature,
+                       &kernel->function, offsets);
   for (int i = 0; !status && i < signature->count; i++) {
     kernel->slots[i] = lg_slot_for(&signature->params[i], offsets[i]);
     kernel->size = LG_MAX(kernel->size, offsets[i] + signature->params[i].type->size);
@@ -159,9 +159,14 @@ static lugra_status load_kernel(lugra_module *module, const char *name, const ch
 
 lugra_status lugra_module_kernel(lugra_module *module, const char *name, const char *signature,
                                  lugra_kernel **kernel) {
-  lugra_kernel *made = lg_object_create(module->object.context, sizeof *made, kernel_drop);
+  LG_CHECK(module, kernel);
+  lugra_kernel *made =
+      lg_object_new(LG_A_KERNEL, module->object.context, sizeof *made, kernel_drop);
   if (!made) return LUGRA_OUT_OF_MEMORY;
   return lg_hand_out(load_kernel(module, name, signature, made), made, kernel);
 }
 
-const lugra_kernel_info *lugra_kernel_describe(const lugra_kernel *kernel) { return &kernel->info; }
+const lugra_kernel_info *lugra_kernel_describe(const lugra_kernel *kernel) {
+  static const lugra_kernel_info none = {.name = "", .signature = ""};
+  return LG_IS(kernel) ? &kernel->info : &none;
+}

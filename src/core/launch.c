@@ -24,15 +24,18 @@ static lugra_status apply_settings(lugra_queue *queue, const lugra_kernel *kerne
 
 lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc *desc,
                                    lugra_launcher **launcher) {
+  LG_CHECK(kernel, desc, launcher);
   lugra_value items[LG_SETTINGS] = {desc->threads, desc->grid,  desc->block, desc->cluster,
                                     desc->shared,  desc->reads, desc->writes};
+  LG_TRY(lg_check_values(items, LG_SETTINGS));
   lugra_value settings = lugra_list(items, LG_SETTINGS);
   lg_geometry geometry = {.cooperative = desc->cooperative};
   kernel->object.context->accesses.count = 0;
   lugra_status status = apply_settings(NULL, kernel, items, &geometry);
   if (status) return lg_fail(status, "%s: %s", kernel->label, lugra_error());
 
-  lugra_launcher *made = lg_object_create(kernel->object.context, sizeof *made, launcher_drop);
+  lugra_launcher *made =
+      lg_object_new(LG_A_LAUNCHER, kernel->object.context, sizeof *made, launcher_drop);
   if (!made) return LUGRA_OUT_OF_MEMORY;
   made->kernel = lugra_retain(kernel);
   made->geometry = geometry;
@@ -42,6 +45,9 @@ lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc
 }
 
 void lugra_launcher_text(const lugra_launcher *launcher, char *text, size_t size) {
+  if (!text || !size) return;
+  *text = '\0';
+  if (!LG_IS(launcher)) return;
   snprintf(text, size, "%s%s", launcher->kernel->label, lg_geometry_text(&launcher->geometry).at);
 }
 
@@ -101,15 +107,38 @@ static lugra_status launch_with_twins(lugra_queue *queue, const lg_call *call) {
   return queue->records ? lugra_graph_end((lugra_graph *)queue) : LUGRA_OK;
 }
 
-LG_HOT lugra_status lugra_launch(lugra_queue *queue, lugra_launcher *launcher,
-                                 const lugra_value *arguments, int count) {
-  lg_call call = {&lg_launch_verb, launcher, lugra_list(arguments, count), launcher->settings};
+static inline lg_call call_of(lugra_launcher *launcher, const lugra_value *arguments, int count) {
+  return (lg_call){&lg_launch_verb, launcher, lugra_list(arguments, count), launcher->settings};
+}
+
+__attribute__((noinline)) static lugra_status launch_slowly(lugra_queue *queue,
+                                                            lugra_launcher *launcher,
+                                                            const lugra_value *arguments,
+                                                            int count) {
+  LG_TRY(lg_check(queue, LG_A_QUEUE, "lugra_launch", "queue"));
+  LG_TRY(lg_check(launcher, LG_A_LAUNCHER, "lugra_launch", "launcher"));
+  if (count) LG_TRY(lg_check(arguments, LG_A_POINTER, "lugra_launch", "arguments"));
   if (queue->object.context != launcher->object.context)
     return lg_invalid("%s: the kernel belongs to another context", launcher->kernel->label);
-  if (queue->records || queue->object.context->hosting) LG_TRY(lg_accepts_work(queue));
-  if (launcher->kernel->twins.count) return launch_with_twins(queue, &call);
-  if (queue->records) return lg_submit(queue, &call);
+  LG_TRY(lg_accepts_work(queue));
+  if (!queue->records) lg_note_launch(queue->object.context, launcher->kernel);
+  lg_call call = call_of(launcher, arguments, count);
+  return launcher->kernel->twins.count ? launch_with_twins(queue, &call) : lg_submit(queue, &call);
+}
+
+/* Runs what is plainly a launch on a stream, and leaves all else to launch_slowly(). */
+LG_HOT lugra_status lugra_launch(lugra_queue *queue, lugra_launcher *launcher,
+                                 const lugra_value *arguments, int count) {
+  lugra_stream *stream = (lugra_stream *)queue;
+  if (!LG_IS(stream) || !LG_IS(launcher) || !arguments)
+    return launch_slowly(queue, launcher, arguments, count);
+  lugra_context *context = queue->object.context;
+  if (launcher->object.context != context || !lg_healthy(context) || context->hosting ||
+      launcher->kernel->twins.count)
+    return launch_slowly(queue, launcher, arguments, count);
+  lg_note_launch(context, launcher->kernel);
+  lg_call call = call_of(launcher, arguments, count);
   lg_command command;
   LG_TRY(lower_launch(queue, &call, &command));
-  return lg_run((lugra_stream *)queue, &command);
+  return lg_run(stream, &command);
 }

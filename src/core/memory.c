@@ -2,7 +2,7 @@
  *
  * A cached buffer keeps its list of uses. Whoever gets it next is therefore ordered after them like
  * any other command, and neither freeing nor reusing has to wait. */
-#include "core/core.h"
+#include "core/share.h"
 
 enum {
   SPARE_BYTES = 256 << 20, /* a cache that holds more, and still misses, is emptied */
@@ -47,7 +47,7 @@ static void give_back(lg_buffer *buffer) {
   lugra_context *context = buffer->object.context;
   lg_access whole = lg_whole(buffer, true);
   lugra_stream *stream = lg_obstacle(whole).stream;
-  if (!stream) stream = context->streams.at[0];
+  if (!stream || stream->adopted) stream = context->streams.at[0];
   if (buffer->place != LUGRA_PLACE_DEVICE ||
       lg_order(context, stream, (lg_reach){&whole, 1, false})) {
     retire(buffer);
@@ -79,6 +79,8 @@ static void empty_caches(lugra_context *context) {
 }
 
 void lugra_context_trim(lugra_context *context) {
+  if (!LG_IS(context) || !lg_healthy(context)) return;
+  lg_collect_loans(context);
   empty_caches(context);
   context->backend->trim(context->device);
 }
@@ -90,21 +92,34 @@ static void drain(lugra_context *context) {
   }
 }
 
-void lg_memory_close(lugra_context *context) {
-  if (context->staging) retire(context->staging);
-  for (int i = 0; i < context->builtins.count; i++) retire(context->builtins.at[i].code);
+void lg_memory_settle(lugra_context *context) {
+  drain(context);
   empty_caches(context);
   /* Only a device that has failed leaves any, and it runs nothing more. */
   for (lg_buffer *buffer; (buffer = context->retired); destroy(buffer))
     context->retired = buffer->next;
+}
+
+void lg_memory_close(lugra_context *context) {
+  if (context->staging) retire(context->staging);
+  for (int i = 0; i < context->builtins.count; i++) retire(context->builtins.at[i].code);
+  lg_memory_settle(context);
   if (context->streams.count) lg_stream_advance(context->streams.at[0]);
   drain(context);
+}
+
+/* Parts adopted memory from the buffer that kept its uses, which may go first. */
+static void detach(lg_buffer *buffer) {
+  if (buffer->holder) lg_buffer_unpin(buffer->holder);
+  buffer->backing = buffer->holder = NULL;
 }
 
 static void buffer_drop(void *object) {
   lg_buffer *buffer = object;
   lugra_context *context = buffer->object.context;
-  if (buffer->kept) return;
+  if (buffer->kept || buffer->pins) return;
+  if (buffer->ties) lg_untie(buffer);
+  if (buffer->role == LG_ADOPTED) detach(buffer);
   if (buffer->capacity) {
     lg_buffer **slot = slot_of(context, buffer->place, buffer->capacity);
     if (*slot && (*slot)->capacity != buffer->capacity) empty_slot(context, slot);
@@ -118,7 +133,7 @@ static void buffer_drop(void *object) {
     lg_reap(context);
   } else {
     /* Temporaries and placeholders only borrow what their graph holds. */
-    if (buffer->role == LG_ALIAS) lugra_release(buffer->backing);
+    if (buffer->role == LG_ALIAS) lugra_release(buffer->holder);
     destroy(buffer);
   }
 }
@@ -126,7 +141,7 @@ static void buffer_drop(void *object) {
 /* ---- Making --------------------------------------------------------------------------------- */
 
 lg_buffer *lg_buffer_create(lugra_context *context, lg_role role, lugra_place place, size_t size) {
-  lg_buffer *buffer = lg_object_create(context, sizeof *buffer, buffer_drop);
+  lg_buffer *buffer = lg_object_new(LG_A_BUFFER, context, sizeof *buffer, buffer_drop);
   if (!buffer) return NULL;
   buffer->role = role;
   buffer->place = place;
@@ -150,12 +165,24 @@ lugra_status lg_resource_create(lugra_context *context, void (*release)(void *da
 void lg_buffer_point(lg_buffer *buffer, lg_buffer *target, size_t offset) {
   buffer->address = target->address ? target->address + offset : NULL;
   buffer->backing = target->backing ? target->backing : target;
+  buffer->holder = lg_owner(target);
   buffer->offset = target->offset + offset;
   buffer->place = target->place;
 }
 
 void lg_buffer_keep(lg_buffer *buffer) {
   buffer->kept = true;
+  lugra_release(buffer);
+}
+
+lg_buffer *lg_buffer_pin(lg_buffer *buffer) {
+  buffer->pins++;
+  return buffer;
+}
+
+void lg_buffer_unpin(lg_buffer *buffer) {
+  lugra_retain(buffer);
+  buffer->pins--;
   lugra_release(buffer);
 }
 
@@ -197,7 +224,6 @@ static lugra_status exhausted(lugra_context *context, size_t size) {
 
 static lugra_status obtain(lugra_stream *stream, lg_buffer *buffer, size_t capacity) {
   lugra_context *context = stream->queue.object.context;
-  const lg_backend *backend = context->backend;
   size_t held = context->used + capacity;
   for (int place = 0; place < LUGRA_PLACES; place++) held += context->cached[place];
   if (context->cached[buffer->place] > SPARE_BYTES) empty_cache(context, buffer->place);
@@ -206,12 +232,12 @@ static lugra_status obtain(lugra_stream *stream, lg_buffer *buffer, size_t capac
 
   void *address;
   lugra_status status =
-      backend->allocate(context->device, stream->native, buffer->place, capacity, &address);
+      LG_DEVICE(context, allocate, stream->native, buffer->place, capacity, &address);
   if (status == LUGRA_OUT_OF_MEMORY) {
     empty_caches(context);
     drain(context);
     lugra_context_trim(context);
-    status = backend->allocate(context->device, stream->native, buffer->place, capacity, &address);
+    status = LG_DEVICE(context, allocate, stream->native, buffer->place, capacity, &address);
   }
   if (status) return status == LUGRA_OUT_OF_MEMORY ? exhausted(context, buffer->size) : status;
   buffer->address = address;
@@ -221,9 +247,19 @@ static lugra_status obtain(lugra_stream *stream, lg_buffer *buffer, size_t capac
   return LUGRA_OK;
 }
 
+lugra_status lg_check_room(lugra_context *context, size_t size) {
+  lg_collect_loans(context);
+  return size > context->limit - context->used ? exhausted(context, size) : LUGRA_OK;
+}
+
+void lg_count_used(lugra_context *context, size_t size) {
+  context->used += size;
+  context->peak = LG_MAX(context->peak, context->used);
+}
+
 lugra_status lg_allocate(lugra_stream *stream, lugra_place place, size_t size, lg_buffer **buffer) {
   lugra_context *context = stream->queue.object.context;
-  if (size > context->limit - context->used) return exhausted(context, size);
+  LG_TRY(lg_check_room(context, size));
   size_t capacity = capacity_for(place, size);
   lg_buffer *made = take_cached(stream, place, capacity);
   if (!made) {
@@ -232,17 +268,20 @@ lugra_status lg_allocate(lugra_stream *stream, lugra_place place, size_t size, l
     LG_TRY(lg_hand_out(size ? obtain(stream, made, capacity) : LUGRA_OK, made, buffer));
   }
   made->size = size;
-  context->used += size;
-  context->peak = LG_MAX(context->peak, context->used);
+  lg_count_used(context, size);
   *buffer = made;
   return LUGRA_OK;
 }
 
-size_t lugra_context_used(const lugra_context *context) { return context->used; }
+size_t lugra_context_used(const lugra_context *context) {
+  return LG_IS(context) ? context->used : 0;
+}
 
 lugra_status lugra_context_memory(lugra_context *context, lugra_memory *memory) {
+  LG_CHECK(context, memory);
+  lg_collect_loans(context);
   size_t available, total = LG_MIN(context->limit, context->info.memory);
-  LG_TRY(context->backend->available(context->device, &available));
+  LG_TRY(LG_DEVICE(context, available, &available));
   available = LG_MIN(available + context->cached[LUGRA_PLACE_DEVICE], total);
   *memory = (lugra_memory){context->used, context->peak,
                            LG_MIN(available, context->limit - context->used), total};

@@ -1,6 +1,6 @@
 /* Order between streams. Each buffer lists the commands that may still be using it, by byte range,
  * and a new command waits for just those that it conflicts with. */
-#include "core/core.h"
+#include "core/share.h"
 
 /* A longer list has its oldest uses merged, which keeps the cost of a command bounded. */
 enum { MAX_USES = 48, MERGED_USES = 32 };
@@ -10,6 +10,7 @@ static inline bool conflicts(const lg_use *use, const lg_access *access) {
 }
 
 lugra_status lg_order(lugra_context *context, lugra_stream *stream, lg_reach reach) {
+  if (context->shared) LG_TRY(lg_await_host(context, stream, reach));
   if (context->barrier.stream) LG_TRY(lg_wait(stream, context->barrier));
   for (int i = 0; reach.everything && i < context->streams.count; i++)
     LG_TRY(lg_wait(stream, (lg_point){context->streams.at[i], context->streams.at[i]->issued}));
@@ -23,6 +24,10 @@ lugra_status lg_order(lugra_context *context, lugra_stream *stream, lg_reach rea
     }
   }
   return LUGRA_OK;
+}
+
+lugra_status lg_await(lg_access access) {
+  return lg_order(access.buffer->object.context, NULL, (lg_reach){&access, 1, false});
 }
 
 lg_point lg_obstacle(lg_access access) {
@@ -81,8 +86,10 @@ void lg_note_all(lg_buffer *buffer) {
 }
 
 LG_HOT void lg_note(lugra_stream *stream, lg_reach reach) {
+  lugra_context *context = stream->queue.object.context;
   lg_point point = lg_stream_advance(stream);
-  if (reach.everything) stream->queue.object.context->barrier = point;
+  if (reach.everything) context->barrier = point;
+  if (context->shared && context->streams.count > 1) lg_hand_back(point, reach);
   for (int i = 0; i < reach.count; i++) {
     lg_access access = lg_resolve(reach.at[i]);
     /* Most often a buffer is used as it was last. */

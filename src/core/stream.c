@@ -1,9 +1,12 @@
-/* Streams, the points in them that others wait for, and events. */
+/* Streams, and the points in them that others wait for. */
 #include "core/command.h"
 
 /* ---- Points --------------------------------------------------------------------------------- */
 
-static void pass(lg_point point) {
+/* The host may have destroyed such a stream. Its last mark follows all its commands. */
+static bool given_back(const lugra_stream *stream) { return stream->adopted && !stream->shared; }
+
+void lg_pass(lg_point point) {
   point.stream->queue.object.context->epoch++;
   point.stream->done = LG_MAX(point.stream->done, point.number);
 }
@@ -11,8 +14,8 @@ static void pass(lg_point point) {
 lugra_status lg_stream_mark(lugra_stream *stream) {
   lugra_context *context = stream->queue.object.context;
   lg_mark *mark = &stream->marks[stream->marked % LG_MARKS];
-  if (!mark->event) LG_TRY(context->backend->event_create(context->device, false, &mark->event));
-  LG_TRY(context->backend->event_record(context->device, mark->event, stream->native));
+  if (!mark->event) LG_TRY(LG_DEVICE(context, event_create, false, &mark->event));
+  LG_TRY(LG_DEVICE(context, event_record, mark->event, stream->native));
   mark->number = stream->issued;
   stream->marked++;
   context->epoch++;
@@ -36,15 +39,15 @@ static lugra_status need_mark(lg_point point, lg_mark **mark) {
   return LUGRA_OK;
 }
 
-static lugra_status wait_for_event(lugra_stream *stream, void *event, lg_point point) {
+lugra_status lg_wait_for_event(lugra_stream *stream, void *event, lg_point point) {
   lugra_context *context = point.stream->queue.object.context;
   if (!stream) {
-    LG_TRY(context->backend->event_sync(context->device, event));
-    pass(point);
+    LG_TRY(LG_DEVICE(context, event_sync, event));
+    lg_pass(point);
     return LUGRA_OK;
   }
   while (stream->seen.count <= point.stream->index) LG_TRY(LG_PUSH(stream->seen, 0));
-  LG_TRY(context->backend->stream_wait(context->device, stream->native, event));
+  LG_TRY(LG_DEVICE(context, stream_wait, stream->native, event));
   uint64_t *seen = &stream->seen.at[point.stream->index];
   *seen = LG_MAX(*seen, point.number);
   return LUGRA_OK;
@@ -58,7 +61,7 @@ lugra_status lg_wait(lugra_stream *stream, lg_point point) {
   if (!stream && !mark_after(point)) return lg_stream_drain(point.stream);
   lg_mark *mark;
   LG_TRY(need_mark(point, &mark));
-  return wait_for_event(stream, mark->event, (lg_point){point.stream, mark->number});
+  return lg_wait_for_event(stream, mark->event, (lg_point){point.stream, mark->number});
 }
 
 bool lg_poll(lg_point point) {
@@ -66,62 +69,122 @@ bool lg_poll(lg_point point) {
   lugra_context *context = point.stream->queue.object.context;
   lg_mark *mark;
   bool done;
-  if (need_mark(point, &mark) || context->backend->event_done(context->device, mark->event, &done))
-    return false;
-  if (done) pass((lg_point){point.stream, mark->number});
+  if (need_mark(point, &mark) || LG_DEVICE(context, event_done, mark->event, &done)) return false;
+  if (done) lg_pass((lg_point){point.stream, mark->number});
   return done;
 }
 
 lugra_status lg_stream_drain(lugra_stream *stream) {
   lugra_context *context = stream->queue.object.context;
   if (stream->done == stream->issued) return LUGRA_OK;
-  LG_TRY(context->backend->stream_sync(context->device, stream->native));
-  pass((lg_point){stream, stream->issued});
+  if (given_back(stream)) return lg_wait(NULL, (lg_point){stream, stream->issued});
+  LG_TRY(LG_DEVICE(context, stream_sync, stream->native));
+  lg_pass((lg_point){stream, stream->issued});
   return LUGRA_OK;
+}
+
+void lg_catch_up(lugra_stream *stream) {
+  if (stream->shared) lg_stream_advance(stream);
+}
+
+lugra_status lg_stream_finish(lugra_stream *stream) {
+  lg_catch_up(stream);
+  return lg_stream_drain(stream);
 }
 
 /* ---- Streams -------------------------------------------------------------------------------- */
 
 /* Buffers name a stream in their uses, so it stays with its context, to be handed out again. */
-static void stream_drop(void *object) { (void)object; }
+static void stream_drop(void *object) {
+  lugra_stream *stream = object;
+  if (!stream->shared || !stream->index || !LIST_EMPTY(&stream->ties)) return;
+  lg_point last = {stream, stream->issued};
+  lg_mark *mark;
+  if (!lg_passed(last) && need_mark(last, &mark)) {
+    lg_stream_drain(stream);
+    lg_pass(last);
+  }
+  stream->shared = false;
+  stream->queue.object.context->shared--;
+}
 
 void lg_stream_free(lugra_stream *stream) {
   lugra_context *context = stream->queue.object.context;
   for (int i = 0; i < LG_MARKS && stream->marks[i].event; i++)
     context->backend->event_destroy(context->device, stream->marks[i].event);
-  context->backend->stream_destroy(context->device, stream->native);
+  if (!stream->adopted) context->backend->stream_destroy(context->device, stream->native);
   free(stream->seen.at);
   free(stream);
 }
 
-static lugra_stream *spare_stream(lugra_context *context, int priority) {
+static lugra_stream *spare_stream(lugra_context *context, bool adopted, int priority) {
   for (int i = 1; i < context->streams.count; i++) {
     lugra_stream *stream = context->streams.at[i];
-    if (!stream->queue.object.references && stream != context->side &&
-        stream->priority == priority && lg_poll((lg_point){stream, stream->issued}))
+    if (!stream->queue.object.references && LIST_EMPTY(&stream->ties) && stream != context->side &&
+        stream->adopted == adopted && stream->priority == priority &&
+        lg_poll((lg_point){stream, stream->issued}))
       return stream;
   }
   return NULL;
 }
 
-lugra_status lugra_stream_create(lugra_context *context, int priority, lugra_stream **stream) {
-  lugra_stream *made = spare_stream(context, priority);
-  if (!made) {
-    LG_TRY(LG_RESERVE(context->streams, 1));
-    made = calloc(1, sizeof *made);
-    if (!made) return lg_no_memory();
-    lugra_status status = context->backend->stream_create(context->device, priority, &made->native);
-    if (status) {
-      free(made);
-      return status;
-    }
-    made->queue.object = (lg_object){0, stream_drop, context};
-    made->index = context->streams.count;
-    made->priority = priority;
-    context->streams.at[context->streams.count++] = made;
+/* One that is to be adopted has no native stream yet. */
+static lugra_status find_or_add(lugra_context *context, bool adopted, int priority,
+                                lugra_stream **stream) {
+  if ((*stream = spare_stream(context, adopted, priority))) return LUGRA_OK;
+  LG_TRY(LG_RESERVE(context->streams, 1));
+  lugra_stream *made = calloc(1, sizeof *made);
+  if (!made) return lg_no_memory();
+  lugra_status status =
+      adopted ? LUGRA_OK : LG_DEVICE(context, stream_create, priority, &made->native);
+  if (status) {
+    free(made);
+    return status;
   }
-  *stream = lugra_retain(made);
+  made->queue.object = (lg_object){LG_A_STREAM, 0, stream_drop, context};
+  made->index = context->streams.count;
+  made->priority = priority;
+  made->adopted = adopted;
+  *stream = context->streams.at[context->streams.count++] = made;
   return LUGRA_OK;
+}
+
+lugra_status lugra_stream_create(lugra_context *context, int priority, lugra_stream **stream) {
+  LG_CHECK(context, stream);
+  lugra_stream *found;
+  LG_TRY(find_or_add(context, false, priority, &found));
+  *stream = lugra_retain(found);
+  return LUGRA_OK;
+}
+
+static lugra_status share(lugra_stream *stream) {
+  lugra_context *context = stream->queue.object.context;
+  if (stream->shared) return LUGRA_OK;
+  /* Its ties have ordered nothing so far. */
+  if (!LIST_EMPTY(&stream->ties)) LG_TRY(lg_order(context, stream, (lg_reach){.everything = true}));
+  stream->shared = true;
+  context->shared++;
+  context->epoch++;
+  return LUGRA_OK;
+}
+
+lugra_status lugra_stream_adopt(lugra_context *context, void *native, lugra_stream **stream) {
+  LG_CHECK(context, stream);
+  LG_TRY(LG_DEVICE(context, stream_adopt, &native));
+  lugra_stream *found = NULL;
+  for (int i = 0; i < context->streams.count; i++)
+    if (context->streams.at[i]->native == native && !given_back(context->streams.at[i]))
+      found = context->streams.at[i];
+  if (!found) LG_TRY(find_or_add(context, true, 0, &found));
+  found->native = native;
+  return lg_hand_out(share(found), lugra_retain(found), stream);
+}
+
+void *lugra_stream_native(lugra_stream *stream) {
+  if (!LG_IS(stream) || lg_check_health(stream) || share(stream)) return NULL;
+  const lg_backend *backend = stream->queue.object.context->backend;
+  if (backend->stream_lend) backend->stream_lend(stream->native);
+  return stream->native;
 }
 
 lugra_status lg_side_stream(lugra_context *context, lugra_stream **stream) {
@@ -133,72 +196,10 @@ lugra_status lg_side_stream(lugra_context *context, lugra_stream **stream) {
   return LUGRA_OK;
 }
 
-LG_HOT lugra_queue *lugra_stream_queue(lugra_stream *stream) { return &stream->queue; }
+LG_HOT lugra_queue *lugra_stream_queue(lugra_stream *stream) { return (lugra_queue *)stream; }
 
 lugra_status lugra_stream_sync(lugra_stream *stream) {
-  LG_TRY(lg_stream_drain(stream));
+  LG_CHECK(stream);
+  LG_TRY(lg_stream_finish(stream));
   return lg_waited(stream->queue.object.context);
-}
-
-/* ---- Events --------------------------------------------------------------------------------- */
-
-struct lugra_event {
-  lg_object object;
-  void *native;
-  lg_point point, work; /* its own, and that of the work before it */
-};
-
-static void event_drop(void *object) {
-  lugra_event *event = object;
-  lugra_context *context = event->object.context;
-  if (event->native) context->backend->event_destroy(context->device, event->native);
-  free(event);
-}
-
-lugra_status lugra_stream_record(lugra_stream *stream, lugra_event **event) {
-  lugra_context *context = stream->queue.object.context;
-  LG_TRY(lg_accepts_work(&stream->queue));
-  lugra_event *made = lg_object_create(context, sizeof *made, event_drop);
-  if (!made) return LUGRA_OUT_OF_MEMORY;
-  lugra_status status = context->backend->event_create(context->device, true, &made->native);
-  if (!status)
-    status = context->backend->event_record(context->device, made->native, stream->native);
-  if (stream->issued != stream->event) stream->worked = stream->issued;
-  made->work = (lg_point){stream, stream->worked};
-  made->point = lg_stream_advance(stream);
-  stream->event = stream->issued;
-  return lg_hand_out(status, made, event);
-}
-
-lugra_status lugra_stream_wait(lugra_stream *stream, lugra_event *event) {
-  LG_TRY(lg_accepts_work(&stream->queue));
-  if (event->object.context != stream->queue.object.context)
-    return lg_invalid("the event belongs to another context");
-  LG_TRY(wait_for_event(stream, event->native, event->point));
-  lg_stream_advance(stream);
-  return LUGRA_OK;
-}
-
-lugra_status lugra_event_sync(lugra_event *event) {
-  if (!lg_passed(event->point)) LG_TRY(wait_for_event(NULL, event->native, event->point));
-  return lg_waited(event->object.context);
-}
-
-lugra_status lugra_event_done(lugra_event *event, bool *done) {
-  lugra_context *context = event->object.context;
-  /* The device reaches an event a moment after its work, which the caller may have seen end. */
-  *done = lg_passed(event->work);
-  if (!*done) {
-    LG_TRY(context->backend->event_done(context->device, event->native, done));
-    if (*done) pass(event->point);
-  }
-  return lg_waited(context);
-}
-
-lugra_status lugra_event_elapsed(lugra_event *event, lugra_event *later, double *seconds) {
-  lugra_context *context = event->object.context;
-  if (later->object.context != context) return lg_invalid("the events belong to two contexts");
-  LG_TRY(lugra_event_sync(event));
-  LG_TRY(lugra_event_sync(later));
-  return context->backend->event_elapsed(context->device, event->native, later->native, seconds);
 }

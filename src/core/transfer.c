@@ -2,7 +2,7 @@
  *
  * They pass through a pinned ring, so an upload is done with its source when it returns, though it
  * has not run yet. The ring is an ordinary buffer: its uses say when a part is free again. */
-#include "core/command.h"
+#include "core/share.h"
 
 enum { RING = 4 << 20, CHUNK = RING / 4 };
 
@@ -11,18 +11,14 @@ static bool host_reaches(const lugra_array *array) {
          lg_has(array->object.context, LUGRA_HOST_MEMORY);
 }
 
-static lugra_status await(lg_access access) {
-  return lg_order(access.buffer->object.context, NULL, (lg_reach){&access, 1, false});
-}
-
 /* The next `size` bytes of the ring, for writing. The ring does not count as memory in use. */
 static lugra_status stage(lugra_context *context, size_t size, lg_access *part) {
   if (!context->staging) {
     void *address;
     lg_buffer *ring = lg_buffer_create(context, LG_MEMORY, LUGRA_PLACE_PINNED, RING);
     if (!ring) return LUGRA_OUT_OF_MEMORY;
-    LG_TRY(lg_hand_out(context->backend->allocate(context->device, context->streams.at[0]->native,
-                                                  LUGRA_PLACE_PINNED, RING, &address),
+    LG_TRY(lg_hand_out(LG_DEVICE(context, allocate, context->streams.at[0]->native,
+                                 LUGRA_PLACE_PINNED, RING, &address),
                        ring, &context->staging));
     ring->address = address;
     ring->capacity = RING;
@@ -61,7 +57,8 @@ static lugra_status check(lugra_queue *queue, const lugra_array *array, size_t s
 /* ---- Uploads -------------------------------------------------------------------------------- */
 
 static lugra_status upload(lugra_stream *stream, lugra_array *array, const char *bytes) {
-  if (host_reaches(array) && !lg_obstacle(lg_touch(array, true, "")).stream) {
+  lg_access whole = lg_touch(array, true, "");
+  if (host_reaches(array) && !lg_obstacle(whole).stream && !lg_tied(whole)) {
     memcpy(lg_address(array), bytes, array->span);
     return LUGRA_OK;
   }
@@ -80,6 +77,8 @@ static lugra_status upload(lugra_stream *stream, lugra_array *array, const char 
 }
 
 lugra_status lugra_write(lugra_queue *queue, lugra_array *array, const void *bytes, size_t size) {
+  LG_CHECK(queue, array);
+  if (size) LG_CHECK(bytes);
   lugra_context *context = queue->object.context;
   LG_TRY(check(queue, array, size, true));
   if (!size) return LUGRA_OK;
@@ -104,12 +103,15 @@ static lugra_status stream_for(const lugra_array *array, lugra_stream **stream) 
   lg_point writer = lg_obstacle(lg_touch(array, false, ""));
   *stream = writer.stream ? writer.stream : context->streams.at[0];
   uint64_t needed = writer.stream ? writer.number : (*stream)->done;
-  return needed == (*stream)->issued ? LUGRA_OK : lg_side_stream(context, stream);
+  /* The host's stream may be gone, or hold any amount of work that the array does not wait for. */
+  bool usable = (*stream)->shared ? writer.stream || lg_tied(lg_touch(array, false, ""))
+                                  : !(*stream)->adopted;
+  return usable && needed == (*stream)->issued ? LUGRA_OK : lg_side_stream(context, stream);
 }
 
 static lugra_status download(lugra_stream *stream, const lugra_array *array, char *bytes) {
   if (host_reaches(array)) {
-    LG_TRY(await(lg_touch(array, false, "")));
+    LG_TRY(lg_await(lg_touch(array, false, "")));
     memcpy(bytes, lg_address(array), array->span);
     return LUGRA_OK;
   }
@@ -123,7 +125,7 @@ static lugra_status download(lugra_stream *stream, const lugra_array *array, cha
       LG_TRY(copy_bytes(stream, part, chunk));
     }
     if (arriving.buffer) {
-      LG_TRY(await(arriving));
+      LG_TRY(lg_await(arriving));
       memcpy(bytes + done - CHUNK, address_of(arriving), arriving.end - arriving.begin);
     }
     arriving = part;
@@ -145,6 +147,8 @@ lugra_status lg_fetch(lugra_array *array, void *bytes) {
 }
 
 lugra_status lugra_read(lugra_array *array, void *bytes, size_t size) {
+  LG_CHECK(array);
+  if (size) LG_CHECK(bytes);
   lugra_context *context = array->object.context;
   LG_TRY(check(&lugra_context_stream(context)->queue, array, size, false));
   LG_TRY(lg_fetch(array, bytes));

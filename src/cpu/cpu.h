@@ -9,7 +9,6 @@
 typedef struct lg_runner lg_runner;
 
 struct lg_device {
-  pid_t process; /* the one that has its threads */
   lg_pool *pool;
   size_t memory;
   bool spin;        /* there is another core to do what a thread waits for */
@@ -32,8 +31,6 @@ typedef struct lg_cpu_function {
 /* device.c. The first failure is kept, and is what every later wait returns. */
 void lg_cpu_fail(lg_device *device, const char *format, ...) LG_PRINTF(2, 3);
 lugra_status lg_cpu_status(lg_device *device);
-/* Fails in a forked child, which has none of the device's threads and must not wait for them. */
-lugra_status lg_cpu_check_process(const lg_device *device);
 
 /* machine.c */
 int lg_cpu_cores(void);
@@ -48,6 +45,10 @@ void lg_cpu_free(lg_device *device, void *stream, lugra_place place, void *addre
 void lg_cpu_trim(lg_device *device);
 lugra_status lg_cpu_available(lg_device *device, size_t *bytes);
 
+/* ipc.c */
+lugra_status lg_cpu_ipc_open(lg_device *device, lg_ipc_memory *memory);
+void lg_cpu_ipc_close(lg_device *device, const lg_ipc_memory *memory);
+
 /* ops.c. Runs anything but a control op, to its end. */
 void lg_cpu_execute(lg_device *device, const lg_op *op);
 
@@ -57,12 +58,14 @@ void lg_cpu_run_blocks(lg_device *device, const lg_launch_op *launch, uint64_t f
 void lg_cpu_free_runners(lg_device *device);
 
 /* stream.c. `run` is called on the stream's thread in its turn, even after a failure. */
-lugra_status lg_cpu_enqueue(void *stream, void (*run)(lg_device *device, void *a, void *b), void *a,
-                            void *b);
+lugra_status lg_cpu_enqueue(lg_device *device, void *stream,
+                            void (*run)(lg_device *device, void *a, void *b), void *a, void *b);
 bool lg_cpu_stream_idle(void *stream);
 lugra_status lg_cpu_stream_create(lg_device *device, int priority, void **stream);
 void lg_cpu_stream_destroy(lg_device *device, void *stream);
 lugra_status lg_cpu_stream_sync(lg_device *device, void *stream);
+lugra_status lg_cpu_stream_adopt(lg_device *device, void **stream);
+void lg_cpu_stream_lend(void *stream);
 lugra_status lg_cpu_run(lg_device *device, void *stream, const lg_op *op);
 
 /* event.c */

@@ -21,14 +21,7 @@ void lg_cpu_fail(lg_device *device, const char *format, ...) {
 }
 
 lugra_status lg_cpu_status(lg_device *device) {
-  return device->failed ? lg_fail(LUGRA_DEVICE_ERROR, "%s", device->fault) : LUGRA_OK;
-}
-
-static bool inherited(const lg_device *device) { return device->process != getpid(); }
-
-lugra_status lg_cpu_check_process(const lg_device *device) {
-  if (!inherited(device)) return LUGRA_OK;
-  return lg_fail(LUGRA_DEVICE_ERROR, "this context was opened before a fork: open a new one");
+  return device->failed ? lg_fail(LUGRA_FAULT, "%s", device->fault) : LUGRA_OK;
 }
 
 static lugra_status count_devices(int *count) {
@@ -89,7 +82,6 @@ static lugra_status open_device(int ordinal, const lugra_context_desc *desc, lg_
   }
   size_t available;
   lg_cpu_memory(&device->memory, &available);
-  device->process = getpid();
   device->spin = lg_cpu_cores() > 1;
   device->shuffle = desc->shuffle;
   pthread_mutex_init(&device->lock, NULL);
@@ -98,7 +90,6 @@ static lugra_status open_device(int ordinal, const lugra_context_desc *desc, lg_
 }
 
 static void close_device(lg_device *device) {
-  if (inherited(device)) return;
   lg_pool_destroy(device->pool);
   lg_cpu_free_runners(device);
   pthread_mutex_destroy(&device->lock);
@@ -145,4 +136,8 @@ const lg_backend lg_cpu_backend = {
     .graph_update = lg_cpu_graph_update,
     .graph_launch = lg_cpu_graph_launch,
     .graph_destroy = lg_cpu_graph_destroy,
+    .stream_adopt = lg_cpu_stream_adopt,
+    .stream_lend = lg_cpu_stream_lend,
+    .ipc_open = lg_cpu_ipc_open,
+    .ipc_close = lg_cpu_ipc_close,
 };

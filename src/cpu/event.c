@@ -37,9 +37,10 @@ static void await(lg_device *device, void *data, void *unused) {
 }
 
 /* Hands `stream` a reference to the mark, for `run` to release. */
-static lugra_status enqueue(void *stream, void (*run)(lg_device *, void *, void *), mark *mark) {
+static lugra_status enqueue(lg_device *device, void *stream,
+                            void (*run)(lg_device *, void *, void *), mark *mark) {
   mark->references++;
-  lugra_status status = lg_cpu_enqueue(stream, run, mark, NULL);
+  lugra_status status = lg_cpu_enqueue(device, stream, run, mark, NULL);
   if (status) mark->references--;
   return status;
 }
@@ -58,12 +59,11 @@ void lg_cpu_event_destroy(lg_device *device, void *handle) {
 }
 
 lugra_status lg_cpu_event_record(lg_device *device, void *handle, void *stream) {
-  (void)device;
   event *event = handle;
   mark *mark = calloc(1, sizeof *mark);
   if (!mark) return lg_no_memory();
   mark->references = 1;
-  lugra_status status = enqueue(stream, pass, mark);
+  lugra_status status = enqueue(device, stream, pass, mark);
   if (status) {
     free(mark);
     return status;
@@ -74,21 +74,18 @@ lugra_status lg_cpu_event_record(lg_device *device, void *handle, void *stream) 
 }
 
 lugra_status lg_cpu_stream_wait(lg_device *device, void *stream, void *handle) {
-  (void)device;
   event *event = handle;
-  return pending(event) ? enqueue(stream, await, event->latest) : LUGRA_OK;
+  return pending(event) ? enqueue(device, stream, await, event->latest) : LUGRA_OK;
 }
 
 lugra_status lg_cpu_event_sync(lg_device *device, void *handle) {
   event *event = handle;
-  LG_TRY(lg_cpu_check_process(device));
   if (event->latest) lg_counter_await(&event->latest->passed, 1, device->spin);
   return lg_cpu_status(device);
 }
 
 lugra_status lg_cpu_event_done(lg_device *device, void *event, bool *done) {
   *done = !pending(event);
-  if (!*done) LG_TRY(lg_cpu_check_process(device));
   return lg_cpu_status(device);
 }
 

@@ -103,9 +103,8 @@ static void run_graph(lg_device *device, void *handle, void *updates) {
 }
 
 lugra_status lg_cpu_graph_launch(lg_device *device, void *handle, void *stream) {
-  (void)device;
   graph *graph = handle;
-  LG_TRY(lg_cpu_enqueue(stream, run_graph, graph, graph->updates));
+  LG_TRY(lg_cpu_enqueue(device, stream, run_graph, graph, graph->updates));
   graph->updates = NULL;
   graph->updates_end = &graph->updates;
   return LUGRA_OK;

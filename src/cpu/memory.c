@@ -62,11 +62,10 @@ static void release_in_turn(lg_device *device, void *address, void *unused) {
 }
 
 void lg_cpu_free(lg_device *device, void *stream, lugra_place place, void *address) {
-  (void)device;
   if (place != LUGRA_PLACE_DEVICE || lg_cpu_stream_idle(stream)) {
     release(address);
-  } else { /* a busy stream has its thread, so this fails only in a forked child */
-    (void)lg_cpu_enqueue(stream, release_in_turn, address, NULL);
+  } else { /* a busy stream has its thread, so this cannot fail */
+    (void)lg_cpu_enqueue(device, stream, release_in_turn, address, NULL);
   }
 }
 

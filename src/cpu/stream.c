@@ -2,6 +2,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "cpu/cpu.h"
 
@@ -9,6 +10,7 @@ enum { RING = 2048, INLINE_ARGUMENTS = 160 };
 
 typedef struct task {
   void (*run)(lg_device *device, void *a, void *b); /* NULL ends the thread */
+  lg_device *device; /* another than the stream's, if that has adopted it */
   void *a, *b;
   lg_op op;
   char arguments[INLINE_ARGUMENTS];
@@ -20,7 +22,8 @@ typedef struct stream {
 
   alignas(LG_CACHE_LINE) unsigned next; /* the host's own copy of `queued` */
   unsigned room;                        /* tasks that surely fit, without a look at `finished` */
-  bool started;
+  bool started, lent;
+  LIST_ENTRY(stream) among_lent;
   pthread_t thread;
   lg_device *device;
 
@@ -37,14 +40,13 @@ static void *serve(void *data) {
     }
     const task *task = &stream->ring[done % RING];
     if (!task->run) return NULL;
-    task->run(device, task->a, task->b);
+    task->run(task->device, task->a, task->b);
     lg_counter_set(&stream->finished, done + 1);
   }
 }
 
 /* Finds the place of the next task, which `submit` then hands over. */
-static lugra_status reserve(stream *stream, task **task) {
-  if (!stream->room) LG_TRY(lg_cpu_check_process(stream->device));
+static lugra_status reserve(lg_device *device, stream *stream, task **task) {
   if (!stream->started) LG_TRY(lg_thread_start(&stream->thread, serve, stream));
   stream->started = true;
   if (!stream->room) stream->room = RING - (stream->next - stream->finished.value);
@@ -53,6 +55,7 @@ static lugra_status reserve(stream *stream, task **task) {
     lg_counter_await(&stream->finished, stream->next - RING + stream->room, stream->device->spin);
   }
   *task = &stream->ring[stream->next % RING];
+  (*task)->device = device;
   return LUGRA_OK;
 }
 
@@ -65,10 +68,10 @@ static void submit(stream *stream, task *task, void (*run)(lg_device *, void *, 
   lg_counter_set(&stream->queued, ++stream->next);
 }
 
-lugra_status lg_cpu_enqueue(void *stream, void (*run)(lg_device *, void *, void *), void *a,
-                            void *b) {
+lugra_status lg_cpu_enqueue(lg_device *device, void *stream,
+                            void (*run)(lg_device *, void *, void *), void *a, void *b) {
   task *task;
-  LG_TRY(reserve(stream, &task));
+  LG_TRY(reserve(device, stream, &task));
   submit(stream, task, run, a, b);
   return LUGRA_OK;
 }
@@ -79,10 +82,9 @@ static void run_op(lg_device *device, void *op, void *spilled) {
 }
 
 lugra_status lg_cpu_run(lg_device *device, void *stream, const lg_op *op) {
-  (void)device;
   if (op->kind == LG_PREFETCH) return LUGRA_OK;
   task *task;
-  LG_TRY(reserve(stream, &task));
+  LG_TRY(reserve(device, stream, &task));
   task->op = *op;
   void *spilled = NULL;
   if (op->kind == LG_LAUNCH && op->launch.size) {
@@ -102,7 +104,6 @@ bool lg_cpu_stream_idle(void *handle) {
 
 lugra_status lg_cpu_stream_sync(lg_device *device, void *handle) {
   stream *stream = handle;
-  LG_TRY(lg_cpu_check_process(device));
   lg_counter_await(&stream->finished, stream->next, device->spin);
   return lg_cpu_status(device);
 }
@@ -117,9 +118,38 @@ lugra_status lg_cpu_stream_create(lg_device *device, int priority, void **create
   return LUGRA_OK;
 }
 
+/* The streams that hosts have been given. Any other pointer, such as a CUstream, cannot be adopted.
+ */
+static LIST_HEAD(, stream) lent;
+static pthread_mutex_t lent_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void lg_cpu_stream_lend(void *handle) {
+  stream *stream = handle;
+  if (stream->lent) return;
+  stream->lent = true;
+  pthread_mutex_lock(&lent_lock);
+  LIST_INSERT_HEAD(&lent, stream, among_lent);
+  pthread_mutex_unlock(&lent_lock);
+}
+
+lugra_status lg_cpu_stream_adopt(lg_device *device, void **handle) {
+  (void)device;
+  pthread_mutex_lock(&lent_lock);
+  const stream *known = LIST_FIRST(&lent);
+  while (known && known != *handle) known = LIST_NEXT(known, among_lent);
+  pthread_mutex_unlock(&lent_lock);
+  return known ? LUGRA_OK
+               : lg_invalid("cpu cannot adopt a CUstream, only a stream of another cpu context");
+}
+
 void lg_cpu_stream_destroy(lg_device *device, void *handle) {
   stream *stream = handle;
-  if (stream->started && !lg_cpu_check_process(device) && !lg_cpu_enqueue(stream, NULL, NULL, NULL))
+  if (stream->lent) {
+    pthread_mutex_lock(&lent_lock);
+    LIST_REMOVE(stream, among_lent);
+    pthread_mutex_unlock(&lent_lock);
+  }
+  if (stream->started && !lg_cpu_enqueue(device, stream, NULL, NULL, NULL))
     pthread_join(stream->thread, NULL);
   free(stream);
 }

@@ -48,14 +48,15 @@ static void device_close(lg_device *device) {
     LG_ENTER(device);
     lg_cu.MemPoolDestroy(device->pool);
   }
-  if (device->context && !device->resident) lg_cu.DevicePrimaryCtxRelease(device->device);
+  if (device->context && !device->resident && !device->adopted)
+    lg_cu.DevicePrimaryCtxRelease(device->device);
   free(device);
 }
 
 static lugra_status start(lg_device *device, int ordinal) {
   LG_TRY(describe(ordinal, &device->info));
   LG_TRY(CU(DeviceGet, &device->device, ordinal));
-  LG_TRY(CU(DevicePrimaryCtxRetain, &device->context, device->device));
+  if (!device->adopted) LG_TRY(CU(DevicePrimaryCtxRetain, &device->context, device->device));
   LG_ENTER(device);
   LG_TRY(CU(CtxGetStreamPriorityRange, NULL, &device->top_priority));
   if (!attribute(device->device, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)) return LUGRA_OK;
@@ -71,6 +72,8 @@ static lugra_status device_open(int ordinal, const lugra_context_desc *desc, lg_
   LG_TRY(lg_nvrtc_check(lg_cuda_driver_version()));
   lg_device *made = calloc(1, sizeof *made);
   if (!made) return lg_no_memory();
+  made->context = desc->native_context;
+  made->adopted = desc->native_context;
   made->resident = desc->resident;
   lugra_status status = start(made, ordinal);
   made->info.features &= ~desc->without;
@@ -216,5 +219,11 @@ const lg_backend lg_cuda_backend = {
     .graph_update = lg_cuda_graph_update,
     .graph_launch = lg_cuda_graph_launch,
     .graph_destroy = lg_cuda_graph_destroy,
+    .locate = lg_cuda_locate,
+    .native = lg_cuda_native,
+    .stream_adopt = lg_cuda_stream_adopt,
+    .examine = lg_cuda_examine,
+    .ipc_open = lg_cuda_ipc_open,
+    .ipc_close = lg_cuda_ipc_close,
 };
 #endif

@@ -9,11 +9,15 @@
 
 enum { OLDEST_DRIVER = 12040 };
 
+static const char FORKED[] =
+    "CUDA was started before a fork, and a child cannot use it: fork first";
+
 lg_driver lg_cu;
 
 static struct {
   void *library;
   int version, count;
+  unsigned generation; /* in which the driver was started */
   char fault[256];
 } loaded;
 
@@ -46,6 +50,12 @@ static void start_driver(void) {
   PFN_cuInit_v2000 init = loaded.library ? FIND(cuInit, 2000) : NULL;
   CUresult result = init ? init(0) : CUDA_ERROR_NO_DEVICE;
   if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY) return;
+  loaded.generation = lg_watch_forks();
+  if (result == CUDA_ERROR_NOT_INITIALIZED) {
+    snprintf(loaded.fault, sizeof loaded.fault, "the NVIDIA driver does not start. Most likely %s",
+             FORKED);
+    return;
+  }
   if (result) {
     const char *cause = "an unknown error";
     if (FIND(cuGetErrorString, 6000)) FIND(cuGetErrorString, 6000)(result, &cause);
@@ -76,15 +86,33 @@ lugra_status lg_cuda_count(int *count) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, start_driver);
   *count = loaded.count;
-  if (!*loaded.fault) return LUGRA_OK;
-  return lg_fail(LUGRA_UNAVAILABLE, "%s, or ask for the device \"cpu\"", loaded.fault);
+  const char *fault = loaded.count && loaded.generation != lg_generation ? FORKED : loaded.fault;
+  if (!*fault) return LUGRA_OK;
+  return lg_fail(LUGRA_UNAVAILABLE, "%s, or ask for the device \"cpu\"", fault);
+}
+
+static lugra_status status_of(CUresult result) {
+  switch (result) {
+  case CUDA_ERROR_OUT_OF_MEMORY: return LUGRA_OUT_OF_MEMORY;
+  /* After these the driver refuses all further work in the process. */
+  case CUDA_ERROR_ILLEGAL_ADDRESS:
+  case CUDA_ERROR_LAUNCH_TIMEOUT:
+  case CUDA_ERROR_ASSERT:
+  case CUDA_ERROR_HARDWARE_STACK_ERROR:
+  case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+  case CUDA_ERROR_MISALIGNED_ADDRESS:
+  case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+  case CUDA_ERROR_INVALID_PC:
+  case CUDA_ERROR_LAUNCH_FAILED: return LUGRA_FAULT;
+  default: return LUGRA_DEVICE_ERROR;
+  }
 }
 
 lugra_status lg_cuda_fail(CUresult result, const char *function) {
   const char *name = NULL, *cause = NULL;
   lg_cu.GetErrorName(result, &name);
   lg_cu.GetErrorString(result, &cause);
-  return lg_fail(result == CUDA_ERROR_OUT_OF_MEMORY ? LUGRA_OUT_OF_MEMORY : LUGRA_DEVICE_ERROR,
-                 "%s (%s in %s)", cause ? cause : "unknown error", name ? name : "?", function);
+  return lg_fail(status_of(result), "%s (%s in %s)", cause ? cause : "unknown error",
+                 name ? name : "?", function);
 }
 #endif

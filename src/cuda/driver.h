@@ -10,6 +10,7 @@
 /* Each function, at the version whose signature we call it by. */
 #define LG_DRIVER_SYMBOLS(X)                         \
   X(CtxGetCurrent, 4000)                             \
+  X(CtxGetDevice, 2000)                              \
   X(CtxGetStreamPriorityRange, 5050)                 \
   X(CtxSetCurrent, 4000)                             \
   X(DeviceGet, 2000)                                 \
@@ -39,6 +40,9 @@
   X(GraphInstantiateWithFlags, 11040)                \
   X(GraphKernelNodeSetAttribute, 11000)              \
   X(GraphLaunch, 10000)                              \
+  X(IpcCloseMemHandle, 4010)                         \
+  X(IpcGetMemHandle, 4010)                           \
+  X(IpcOpenMemHandle, 11000)                         \
   X(LaunchKernel, 4000)                              \
   X(LaunchKernelEx, 11060)                           \
   X(MemAlloc, 3020)                                  \
@@ -65,8 +69,10 @@
   X(ModuleLoadDataEx, 2010)                          \
   X(ModuleUnload, 2000)                              \
   X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
+  X(PointerGetAttributes, 7000)                      \
   X(StreamCreateWithPriority, 5050)                  \
   X(StreamDestroy, 4000)                             \
+  X(StreamGetCtx, 9020)                              \
   X(StreamSynchronize, 2000)                         \
   X(StreamWaitEvent, 3020)
 
@@ -98,6 +104,7 @@ struct lg_device {
   lugra_device_info info;
   int top_priority;
   bool resident;
+  bool adopted; /* the context is the host's */
 };
 
 /* Makes the device's context current until the end of the block, then puts back the caller's. */
@@ -145,6 +152,15 @@ lugra_status lg_cuda_image_global(lg_device *device, void *image, const char *sy
                                   void **address, size_t *size);
 lugra_status lg_cuda_occupancy(lg_device *device, void *function, int threads, int shared,
                                int *blocks);
+
+/* ---- share.c -------------------------------------------------------------------------------- */
+
+lugra_status lg_cuda_locate(void *context, int *ordinal);
+void *lg_cuda_native(const lg_device *device);
+lugra_status lg_cuda_stream_adopt(lg_device *device, void **stream);
+lugra_status lg_cuda_examine(lg_device *device, void *address, size_t size, lugra_place *place);
+lugra_status lg_cuda_ipc_open(lg_device *device, lg_ipc_memory *memory);
+void lg_cuda_ipc_close(lg_device *device, const lg_ipc_memory *memory);
 
 /* ---- graph.c -------------------------------------------------------------------------------- */
 

@@ -72,8 +72,9 @@ static lugra_status prefetch(const lg_device *device, CUstream stream, const lg_
 
 LG_HOT lugra_status lg_cuda_run(lg_device *device, void *stream, const lg_op *op) {
   /* A recent driver takes the context from the stream, which saves switching there and back. If it
-   * refuses, nothing has run. */
-  if (op->kind == LG_LAUNCH && device->info.driver >= 13000 && !launch(stream, &op->launch))
+   * refuses, nothing has run. The default stream has no context of its own. */
+  if (op->kind == LG_LAUNCH && device->info.driver >= 13000 && stream != CU_STREAM_LEGACY &&
+      !launch(stream, &op->launch))
     return LUGRA_OK;
   LG_ENTER(device);
   if (op->kind == LG_LAUNCH) return launch(stream, &op->launch);

@@ -239,14 +239,24 @@ static int array_describe(lua_State *L) {
   return 1;
 }
 
-static const luaL_Reg methods[] = {{"slice", array_slice},         {"select", array_select},
-                                   {"reshape", array_reshape},     {"view", array_view},
-                                   {"transpose", array_transpose}, {"overlap", array_overlap},
-                                   {"fill", array_fill},           {"copy", ll_array_copy},
-                                   {"clone", array_clone},         {"like", array_like},
-                                   {"prefetch", array_prefetch},   {"totable", ll_array_totable},
-                                   {"bytes", ll_array_bytes},      {"get", ll_array_get},
-                                   {"set", ll_array_set},          {NULL, NULL}};
+static const luaL_Reg methods[] = {{"slice", array_slice},
+                                   {"select", array_select},
+                                   {"reshape", array_reshape},
+                                   {"view", array_view},
+                                   {"transpose", array_transpose},
+                                   {"overlap", array_overlap},
+                                   {"fill", array_fill},
+                                   {"copy", ll_array_copy},
+                                   {"clone", array_clone},
+                                   {"like", array_like},
+                                   {"prefetch", array_prefetch},
+                                   {"totable", ll_array_totable},
+                                   {"bytes", ll_array_bytes},
+                                   {"get", ll_array_get},
+                                   {"set", ll_array_set},
+                                   {"to_dlpack", ll_array_to_dlpack},
+                                   {"ipc_handle", ll_array_ipc_handle},
+                                   {NULL, NULL}};
 
 static const luaL_Reg properties[] = {
     {"dtype", array_dtype},         {"shape", array_shape},           {"strides", array_strides},

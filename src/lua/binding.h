@@ -227,6 +227,13 @@ int ll_stream_callback(lua_State *L);
 int ll_context_empty(lua_State *L);
 int ll_context_zeros(lua_State *L);
 int ll_context_array(lua_State *L);
+int ll_context_adopt_stream(lua_State *L);
+int ll_context_from_dlpack(lua_State *L);
+int ll_context_shareable(lua_State *L);
+int ll_context_open_ipc(lua_State *L);
+int ll_stream_share(lua_State *L);
+int ll_array_to_dlpack(lua_State *L);
+int ll_array_ipc_handle(lua_State *L);
 
 /* Pushes a new array in the scope of the handle at `parent`, of the class `class`. */
 void ll_create_array(lua_State *L, int parent, const ll_class *class, const lugra_array_desc *desc);

@@ -153,6 +153,10 @@ static const luaL_Reg methods[] = {{"supports", context_supports},
                                    {"kernel", ll_context_kernel},
                                    {"stream", ll_context_stream},
                                    {"current_stream", ll_context_current_stream},
+                                   {"adopt_stream", ll_context_adopt_stream},
+                                   {"from_dlpack", ll_context_from_dlpack},
+                                   {"shareable", ll_context_shareable},
+                                   {"open_ipc", ll_context_open_ipc},
                                    {"graph", ll_context_graph},
                                    {NULL, NULL}};
 

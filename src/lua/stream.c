@@ -60,12 +60,10 @@ static int stream_wait(lua_State *L) {
   return 0;
 }
 
-static const luaL_Reg stream_methods[] = {{"run", stream_run},
-                                          {"sync", stream_sync},
-                                          {"record", stream_record},
-                                          {"wait", stream_wait},
-                                          {"callback", ll_stream_callback},
-                                          {NULL, NULL}};
+static const luaL_Reg stream_methods[] = {
+    {"run", stream_run},   {"sync", stream_sync},      {"record", stream_record},
+    {"wait", stream_wait}, {"share", ll_stream_share}, {"callback", ll_stream_callback},
+    {NULL, NULL}};
 
 const ll_class ll_stream = {"stream", .methods = stream_methods};
 

@@ -9,7 +9,7 @@ ifndef verbose
   SILENT = @
 endif
 
-PROJECTS := static shared module lugra spec-host_nodes spec-starve spec-threads_lua spec-lua_live spec-lua_scripts spec-lua_objects bench-context bench-peak example-particles example-smallest bench-native
+PROJECTS := static shared module lugra spec-host_streams spec-host_memory spec-host_nodes spec-starve spec-threads_lua spec-lua_live spec-lua_scripts spec-lua_objects spec-threads_dlpack spec-host_cuda spec-misuse bench-context bench-peak example-no_lua example-particles example-smallest bench-native
 GROUPS := spec-programs bench-programs example-programs
 
 .PHONY: $(PROJECTS) $(GROUPS) commands
@@ -22,16 +22,22 @@ example-programs: $(filter example-%,$(PROJECTS))
 $(GROUPS): ; @:
 bench-context: static
 bench-peak: static
+example-no_lua: static
 example-particles: static
 example-smallest: static
 lugra: static
 module: static
 shared: static
+spec-host_cuda: static
+spec-host_memory: static
 spec-host_nodes: static
+spec-host_streams: static
 spec-lua_live: static
 spec-lua_objects: static
 spec-lua_scripts: static
+spec-misuse: static
 spec-starve: static
+spec-threads_dlpack: static
 spec-threads_lua: static
 
 commands:

@@ -86,9 +86,11 @@ SOURCES :=
 
 GENERATED += $(OBJDIR)/embedded.c
 GENERATED += $(OBJDIR)/embedded.o
+GENERATED += $(OBJDIR)/src-core-adopt.o
 GENERATED += $(OBJDIR)/src-core-arguments.o
 GENERATED += $(OBJDIR)/src-core-array.o
 GENERATED += $(OBJDIR)/src-core-base.o
+GENERATED += $(OBJDIR)/src-core-check.o
 GENERATED += $(OBJDIR)/src-core-command.o
 GENERATED += $(OBJDIR)/src-core-compile-arena.o
 GENERATED += $(OBJDIR)/src-core-compile-cache.o
@@ -104,7 +106,10 @@ GENERATED += $(OBJDIR)/src-core-compile-spelling.o
 GENERATED += $(OBJDIR)/src-core-compile-types.o
 GENERATED += $(OBJDIR)/src-core-context.o
 GENERATED += $(OBJDIR)/src-core-copy.o
+GENERATED += $(OBJDIR)/src-core-dlpack.o
 GENERATED += $(OBJDIR)/src-core-dtype.o
+GENERATED += $(OBJDIR)/src-core-event.o
+GENERATED += $(OBJDIR)/src-core-fault.o
 GENERATED += $(OBJDIR)/src-core-geometry.o
 GENERATED += $(OBJDIR)/src-core-graph-arena.o
 GENERATED += $(OBJDIR)/src-core-graph-build.o
@@ -123,13 +128,16 @@ GENERATED += $(OBJDIR)/src-core-graph-structure.o
 GENERATED += $(OBJDIR)/src-core-graph-summary.o
 GENERATED += $(OBJDIR)/src-core-graph-table.o
 GENERATED += $(OBJDIR)/src-core-image.o
+GENERATED += $(OBJDIR)/src-core-ipc.o
 GENERATED += $(OBJDIR)/src-core-kernel.o
 GENERATED += $(OBJDIR)/src-core-launch.o
+GENERATED += $(OBJDIR)/src-core-loan.o
 GENERATED += $(OBJDIR)/src-core-memory.o
 GENERATED += $(OBJDIR)/src-core-module.o
 GENERATED += $(OBJDIR)/src-core-object.o
 GENERATED += $(OBJDIR)/src-core-order.o
 GENERATED += $(OBJDIR)/src-core-stream.o
+GENERATED += $(OBJDIR)/src-core-tie.o
 GENERATED += $(OBJDIR)/src-core-transfer.o
 GENERATED += $(OBJDIR)/src-core-value.o
 GENERATED += $(OBJDIR)/src-cpu-compile.o
@@ -141,6 +149,7 @@ GENERATED += $(OBJDIR)/src-cpu-fibers.o
 GENERATED += $(OBJDIR)/src-cpu-folder.o
 GENERATED += $(OBJDIR)/src-cpu-graph.o
 GENERATED += $(OBJDIR)/src-cpu-image.o
+GENERATED += $(OBJDIR)/src-cpu-ipc.o
 GENERATED += $(OBJDIR)/src-cpu-machine.o
 GENERATED += $(OBJDIR)/src-cpu-memory.o
 GENERATED += $(OBJDIR)/src-cpu-naming.o
@@ -167,6 +176,7 @@ GENERATED += $(OBJDIR)/src-cuda-ptx_code.o
 GENERATED += $(OBJDIR)/src-cuda-ptx_globals.o
 GENERATED += $(OBJDIR)/src-cuda-ptx_trace.o
 GENERATED += $(OBJDIR)/src-cuda-ptx_waits.o
+GENERATED += $(OBJDIR)/src-cuda-share.o
 GENERATED += $(OBJDIR)/src-cuda-toolkit.o
 GENERATED += $(OBJDIR)/src-lua-arguments.o
 GENERATED += $(OBJDIR)/src-lua-array.o
@@ -187,13 +197,16 @@ GENERATED += $(OBJDIR)/src-lua-module.o
 GENERATED += $(OBJDIR)/src-lua-protect.o
 GENERATED += $(OBJDIR)/src-lua-recorder.o
 GENERATED += $(OBJDIR)/src-lua-scope.o
+GENERATED += $(OBJDIR)/src-lua-share.o
 GENERATED += $(OBJDIR)/src-lua-snapshot.o
 GENERATED += $(OBJDIR)/src-lua-stream.o
 GENERATED += $(OBJDIR)/src-lua-watch.o
 OBJECTS += $(OBJDIR)/embedded.o
+OBJECTS += $(OBJDIR)/src-core-adopt.o
 OBJECTS += $(OBJDIR)/src-core-arguments.o
 OBJECTS += $(OBJDIR)/src-core-array.o
 OBJECTS += $(OBJDIR)/src-core-base.o
+OBJECTS += $(OBJDIR)/src-core-check.o
 OBJECTS += $(OBJDIR)/src-core-command.o
 OBJECTS += $(OBJDIR)/src-core-compile-arena.o
 OBJECTS += $(OBJDIR)/src-core-compile-cache.o
@@ -209,7 +222,10 @@ OBJECTS += $(OBJDIR)/src-core-compile-spelling.o
 OBJECTS += $(OBJDIR)/src-core-compile-types.o
 OBJECTS += $(OBJDIR)/src-core-context.o
 OBJECTS += $(OBJDIR)/src-core-copy.o
+OBJECTS += $(OBJDIR)/src-core-dlpack.o
 OBJECTS += $(OBJDIR)/src-core-dtype.o
+OBJECTS += $(OBJDIR)/src-core-event.o
+OBJECTS += $(OBJDIR)/src-core-fault.o
 OBJECTS += $(OBJDIR)/src-core-geometry.o
 OBJECTS += $(OBJDIR)/src-core-graph-arena.o
 OBJECTS += $(OBJDIR)/src-core-graph-build.o
@@ -228,13 +244,16 @@ OBJECTS += $(OBJDIR)/src-core-graph-structure.o
 OBJECTS += $(OBJDIR)/src-core-graph-summary.o
 OBJECTS += $(OBJDIR)/src-core-graph-table.o
 OBJECTS += $(OBJDIR)/src-core-image.o
+OBJECTS += $(OBJDIR)/src-core-ipc.o
 OBJECTS += $(OBJDIR)/src-core-kernel.o
 OBJECTS += $(OBJDIR)/src-core-launch.o
+OBJECTS += $(OBJDIR)/src-core-loan.o
 OBJECTS += $(OBJDIR)/src-core-memory.o
 OBJECTS += $(OBJDIR)/src-core-module.o
 OBJECTS += $(OBJDIR)/src-core-object.o
 OBJECTS += $(OBJDIR)/src-core-order.o
 OBJECTS += $(OBJDIR)/src-core-stream.o
+OBJECTS += $(OBJDIR)/src-core-tie.o
 OBJECTS += $(OBJDIR)/src-core-transfer.o
 OBJECTS += $(OBJDIR)/src-core-value.o
 OBJECTS += $(OBJDIR)/src-cpu-compile.o
@@ -246,6 +265,7 @@ OBJECTS += $(OBJDIR)/src-cpu-fibers.o
 OBJECTS += $(OBJDIR)/src-cpu-folder.o
 OBJECTS += $(OBJDIR)/src-cpu-graph.o
 OBJECTS += $(OBJDIR)/src-cpu-image.o
+OBJECTS += $(OBJDIR)/src-cpu-ipc.o
 OBJECTS += $(OBJDIR)/src-cpu-machine.o
 OBJECTS += $(OBJDIR)/src-cpu-memory.o
 OBJECTS += $(OBJDIR)/src-cpu-naming.o
@@ -272,6 +292,7 @@ OBJECTS += $(OBJDIR)/src-cuda-ptx_code.o
 OBJECTS += $(OBJDIR)/src-cuda-ptx_globals.o
 OBJECTS += $(OBJDIR)/src-cuda-ptx_trace.o
 OBJECTS += $(OBJDIR)/src-cuda-ptx_waits.o
+OBJECTS += $(OBJDIR)/src-cuda-share.o
 OBJECTS += $(OBJDIR)/src-cuda-toolkit.o
 OBJECTS += $(OBJDIR)/src-lua-arguments.o
 OBJECTS += $(OBJDIR)/src-lua-array.o
@@ -292,6 +313,7 @@ OBJECTS += $(OBJDIR)/src-lua-module.o
 OBJECTS += $(OBJDIR)/src-lua-protect.o
 OBJECTS += $(OBJDIR)/src-lua-recorder.o
 OBJECTS += $(OBJDIR)/src-lua-scope.o
+OBJECTS += $(OBJDIR)/src-lua-share.o
 OBJECTS += $(OBJDIR)/src-lua-snapshot.o
 OBJECTS += $(OBJDIR)/src-lua-stream.o
 OBJECTS += $(OBJDIR)/src-lua-watch.o
@@ -360,6 +382,9 @@ endif
 # File Rules
 # #############################################
 
+$(OBJDIR)/src-core-adopt.o: src/core/adopt.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-arguments.o: src/core/arguments.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -367,6 +392,9 @@ $(OBJDIR)/src-core-array.o: src/core/array.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-base.o: src/core/base.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-check.o: src/core/check.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-command.o: src/core/command.c
@@ -414,7 +442,16 @@ $(OBJDIR)/src-core-context.o: src/core/context.c
 $(OBJDIR)/src-core-copy.o: src/core/copy.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-dlpack.o: src/core/dlpack.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-dtype.o: src/core/dtype.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-event.o: src/core/event.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-fault.o: src/core/fault.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-geometry.o: src/core/geometry.c
@@ -471,10 +508,16 @@ $(OBJDIR)/src-core-graph-table.o: src/core/graph/table.c
 $(OBJDIR)/src-core-image.o: src/core/image.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-ipc.o: src/core/ipc.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-kernel.o: src/core/kernel.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-launch.o: src/core/launch.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-loan.o: src/core/loan.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-memory.o: src/core/memory.c
@@ -490,6 +533,9 @@ $(OBJDIR)/src-core-order.o: src/core/order.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-stream.o: src/core/stream.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-tie.o: src/core/tie.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-transfer.o: src/core/transfer.c
@@ -523,6 +569,9 @@ $(OBJDIR)/src-cpu-graph.o: src/cpu/graph.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-image.o: src/cpu/image.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-ipc.o: src/cpu/ipc.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-machine.o: src/cpu/machine.c
@@ -603,6 +652,9 @@ $(OBJDIR)/src-cuda-ptx_trace.o: src/cuda/ptx_trace.c
 $(OBJDIR)/src-cuda-ptx_waits.o: src/cuda/ptx_waits.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-share.o: src/cuda/share.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cuda-toolkit.o: src/cuda/toolkit.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -663,6 +715,9 @@ $(OBJDIR)/src-lua-recorder.o: src/lua/recorder.c
 $(OBJDIR)/src-lua-scope.o: src/lua/scope.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-share.o: src/lua/share.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-lua-snapshot.o: src/lua/snapshot.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -689,4 +744,4 @@ $(TARGET): $(OUT)/settings tools/make/static.make
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/core/arguments.c src/core/array.c src/core/base.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dtype.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/kernel.c src/core/launch.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/contexts.c src/lua/elements.c src/lua/exchange.c src/lua/graph.c src/lua/handle.c src/lua/hosts.c src/lua/kernel.c src/lua/key.c src/lua/libraries.c src/lua/live.c src/lua/lugra.c src/lua/module.c src/lua/protect.c src/lua/recorder.c src/lua/scope.c src/lua/snapshot.c src/lua/stream.c src/lua/watch.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/core/adopt.c src/core/arguments.c src/core/array.c src/core/base.c src/core/check.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dlpack.c src/core/dtype.c src/core/event.c src/core/fault.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/ipc.c src/core/kernel.c src/core/launch.c src/core/loan.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/tie.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/ipc.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/share.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/contexts.c src/lua/elements.c src/lua/exchange.c src/lua/graph.c src/lua/handle.c src/lua/hosts.c src/lua/kernel.c src/lua/key.c src/lua/libraries.c src/lua/live.c src/lua/lugra.c src/lua/module.c src/lua/protect.c src/lua/recorder.c src/lua/scope.c src/lua/share.c src/lua/snapshot.c src/lua/stream.c src/lua/watch.c' $(CC) $(ALL_CFLAGS)

@@ -106,7 +106,7 @@ static lugra_status fill_piece(lugra_graph *graph, piece *p, lg_span span) {
   if (!p->count) return LUGRA_OK;
   void *native;
   LG_TRY(LG_RESERVE(all->natives, 1));
-  LG_TRY(all->context->backend->graph_build(all->context->device, p->nodes, p->count, &native));
+  LG_TRY(LG_DEVICE(all->context, graph_build, p->nodes, p->count, &native));
   all->natives.at[all->natives.count++] = native;
   lg_stage stage = {.task = span.first, .end = plan->stages.count + 1, .piece = native};
   return LG_PUSH(plan->stages, stage);

@@ -24,6 +24,7 @@ static int longest(const lugra_graph *graph, int first, int end, int *depths) {
 }
 
 lugra_status lugra_graph_describe(lugra_graph *graph, lugra_graph_info *info) {
+  LG_CHECK(graph, info);
   LG_TRY(need_plan(graph));
   const lg_plan *plan = graph->plan;
   int *depths = calloc((size_t)graph->entries.count + 1, sizeof *depths);
@@ -136,6 +137,7 @@ static lugra_status put_level(FILE *out, const lugra_graph *graph, int first, in
 }
 
 lugra_status lugra_graph_dot(lugra_graph *graph, const char **text) {
+  LG_CHECK(graph, text);
   LG_TRY(need_plan(graph));
   free(graph->dot);
   graph->dot = NULL;

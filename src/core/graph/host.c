@@ -33,14 +33,16 @@ bool lg_on_caller(const lg_call *call) {
 }
 
 lugra_status lugra_graph_host(lugra_graph *graph, const lugra_host_desc *desc) {
+  LG_CHECK(graph, desc);
   if (!desc->run) return lg_invalid("a host node needs a function");
+  lugra_value operands[] = {desc->reads, desc->writes};
+  LG_TRY(lg_check_values(operands, LG_COUNT(operands)));
   lg_host *host = malloc(sizeof *host);
   if (!host) return lg_no_memory();
   *host = (lg_host){{.run = desc->run, .data = desc->data, .on_caller = desc->on_caller},
                     lg_graph_context(graph)};
   lg_buffer *resource;
   LG_TRY(lg_resource_create(host->context, host_release, host, &resource));
-  lugra_value operands[] = {desc->reads, desc->writes};
   lugra_status status = lg_record(
       graph,
       &(lg_call){.verb = &lg_host_verb, .subject = resource, .operands = lugra_list(operands, 2)});
@@ -92,6 +94,7 @@ static void restore(snapshots *saved) {
     }
     old->buffer->address = old->was.address;
     old->buffer->backing = old->was.backing;
+    old->buffer->holder = old->was.holder;
     old->buffer->offset = old->was.offset;
     old->buffer->place = old->was.place;
   }

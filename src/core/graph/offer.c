@@ -36,6 +36,8 @@ static lugra_status sweep(const lugra_graph *graph, const int *commands, int cou
 }
 
 lugra_status lugra_graph_joinable(lugra_graph *graph, const int *commands, int count, bool *can) {
+  LG_CHECK(graph, can);
+  LG_CHECK_LIST(commands, count);
   LG_TRY(check_commands(graph, commands, count));
   accesses moved = {0};
   *can = true;
@@ -56,6 +58,8 @@ static lugra_status list_replaced(lg_offer *offer, const int *commands, int coun
 }
 
 lugra_status lugra_graph_offer(lugra_graph *graph, const int *commands, int count) {
+  LG_CHECK(graph);
+  LG_CHECK_LIST(commands, count);
   LG_TRY(check_commands(graph, commands, count));
   if (graph->depth) return lg_invalid("an offer cannot be made inside a node, loop or branch");
   lg_offer offer = {0};

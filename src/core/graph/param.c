@@ -12,12 +12,7 @@ static bool same_value(const lugra_value *a, const lugra_value *b) {
   return a->kind == b->kind && a->as.integer == b->as.integer;
 }
 
-/* FNV-1a. */
-static uint64_t key_of(const char *name) {
-  uint64_t key = 0xcbf29ce484222325u;
-  while (*name) key = (key ^ (unsigned char)*name++) * 0x100000001b3u;
-  return key;
-}
+static uint64_t key_of(const char *name) { return lg_hash(name, strlen(name)); }
 
 static lugra_param *named(const lugra_graph *graph, const char *name) {
   uint64_t key = key_of(name);
@@ -50,11 +45,11 @@ static void param_drop(void *object) {
 void lg_param_end(lugra_param *param) {
   lg_buffer *buffer = param->placeholder ? param->placeholder->buffer : NULL;
   if (buffer && buffer->returned) {
-    lugra_retain(buffer->backing);
+    lugra_retain(buffer->holder);
     buffer->role = LG_ALIAS;
     buffer->confined = false;
   } else if (buffer) {
-    buffer->backing = NULL;
+    buffer->backing = buffer->holder = NULL;
   }
   lugra_release(param);
 }
@@ -82,7 +77,7 @@ static lugra_status declare(lugra_graph *graph, const char *name, const lugra_va
   if (!is_number(initial) && initial->kind != LUGRA_ARRAY)
     return lg_invalid("expected a number or an array, got %s", lg_value_text(initial).at);
   LG_TRY(LG_RESERVE(graph->params, 1));
-  lugra_param *made = lg_object_create(lg_graph_context(graph), sizeof *made, param_drop);
+  lugra_param *made = lg_object_new(LG_A_PARAM, lg_graph_context(graph), sizeof *made, param_drop);
   if (!made) return LUGRA_OUT_OF_MEMORY;
   made->graph = graph->serial;
   made->index = graph->params.count;
@@ -101,6 +96,8 @@ static lugra_status declare(lugra_graph *graph, const char *name, const lugra_va
 
 lugra_status lugra_graph_param(lugra_graph *graph, const char *name, const lugra_value *initial,
                                lugra_value *placeholder) {
+  LG_CHECK(graph, name, initial, placeholder);
+  LG_TRY(lg_check_values(initial, 1));
   LG_TRY(lg_accepts_work(&graph->queue));
   lugra_param *param = named(graph, name);
   lugra_status status = !param ? declare(graph, name, initial, &param)
@@ -114,9 +111,11 @@ lugra_status lugra_graph_param(lugra_graph *graph, const char *name, const lugra
   return LUGRA_OK;
 }
 
-const char *lugra_param_name(const lugra_param *param) { return param->name; }
+const char *lugra_param_name(const lugra_param *param) { return LG_IS(param) ? param->name : ""; }
 
-lugra_value lugra_param_value(const lugra_param *param) { return param->value; }
+lugra_value lugra_param_value(const lugra_param *param) {
+  return LG_IS(param) ? param->value : (lugra_value){0};
+}
 
 /* ---- Checking a new value ------------------------------------------------------------------- */
 

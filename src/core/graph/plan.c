@@ -35,7 +35,7 @@ static void free_arenas(lugra_graph *graph) {
   for (int i = 0; i < graph->temporaries.count; i++) {
     lg_buffer *buffer = graph->temporaries.at[i].buffer;
     if (!is_temporary(buffer)) continue;
-    buffer->backing = NULL;
+    buffer->backing = buffer->holder = NULL;
     buffer->address = NULL;
     buffer->offset = 0;
   }

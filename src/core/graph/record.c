@@ -89,9 +89,12 @@ lugra_status lg_graph_accepts_work(const lugra_graph *graph) {
   return graph->finished ? lg_invalid("the graph is no longer recording") : LUGRA_OK;
 }
 
-int lugra_graph_position(const lugra_graph *graph) { return graph->entries.count; }
+int lugra_graph_position(const lugra_graph *graph) {
+  return LG_IS(graph) ? graph->entries.count : 0;
+}
 
 lugra_status lugra_graph_locate(lugra_graph *graph, const char *file, int line) {
+  LG_CHECK(graph, file);
   graph->line = line;
   for (graph->file = graph->files.count; graph->file--;)
     if (!strcmp(graph->files.at[graph->file], file)) return LUGRA_OK;
@@ -138,12 +141,14 @@ bool lg_graph_owns(const lugra_queue *queue, const lugra_param *param) {
 }
 
 int lugra_graph_users(const lugra_graph *graph, const lugra_array *array) {
+  if (!LG_IS(graph) || !LG_IS(array)) return -1;
   const lg_buffer *buffer = array->buffer;
   bool own = buffer->object.context == lg_graph_context(graph) && buffer->graph == graph->serial;
   return own && buffer->role == LG_TEMPORARY ? graph->temporaries.at[buffer->index].users : -1;
 }
 
 lugra_status lugra_graph_output(lugra_graph *graph, lugra_array *array) {
+  LG_CHECK(graph, array);
   lg_buffer *buffer = array->buffer, *memory;
   LG_TRY(lg_accepts_work(&graph->queue));
   if (!buffer->confined) return LUGRA_OK;
@@ -174,6 +179,7 @@ static void forget_overrides(lugra_graph *graph) {
 
 static void graph_drop(void *object) {
   lugra_graph *graph = object;
+  lg_forget_launches(lg_graph_context(graph), graph);
   lg_plan_free(graph);
   lg_truncate(graph, 0);
   forget_overrides(graph);
@@ -203,8 +209,9 @@ static void graph_drop(void *object) {
 
 lugra_status lugra_graph_create(lugra_context *context, const lugra_graph_desc *desc,
                                 lugra_graph **graph) {
+  LG_CHECK(context, graph);
   LG_TRY(lg_accepts_work(&lugra_context_stream(context)->queue));
-  lugra_graph *made = lg_object_create(context, sizeof *made, graph_drop);
+  lugra_graph *made = lg_object_new(LG_A_GRAPH, context, sizeof *made, graph_drop);
   if (!made) return LUGRA_OUT_OF_MEMORY;
   made->queue.records = true;
   made->serial = ++context->serial;
@@ -214,9 +221,10 @@ lugra_status lugra_graph_create(lugra_context *context, const lugra_graph_desc *
   return LUGRA_OK;
 }
 
-lugra_queue *lugra_graph_queue(lugra_graph *graph) { return &graph->queue; }
+lugra_queue *lugra_graph_queue(lugra_graph *graph) { return (lugra_queue *)graph; }
 
 lugra_status lugra_graph_finish(lugra_graph *graph, bool may_chain) {
+  LG_CHECK(graph);
   LG_TRY(lg_accepts_work(&graph->queue));
   if (graph->depth) return lg_invalid("a node, loop, branch or offer is still open");
   LG_TRY(lg_plan_make(graph, may_chain));

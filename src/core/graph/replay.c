@@ -11,7 +11,7 @@ static lugra_status run_stages(const replay *r, int first, int end, int body);
 
 static lugra_status run_piece(const replay *r, void *piece) {
   lugra_context *context = lg_graph_context(r->graph);
-  return context->backend->graph_launch(context->device, piece, r->stream->native);
+  return LG_DEVICE(context, graph_launch, piece, r->stream->native);
 }
 
 /* A host node waits for the stages that it has edges from, while later ones go on. */
@@ -70,7 +70,9 @@ static lugra_status launch(const replay *r) {
   lugra_status status = run_stages(r, 0, plan->stages.count, 0);
   lg_note(r->stream, reach);
   bool whole = plan->stages.count == 1 && plan->stages.at[0].piece;
-  if (!status && whole && r->stream->done < r->stream->issued) graph->last_stream = r->stream;
+  /* What the host does on a shared stream changes no epoch. */
+  if (!status && whole && !context->shared && r->stream->done < r->stream->issued)
+    graph->last_stream = r->stream;
   graph->last_epoch = context->epoch;
   /* Earlier stages may have run, so trying again with more memory would be wrong. */
   return status == LUGRA_OUT_OF_MEMORY && !whole ? LUGRA_DEVICE_ERROR : status;
@@ -78,6 +80,9 @@ static lugra_status launch(const replay *r) {
 
 lugra_status lugra_graph_launch(lugra_queue *queue, lugra_graph *graph, const lugra_value *params,
                                 int count, void *caller) {
+  LG_CHECK(queue, graph);
+  LG_CHECK_LIST(params, count);
+  if (count) LG_TRY(lg_check_values(params, count));
   if (queue->object.context != lg_graph_context(graph))
     return lg_invalid("the graph belongs to another context");
   if (!graph->finished) return lg_invalid("the graph is not finished");
@@ -86,6 +91,7 @@ lugra_status lugra_graph_launch(lugra_queue *queue, lugra_graph *graph, const lu
   if (graph->needs_caller && !caller)
     return lg_invalid("the graph has host nodes that only its script can run");
   if (count || !graph->plan) LG_TRY(lg_set_params(graph, queue, params, count));
+  lg_note_launch(lg_graph_context(graph), graph);
   /* A host node may drop the caller's references. */
   replay r = {lugra_retain(graph), lugra_retain(queue), caller};
   lugra_status status = launch(&r);

@@ -44,6 +44,7 @@ static lugra_status save_range(const lugra_graph *graph, lugra_graph *undo, lg_a
 }
 
 lugra_status lugra_graph_snapshot(lugra_graph *graph, lugra_graph **undo) {
+  LG_CHECK(graph, undo);
   lugra_graph_info planned;
   LG_TRY(lugra_graph_describe(graph, &planned));
   lugra_graph *made;

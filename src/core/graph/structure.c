@@ -52,6 +52,8 @@ static lugra_status open_group(lugra_graph *graph, const char *name, const int *
 
 lugra_status lugra_graph_node(lugra_graph *graph, const char *name, const int *after, int count,
                               int *node) {
+  LG_CHECK(graph, node);
+  LG_CHECK_LIST(after, count);
   LG_TRY(lg_open_frame(graph, LG_IN_GROUP));
   LG_TRY(unless_failed(graph, open_group(graph, name, after, count)));
   *node = graph->group;
@@ -105,6 +107,7 @@ static lugra_status lower_control(lugra_queue *queue, const lg_call *call, lg_co
 const lg_verb lg_control_verb = {"control", lower_control};
 
 lugra_status lugra_graph_control(lugra_graph *graph, lugra_control control, lugra_array *flag) {
+  LG_CHECK(graph, flag);
   lugra_value operand = lugra_operand(flag);
   lg_call call = {.verb = &lg_control_verb, .operands = lugra_list(&operand, 1)};
   if ((unsigned)control > LUGRA_SWITCH) return lg_invalid("unknown kind of control %d", control);
@@ -116,6 +119,7 @@ lugra_status lugra_graph_control(lugra_graph *graph, lugra_control control, lugr
 }
 
 lugra_status lugra_graph_next_body(lugra_graph *graph) {
+  LG_CHECK(graph);
   if (!graph->depth || graph->frames[graph->depth - 1] != LG_IN_CONTROL)
     return lg_invalid("no branch is open");
   lugra_control control = graph->entries.at[graph->scope.owner].control;
@@ -150,6 +154,7 @@ static lugra_status close_control(lugra_graph *graph) {
 }
 
 lugra_status lugra_graph_end(lugra_graph *graph) {
+  LG_CHECK(graph);
   if (!graph->depth) return lg_invalid("no node, loop, branch or offer is open");
   switch (graph->frames[--graph->depth]) {
   case LG_IN_GROUP: return close_group(graph);

@@ -1,0 +1,93 @@
+/* What every entry point of lugra.h asks of its arguments before it looks into them. */
+#ifndef LG_CHECK_H
+#define LG_CHECK_H
+
+#include "core/base.h"
+
+/* The numbers are unlikely in memory that is not an object. */
+typedef enum lg_kind {
+  LG_A_CONTEXT = 0x6c756700,
+  LG_AN_ARRAY,
+  LG_A_MODULE,
+  LG_A_KERNEL,
+  LG_A_LAUNCHER,
+  LG_A_STREAM,
+  LG_AN_EVENT,
+  LG_A_GRAPH,
+  LG_A_PARAM,
+  LG_A_BUFFER,
+  LG_A_QUEUE,  /* asked for only: a stream or a graph */
+  LG_A_POINTER /* asked for only: anything but NULL */
+} lg_kind;
+
+/* An object holds its context for as long as it has references. The context may keep one that has
+ * none, such as a cached buffer, and retaining that brings it back. */
+typedef struct lg_object {
+  lg_kind kind;
+  unsigned references;
+  void (*drop)(void *object); /* called when the last reference goes */
+  lugra_context *context;
+} lg_object;
+
+/* clang-format off */
+#define LG_KIND_OF(pointer)                 \
+  _Generic((const __typeof__(*(pointer)) *)0, \
+      const lugra_context *: LG_A_CONTEXT,  \
+      const lugra_array *: LG_AN_ARRAY,     \
+      const lugra_module *: LG_A_MODULE,    \
+      const lugra_kernel *: LG_A_KERNEL,    \
+      const lugra_launcher *: LG_A_LAUNCHER,\
+      const lugra_stream *: LG_A_STREAM,    \
+      const lugra_event *: LG_AN_EVENT,     \
+      const lugra_graph *: LG_A_GRAPH,      \
+      const lugra_param *: LG_A_PARAM,      \
+      const lugra_queue *: LG_A_QUEUE,      \
+      default: LG_A_POINTER)
+/* clang-format on */
+
+static inline bool lg_is(const void *pointer, lg_kind kind) {
+  if (!pointer || kind == LG_A_POINTER) return pointer;
+  lg_kind found = ((const lg_object *)pointer)->kind;
+  return kind == LG_A_QUEUE ? found == LG_A_STREAM || found == LG_A_GRAPH : found == kind;
+}
+
+/* Whether a handle is what its type says. */
+#define LG_IS(handle) lg_is(handle, LG_KIND_OF(handle))
+
+/* Returns from the caller unless each of up to four pointers is given, each handle among them is
+ * what its type says, and their contexts can still be used. */
+#define LG_CHECK(...) \
+  LG_FIFTH(__VA_ARGS__, LG_CHECK_4, LG_CHECK_3, LG_CHECK_2, LG_CHECK_1, )(__VA_ARGS__)
+#define LG_FIFTH(a, b, c, d, fifth, ...) fifth
+#define LG_CHECK_1(a) LG_TRY(lg_check(a, LG_KIND_OF(a), __func__, #a))
+/* clang-format off */
+#define LG_CHECK_2(a, b) LG_CHECK_1(a); LG_CHECK_1(b)
+#define LG_CHECK_3(a, b, c) LG_CHECK_2(a, b); LG_CHECK_1(c)
+#define LG_CHECK_4(a, b, c, d) LG_CHECK_3(a, b, c); LG_CHECK_1(d)
+/* clang-format on */
+
+/* Returns from the caller unless `items` could be a list of `count`. */
+#define LG_CHECK_LIST(items, count)                                        \
+  do {                                                                     \
+    if ((count) < 0 || ((count) && !(items))) {                            \
+      return lg_invalid("%s: %s is %s, and %s is %d", __func__, #items,    \
+                        (items) ? "given" : "NULL", #count, (int)(count)); \
+    }                                                                      \
+  } while (0)
+
+__attribute__((cold)) void lg_refuse(const void *pointer, lg_kind kind, const char *function,
+                                     const char *name);
+/* Fails unless the object's context can be used: see fault.c. */
+lugra_status lg_check_health(const void *object);
+
+static inline lugra_status lg_check(const void *pointer, lg_kind kind, const char *function,
+                                    const char *name) {
+  if (lg_is(pointer, kind)) return kind == LG_A_POINTER ? LUGRA_OK : lg_check_health(pointer);
+  lg_refuse(pointer, kind, function, name);
+  return LUGRA_INVALID;
+}
+
+/* Fails unless the values, and all inside them, are well formed. */
+lugra_status lg_check_values(const lugra_value *values, int count);
+
+#endif

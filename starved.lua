@@ -1,0 +1,3 @@
+local x = ... return x.context:graph(function(g)
+  g:host({ writes = { x } }, function() x:set(1, 9) end)
+end)
