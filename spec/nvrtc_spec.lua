@@ -19,7 +19,21 @@ describe("NVRTC, with no GPU,", function()
   local standard = "#include <cmath>\n#include <cstdint>\n#include <float.h>\n#include <limits.h>\n"
     .. "#include <cinttypes>\n#include <limits>\n"
 
+  local version = "__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__"
+  local found = pcall(kernels_of, "int any;")
+  local recent = pcall(kernels_of, ("static_assert(%s >= 1209);"):format(version))
+  local function postpone(sentence)
+    pending(sentence .. " (<cub/cub.cuh> needs NVRTC 12.9)")
+  end
+
+  it("compiles the toolkit's C++ library beside standard headers", function()
+    local source = standard .. "#include <cuda/std/limits>\n__global__ void k(%s) {}"
+    local kernels = kernels_of(source:format "char (*x)[cuda::std::numeric_limits<float>::digits]")
+    assert.matches("24", kernels.k.signature)
+  end)
+
   for order, includes in pairs { before = standard .. toolkit, after = toolkit .. standard } do
+    local it = found and not recent and postpone or it
     it(
       ("compiles CUB and cooperative groups with standard headers %s them"):format(order),
       function()

@@ -71,6 +71,7 @@ static void find_headers(lg_toolkit *toolkit, const char *folder) {
       *strrchr(include, '/') = '\0';
   if (*include && !locate(cccl, "%s/cccl", include))
     locate(cccl, "%s/../../cuda_cccl/include", folder);
+  locate(toolkit->include[2], "%s/../../cuda_nvcc/include", folder);
 }
 
 static bool describe(lg_toolkit *toolkit, const char *library, int major) {
@@ -174,10 +175,12 @@ lugra_status lg_toolkit_find(const lg_toolkit **toolkit) {
   pthread_once(&once, search_once);
   *toolkit = &result.best;
   if (result.found) return LUGRA_OK;
-  return lg_fail(LUGRA_UNAVAILABLE,
-                 "NVRTC, CUDA's run-time compiler, is missing: there is no libnvrtc.so.13 or .12 "
-                 "in %s. Install the CUDA toolkit, or set LUGRA_NVRTC to the library's path",
-                 result.tried);
+  return lg_fail(
+      LUGRA_UNAVAILABLE,
+      "NVRTC, CUDA's run-time compiler, is missing: there is no libnvrtc.so.13 or .12 "
+      "in %s. Install the CUDA toolkit, or NVIDIA's wheels nvidia-cuda-nvrtc and "
+      "nvidia-cuda-runtime (with -cu12 for CUDA 12), or set LUGRA_NVRTC to the library's path",
+      result.tried);
 }
 
 /* ---- What was found ------------------------------------------------------------------------- */

@@ -9,7 +9,7 @@
 typedef struct lg_toolkit {
   char library[PATH_MAX];
   char builtins[PATH_MAX];   /* the library that NVRTC itself opens, or "" if it is not beside it */
-  char include[2][PATH_MAX]; /* the runtime's headers and CUB's; either may be "" */
+  char include[3][PATH_MAX]; /* the runtime's headers, CUB's and crt/; any may be "" */
   int major, minor;          /* 0 where the files' names do not tell */
 } lg_toolkit;
 
