@@ -7,6 +7,8 @@ local quote = sandbox.quote
 local function command(box, name, ...)
   local program = support.interpreter:gsub("[^/]*$", name)
   local words = { "cd", quote(box.folder), "&& exec env", "LUGRA_DEVICE=" .. support.ctx.device }
+  -- malloc would count the freed blocks in its threads' caches as still in use.
+  table.insert(words, "GLIBC_TUNABLES=glibc.malloc.tcache_count=0")
   for _, word in ipairs { "timeout", "300", program, ... } do
     table.insert(words, quote(word))
   end
@@ -29,7 +31,7 @@ describe("a host with Lua", function()
     box:close()
   end)
 
-  for _, name in ipairs { "lua_objects", "lua_scripts", "lua_live", "threads_lua" } do
+  for _, name in ipairs { "modules", "lua_objects", "lua_scripts", "lua_live", "threads_lua" } do
     it(("passes the checks of spec/%s.c"):format(name), function()
       assert.equal("ok\n", output_of(box, "spec-" .. name))
     end)

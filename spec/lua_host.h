@@ -1,4 +1,4 @@
-/* What the C specs that host Lua share. Each prints "ok", or the check that failed. */
+/* What the C specs that host Lua share. */
 #ifndef SPEC_LUA_HOST_H
 #define SPEC_LUA_HOST_H
 
@@ -6,23 +6,12 @@
 #include <lauxlib.h>
 #include <lualib.h>
 #include <malloc.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
+#include "host.h"
 #include "lugra_lua.h"
 
-#define CHECK(condition) check(condition, #condition, __FILE__, __LINE__)
-#define OK(call) check((call) == LUGRA_OK, #call, __FILE__, __LINE__)
 #define FAILS(call, status, text) \
   check((call) == (status) && said(text), #call " fails with " #text, __FILE__, __LINE__)
-
-static inline void check(bool holds, const char *text, const char *file, int line) {
-  if (holds) return;
-  printf("%s:%d: %s (last error: %s)\n", file, line, text, lugra_error());
-  fflush(stdout);
-  _Exit(1);
-}
 
 static inline bool said(const char *text) { return strstr(lugra_error(), text); }
 
@@ -41,18 +30,12 @@ static inline lugra_queue *own_queue(lugra_context *context) {
 
 /* An array of one i32. */
 static inline lugra_array *new_cell(lugra_context *context, int32_t value) {
-  lugra_array *cell;
-  lugra_array_desc desc = {.dtype = LUGRA_I32, .rank = 1, .shape = {1}};
-  OK(lugra_array_create(own_queue(context), &desc, &cell));
+  lugra_array *cell = new_ints(lugra_context_stream(context), 1, LUGRA_PLACE_DEVICE);
   OK(lugra_write(own_queue(context), cell, &value, sizeof value));
   return cell;
 }
 
-static inline int32_t value_of(lugra_array *cell) {
-  int32_t value;
-  OK(lugra_read(cell, &value, sizeof value));
-  return value;
-}
+static inline int32_t value_of(lugra_array *cell) { return int_at(cell, 0); }
 
 /* Lua source for a launcher that adds a number to a cell. */
 #define ADD "ctx:kernel '__global__ void add(int *x, int n) { *x += n; }' { threads = 1 }"

@@ -83,7 +83,7 @@ static void the_script_is_edited(void) {
   CHECK(reloads() && gain() == 4);
 
   lua_close(L);
-  FAILS(lugra_live_poll(live, NULL), LUGRA_INVALID, "closed");
+  REFUSED(lugra_live_poll(live, NULL), "closed");
   CHECK(gain() == 4);
   lugra_live_close(live);
 }
@@ -154,7 +154,7 @@ static void kernels_are_edited(void) {
 
 static int poll_and_close(lua_State *state) {
   (void)state;
-  FAILS(lugra_live_poll(live, NULL), LUGRA_INVALID, "while it is running");
+  REFUSED(lugra_live_poll(live, NULL), "while it is running");
   lugra_live_close(live);
   return 0;
 }

@@ -26,16 +26,21 @@ static void wrong_values_are_refused(void) {
   lugra_array *array = NULL;
   OK(lugra_lua_push_context(L, context));
   OK(lugra_lua_run(L, "local x <close> = (...):empty('f32', 1) return x, ..., 5, io.stdin", 1, 4));
-  FAILS(lugra_lua_get_array(L, 1, &array), LUGRA_INVALID, "closed array");
-  FAILS(lugra_lua_get_array(L, 2, &array), LUGRA_INVALID, "lugra.array, got lugra.context");
-  FAILS(lugra_lua_get_array(L, 3, &array), LUGRA_INVALID, "got number");
-  FAILS(lugra_lua_get_array(L, 4, &array), LUGRA_INVALID, "got userdata");
+  REFUSED(lugra_lua_get_array(L, 1, &array), "closed array");
+  REFUSED(lugra_lua_get_array(L, 2, &array), "lugra.array, got lugra.context");
+  REFUSED(lugra_lua_get_array(L, 3, &array), "got number");
+  REFUSED(lugra_lua_get_array(L, 4, &array), "got userdata");
   for (int index = -5; index <= 5; index += 5)
-    FAILS(lugra_lua_get_array(L, index, &array), LUGRA_INVALID, "in a stack of 4");
-  FAILS(lugra_lua_get_context(L, 2, NULL), LUGRA_INVALID, "NULL");
-  FAILS(lugra_lua_push_array(L, NULL), LUGRA_INVALID, "NULL");
-  FAILS(lugra_lua_push_context(NULL, context), LUGRA_INVALID, "NULL");
-  FAILS(lugra_lua_launch(L, NULL, NULL, NULL, 0), LUGRA_INVALID, "NULL");
+    REFUSED(lugra_lua_get_array(L, index, &array), "in a stack of 4");
+  REFUSED(lugra_lua_get_context(L, 2, NULL), "NULL");
+  REFUSED(lugra_lua_push_array(L, NULL), "NULL");
+  REFUSED(lugra_lua_push_context(NULL, context), "NULL");
+  REFUSED(lugra_lua_launch(L, NULL, NULL, NULL, 0), "NULL");
+  void *stream = lugra_context_stream(context), *wrong = context;
+  REFUSED(lugra_lua_push_graph(L, stream), "expected a graph, got a stream");
+  REFUSED(lugra_lua_push_context(L, stream), "expected a context");
+  REFUSED(lugra_lua_push_stream(L, wrong), "expected a stream");
+  REFUSED(lugra_lua_set_stream(L, wrong), "expected a stream");
   CHECK(!array && lua_gettop(L) == 4);
   lua_close(L);
 }
@@ -117,7 +122,7 @@ static void a_callback_waits_for_the_hosts_context_to_come_back(void) {
 }
 
 static int set_own_stream(lua_State *L) {
-  FAILS(lugra_lua_set_stream(L, lugra_context_stream(context)), LUGRA_INVALID, "stream:run");
+  REFUSED(lugra_lua_set_stream(L, lugra_context_stream(context)), "stream:run");
   return 0;
 }
 
@@ -213,7 +218,7 @@ static void host_nodes_run_only_through_their_state(void) {
   lugra_release(graph);
   lugra_release(record(L, cell, "add(x, 1)")); /* a chance to forget the function */
   OK(lugra_lua_launch(L, lugra_context_stream(context), parent, NULL, 0));
-  FAILS(lugra_graph_launch(queue, parent, NULL, 0, NULL), LUGRA_INVALID, "host nodes");
+  REFUSED(lugra_graph_launch(queue, parent, NULL, 0, NULL), "host nodes");
   CHECK(value_of(cell) == 14);
 
   OK(lugra_lua_run(L, "broken = 'on purpose'", 0, 0));
@@ -221,7 +226,7 @@ static void host_nodes_run_only_through_their_state(void) {
   CHECK(said("in function 'error'") && lua_gettop(L) == 0);
   FAILS(lugra_graph_launch(queue, parent, NULL, 0, L), LUGRA_HOST_ERROR, "host node");
   lua_close(L);
-  FAILS(lugra_graph_launch(queue, parent, NULL, 0, NULL), LUGRA_INVALID, "host nodes");
+  REFUSED(lugra_graph_launch(queue, parent, NULL, 0, NULL), "host nodes");
   FAILS(lugra_graph_launch(queue, parent, NULL, 0, (void *)8), LUGRA_HOST_ERROR, "host node");
   FAILS(lugra_lua_launch(stranger, NULL, parent, NULL, 0), LUGRA_SCRIPT_ERROR, "another Lua state");
   lua_close(stranger);

@@ -12,8 +12,8 @@ static void values_go_in_and_come_out(void) {
   OK(lugra_lua_call(L, 2, 2));
   CHECK(lua_gettop(L) == 3 && lua_tointeger(L, 1) == 1 && lua_tointeger(L, 2) == 5);
   FAILS(lugra_lua_call(L, 0, 1), LUGRA_SCRIPT_ERROR, "attempt to call a nil value");
-  FAILS(lugra_lua_run(L, "", 3, 0), LUGRA_INVALID, "3 values from a stack of 2");
-  FAILS(lugra_lua_run(L, NULL, 1, 0), LUGRA_INVALID, "NULL");
+  REFUSED(lugra_lua_run(L, "", 3, 0), "3 values from a stack of 2");
+  REFUSED(lugra_lua_run(L, NULL, 1, 0), "NULL");
   FAILS(lugra_lua_run_file(L, "missing.lua", 1, 1), LUGRA_SCRIPT_ERROR, "cannot open missing.lua");
   CHECK(lua_gettop(L) == 0);
   lua_close(L);

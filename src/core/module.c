@@ -82,8 +82,9 @@ static lugra_status compile(lugra_module *module, const char *folder) {
 
 lugra_status lugra_module_compile(lugra_context *context, const lugra_compile_desc *desc,
                                   lugra_module **module) {
+  LG_CHECK(context, desc, module);
   if (!desc->source) return lg_invalid("there is no source to compile");
-  lugra_module *made = lg_object_create(context, sizeof *made, module_drop);
+  lugra_module *made = lg_object_new(LG_A_MODULE, context, sizeof *made, module_drop);
   if (!made) return LUGRA_OUT_OF_MEMORY;
   made->desc = *desc;
   return lg_hand_out(compile(made, NULL), made, module);
@@ -124,12 +125,13 @@ static lugra_status load_source(lugra_module *module, const char *path, char *da
 
 lugra_status lugra_module_load(lugra_context *context, const char *path,
                                const lugra_compile_desc *desc, lugra_module **module) {
+  LG_CHECK(context, path, module);
   bool binary = ends_with(path, ".ptx") || ends_with(path, ".cubin") || ends_with(path, ".fatbin");
   char *data;
   size_t size;
   if (desc && desc->reading) desc->reading(desc->data, path);
   LG_TRY(lg_read_file(path, &data, &size));
-  lugra_module *made = lg_object_create(context, sizeof *made, module_drop);
+  lugra_module *made = lg_object_new(LG_A_MODULE, context, sizeof *made, module_drop);
   lugra_status status = LUGRA_OUT_OF_MEMORY;
   if (made) {
     if (desc) made->desc = *desc;
@@ -141,10 +143,12 @@ lugra_status lugra_module_load(lugra_context *context, const char *path,
 }
 
 const char *lugra_module_name(const lugra_module *module) {
+  if (!LG_IS(module)) return "";
   return module->desc.name ? module->desc.name : "source";
 }
 
 lugra_status lugra_module_global(lugra_module *module, const char *name, lugra_array **array) {
+  LG_CHECK(module, name, array);
   if (!module->desc.source) {
     lg_buffer *code = module->images.at[0];
     lg_global global = {name, name, NULL, !module->has_variables};

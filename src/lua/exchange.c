@@ -1,5 +1,5 @@
 /* Passing objects between a host and its Lua state. */
-#include "core/base.h"
+#include "core/check.h"
 #include "lua/binding.h"
 
 static int open_module(lua_State *L) {
@@ -36,34 +36,27 @@ static int push_task(lua_State *L) {
   return 1;
 }
 
-/* A call with no status gives nothing for a handle of another kind. */
-static lugra_status check_object(const ll_class *class, void *object) {
-  if (!object) return lg_invalid("the %s is NULL", class->name);
-  bool fits = class == &ll_context  ? lugra_context_stream(object) != NULL
-              : class == &ll_stream ? lugra_stream_queue(object) != NULL
-              : class == &ll_graph  ? lugra_graph_queue(object) != NULL
-                                    : lugra_array_alignment(object) != 0;
-  return fits ? LUGRA_OK : lg_invalid("expected a lugra_%s, got another object", class->name);
-}
-
 static lugra_status push(lua_State *L, const ll_class *class, void *object) {
-  LG_TRY(check_object(class, object));
   return ll_protect(L, push_task, &(ll_handle){class, object, NULL}, 0, 1);
 }
 
 lugra_status lugra_lua_push_context(lua_State *L, lugra_context *context) {
+  LG_CHECK(context);
   return push(L, &ll_context, context);
 }
 
 lugra_status lugra_lua_push_stream(lua_State *L, lugra_stream *stream) {
+  LG_CHECK(stream);
   return push(L, &ll_stream, stream);
 }
 
 lugra_status lugra_lua_push_array(lua_State *L, lugra_array *array) {
+  LG_CHECK(array);
   return push(L, &ll_array, array);
 }
 
 lugra_status lugra_lua_push_graph(lua_State *L, lugra_graph *graph) {
+  LG_CHECK(graph);
   return push(L, &ll_graph, graph);
 }
 
@@ -139,7 +132,7 @@ static int choose_stream(lua_State *L) {
 
 lugra_status lugra_lua_set_stream(lua_State *L, lugra_stream *stream) {
   choice c = {stream, false};
-  LG_TRY(check_object(&ll_stream, stream));
+  LG_CHECK(stream);
   LG_TRY(ll_protect(L, choose_stream, &c, 0, 0));
   return c.refused ? lg_invalid("cannot set the stream inside stream:run") : LUGRA_OK;
 }
@@ -163,8 +156,8 @@ static int launch_task(lua_State *L) {
 
 lugra_status lugra_lua_launch(lua_State *L, lugra_stream *stream, lugra_graph *graph,
                               const lugra_value *params, int count) {
-  LG_TRY(check_object(&ll_graph, graph));
-  if (stream) LG_TRY(check_object(&ll_stream, stream));
+  LG_CHECK(graph);
+  if (stream) LG_CHECK(stream);
   launch l = {stream, graph, params, count, LUGRA_OK};
   LG_TRY(ll_protect(L, launch_task, &l, 0, 0));
   return l.status;

@@ -14,6 +14,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/check.h"
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -63,10 +65,14 @@ static lugra_status open_folder(char *path, size_t size, int *folder) {
 }
 
 lugra_status lugra_cache_folder(char *path, size_t size) {
+  LG_CHECK(path);
+  char found[PATH_MAX];
   int folder;
-  LG_TRY(open_folder(path, size, &folder));
+  LG_TRY(open_folder(found, sizeof found, &folder));
   close(folder);
-  return LUGRA_OK;
+  if ((size_t)snprintf(path, size, "%s", found) < size) return LUGRA_OK;
+  return lg_invalid("lugra_cache_folder: the path needs %zu bytes, and has room for %zu",
+                    strlen(found) + 1, size);
 }
 
 /* ---- Entries -------------------------------------------------------------------------------- */

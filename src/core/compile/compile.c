@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/backend.h"
+#include "core/check.h"
 #include "core/compile/cache.h"
 #include "core/compile/job.h"
 
@@ -82,6 +83,7 @@ static const lg_backend *const cuda = NULL;
 lugra_status lugra_cubin(const lugra_compile_desc *desc, const char *arch, void **cubin,
                          size_t *size, void (*each)(void *data, const lugra_kernel_info *kernel),
                          void *data) {
+  LG_CHECK(desc, cubin, size);
   if (!cuda) return lg_fail(LUGRA_UNAVAILABLE, "this lugra was built without CUDA support");
   if (!arch || strncmp(arch, "sm_", 3) != 0)
     return lg_invalid("arch must name a GPU architecture, such as sm_90");
@@ -107,14 +109,17 @@ static const char *about_compiler(lg_arena *arena, const lg_backend *backend) {
 }
 
 lugra_status lugra_about(char *text, size_t size) {
+  LG_CHECK(text);
   lg_arena arena = {0};
   const char *gpu = cuda ? about_compiler(&arena, cuda) : "";
   const char *cpu = about_compiler(&arena, &lg_cpu_backend);
   char folder[PATH_MAX];
   bool cached = !lugra_cache_folder(folder, sizeof folder);
-  snprintf(text, size, "CUDA support: %s\n%s%scache: %s%s\n", cuda ? "built in" : "not built in",
-           gpu, cpu, cached ? "" : "none: ", cached ? folder : lugra_error());
+  int length = snprintf(text, size, "CUDA support: %s\n%s%scache: %s%s\n",
+                        cuda ? "built in" : "not built in", gpu, cpu,
+                        cached ? "" : "none: ", cached ? folder : lugra_error());
   lugra_status status = lg_arena_status(&arena);
   lg_arena_free(&arena);
-  return status;
+  if (status || (size_t)length < size) return status;
+  return lg_invalid("lugra_about: the text needs %d bytes, and has room for %zu", length + 1, size);
 }
