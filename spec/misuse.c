@@ -151,8 +151,8 @@ static void getters(void) {
   EACH(1, lugra_param_value(H(param)).kind == LUGRA_NIL);
   EACH(1, !lugra_graph_position(H(graph)));
   EACH(2, lugra_graph_users(H(graph), H(array)) == -1);
-  FAILS(1, lugra_prefetch(lugra_stream_queue(H(stream)), array, true));
-  FAILS(1, lugra_prefetch(lugra_graph_queue(H(graph)), array, true));
+  EACH(1, !lugra_stream_queue(H(stream)));
+  EACH(1, !lugra_graph_queue(H(graph)));
   lugra_launcher_text(launcher, NULL, 100);
   lugra_launcher_text(launcher, text, sizeof text);
   CHECK(!strcmp(text, "app"));

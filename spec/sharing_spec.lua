@@ -37,6 +37,13 @@ describe("a C host", function()
     assert.equal("2.5 5 7.5 10\n", output_of(built "example-no_lua"))
   end)
 
+  it("has every function of lugra.h tried with bad arguments", function()
+    local tried = text_of "spec/misuse.c" .. text_of "spec/modules.c"
+    for name in text_of("src/lugra.h"):gmatch "\n[%w_ ]+[ *](lugra_[%w_]+)%(" do
+      assert.is_truthy(tried:find(name .. "(", 1, true), name)
+    end
+  end)
+
   it("can include lugra.h alone, as C11 and as C++17", function()
     for _, compiler in ipairs { "cc -x c -std=c11", "c++ -x c++ -std=c++17" } do
       assert.equal("", output_of(compiler .. " -Wall -Wextra -pedantic -fsyntax-only src/lugra.h"))

@@ -9,11 +9,12 @@
 /* Goes through the axes by rising stride. Each must step past all that those before it cover. */
 static const char *measure(const lugra_layout *layout, int64_t *covered) {
   *covered = 1;
-  for (unsigned left = (1u << layout->rank) - 1; left;) {
-    int next = __builtin_ctz(left);
-    for (int axis = next; axis < layout->rank; axis++)
-      if (left >> axis & 1 && layout->strides[axis] < layout->strides[next]) next = axis;
-    left ^= 1u << next;
+  bool seen[LUGRA_MAX_RANK] = {false};
+  for (int turn = 0; turn < layout->rank; turn++) {
+    int next = 0;
+    for (int axis = 1; axis < layout->rank; axis++)
+      if (!seen[axis] && (seen[next] || layout->strides[axis] < layout->strides[next])) next = axis;
+    seen[next] = true;
     int64_t stride = layout->strides[next], steps = layout->shape[next] - 1;
     if (!steps) continue;
     if (stride < 0) return "one is negative";

@@ -18,8 +18,6 @@ typedef struct lg_loan lg_loan;
 
 /* A zeroed object with one reference, or NULL with the message left. */
 void *lg_object_new(lg_kind kind, lugra_context *context, size_t size, void (*drop)(void *object));
-/* A module. */
-#define lg_object_create(...) lg_object_new(LG_A_MODULE, __VA_ARGS__)
 
 /* Hands out `object` through the pointer at `out`, or releases it after a failure. */
 lugra_status lg_hand_out(lugra_status status, void *object, void *out);

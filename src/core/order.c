@@ -95,7 +95,7 @@ LG_HOT void lg_note(lugra_stream *stream, lg_reach reach) {
     /* Most often a buffer is used as it was last. */
     int count = access.buffer->uses.count;
     lg_use *last = count ? &access.buffer->uses.at[count - 1] : NULL;
-    if (last && last->point.stream == stream && last->write == access.write &&
+    if (count && last->point.stream == stream && last->write == access.write &&
         last->begin == access.begin && last->end == access.end)
       last->point.number = point.number;
     else

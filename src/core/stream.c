@@ -196,7 +196,9 @@ lugra_status lg_side_stream(lugra_context *context, lugra_stream **stream) {
   return LUGRA_OK;
 }
 
-LG_HOT lugra_queue *lugra_stream_queue(lugra_stream *stream) { return (lugra_queue *)stream; }
+LG_HOT lugra_queue *lugra_stream_queue(lugra_stream *stream) {
+  return LG_IS(stream) ? &stream->queue : NULL;
+}
 
 lugra_status lugra_stream_sync(lugra_stream *stream) {
   LG_CHECK(stream);

@@ -221,7 +221,7 @@ lugra_status lugra_graph_create(lugra_context *context, const lugra_graph_desc *
   return LUGRA_OK;
 }
 
-lugra_queue *lugra_graph_queue(lugra_graph *graph) { return (lugra_queue *)graph; }
+lugra_queue *lugra_graph_queue(lugra_graph *graph) { return LG_IS(graph) ? &graph->queue : NULL; }
 
 lugra_status lugra_graph_finish(lugra_graph *graph, bool may_chain) {
   LG_CHECK(graph);
