@@ -20,8 +20,9 @@ describe("NVRTC, with no GPU,", function()
     .. "#include <cinttypes>\n#include <limits>\n"
 
   local version = "__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__"
-  local found = pcall(kernels_of, "int any;")
-  local recent = pcall(kernels_of, ("static_assert(%s >= 1209);"):format(version))
+  local found = pcall(kernels_of, "__global__ void k() {}")
+  local recent =
+    pcall(kernels_of, ("__global__ void k() { static_assert(%s >= 1209); }"):format(version))
   local function postpone(sentence)
     pending(sentence .. " (<cub/cub.cuh> needs NVRTC 12.9)")
   end

@@ -22,6 +22,7 @@ enum { BLOCK = 256, MAX_CHAINS = 64 };
   X(GraphCreate, 10000)               \
   X(GraphDestroy, 10000)              \
   X(GraphExecDestroy, 10000)          \
+  X(GraphExecNodeSetParams, 12020)    \
   X(GraphInstantiateWithFlags, 11040) \
   X(GraphLaunch, 10000)               \
   X(LaunchKernel, 4000)               \
@@ -131,17 +132,26 @@ static int launch(lua_State *L) {
 typedef struct graph {
   CUgraph source;
   CUgraphExec executable;
+  CUgraphNode middle; /* and its launch, for revise() */
+  saxpy launch;
 } graph;
+
+/* The result points into `s` and `arguments`. */
+static CUgraphNodeParams node_for(saxpy *s, void *arguments[4]) {
+  memcpy(arguments, (void *[]){&s->a, &s->x, &s->y, &s->n}, 4 * sizeof *arguments);
+  CUgraphNodeParams params;
+  memset(&params, 0, sizeof params);
+  params.type = CU_GRAPH_NODE_TYPE_KERNEL;
+  params.kernel = (CUDA_KERNEL_NODE_PARAMS_v3){
+      s->function, s->blocks, 1, 1, BLOCK, 1, 1, .kernelParams = arguments};
+  return params;
+}
 
 /* Adds a node after `*last`, unless that is NULL, and makes it the last. */
 static void extend(lua_State *L, CUgraph into, saxpy s, const CUgraphEdgeData *edge,
                    CUgraphNode *last) {
-  void *arguments[] = {&s.a, &s.x, &s.y, &s.n};
-  CUgraphNodeParams params;
-  memset(&params, 0, sizeof params);
-  params.type = CU_GRAPH_NODE_TYPE_KERNEL;
-  params.kernel = (CUDA_KERNEL_NODE_PARAMS_v3){s.function, s.blocks, 1, 1,
-                                               BLOCK,      1,        1, .kernelParams = arguments};
+  void *arguments[4];
+  CUgraphNodeParams params = node_for(&s, arguments);
   CUgraphNode before = *last;
   CU(GraphAddNode, last, into, before ? &before : NULL, before ? edge : NULL, before != NULL,
      &params);
@@ -156,7 +166,7 @@ static int wire(lua_State *L) {
   luaL_argcheck(L, chains >= 1 && chains <= MAX_CHAINS, 6, "out of range");
   const CUgraphEdgeData *edge = lua_toboolean(L, 7) ? &programmatic : NULL;
   graph *g = lua_newuserdatauv(L, sizeof *g, 0);
-  *g = (graph){NULL, NULL};
+  *g = (graph){0};
   luaL_setmetatable(L, GRAPH);
 
   CU(GraphCreate, &g->source, 0);
@@ -165,6 +175,9 @@ static int wire(lua_State *L) {
     saxpy row = s;
     row.y += i % chains * s.n * sizeof(float);
     extend(L, g->source, row, edge, &last[i % chains]);
+    if (i > nodes / 2) continue;
+    g->middle = last[i % chains];
+    g->launch = row;
   }
   CU(GraphInstantiateWithFlags, &g->executable, g->source, 0);
   return 1;
@@ -178,11 +191,22 @@ static int replay(lua_State *L) {
   return 0;
 }
 
+/* revise(graph): changes one argument of one node, and launches. */
+static int revise(lua_State *L) {
+  graph *g = luaL_checkudata(L, 1, GRAPH);
+  void *arguments[4];
+  g->launch.a = -g->launch.a;
+  CUgraphNodeParams params = node_for(&g->launch, arguments);
+  CU(GraphExecNodeSetParams, g->executable, g->middle, &params);
+  CU(GraphLaunch, g->executable, stream);
+  return 0;
+}
+
 static int close_graph(lua_State *L) {
   graph *g = luaL_checkudata(L, 1, GRAPH);
   if (g->executable) CU(GraphExecDestroy, g->executable);
   if (g->source) CU(GraphDestroy, g->source);
-  *g = (graph){NULL, NULL};
+  *g = (graph){0};
   return 0;
 }
 
@@ -197,7 +221,7 @@ static void push_in_context(lua_State *L, lua_CFunction function) {
 int native_floor(lua_State *L) {
   static const luaL_Reg functions[] = {{"sync", synchronise}, {"copy", copy},  {"load", load},
                                        {"launch", launch},    {"graph", wire}, {"replay", replay},
-                                       {NULL, NULL}};
+                                       {"revise", revise},    {NULL, NULL}};
 #define FIND(name, version) cu.name = find(L, "cu" #name, version);
   SYMBOLS(FIND)
   CUdevice device;

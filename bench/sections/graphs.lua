@@ -148,7 +148,15 @@ local function growth()
 end
 
 local function parameter()
-  local graph, a = sequence(1).record(NODES, true), 1e-3
+  local kernels = sequence(1)
+  local graph, a, floor = kernels.record(NODES, true), 1e-3, kernels.floor
+  local wired <close> = floor and kernels.wire()
+  ---@param name "replay"|"revise"
+  local function from_c(name)
+    return floor and measure.host(function()
+      floor[name](wired)
+    end, floor.sync, 1)
+  end
   local function changed()
     a = -a
     graph:launch { a = a }
@@ -160,9 +168,14 @@ local function parameter()
   local times = measure.race({
     changed = measure.host(changed, device.sync, 1),
     unchanged = measure.host(unchanged, device.sync, 1),
-  }, 1.2)
+    revised = from_c "revise",
+    replayed = from_c "replay",
+  }, 2)
   local what = "launching 1,000 nodes, one parameter changed"
   report.excess { what, times.changed, "with none", times.unchanged, target = 3e-6 }
+  if floor then
+    report.excess { "the same, hand-wired in C", times.revised, "with none", times.replayed }
+  end
 end
 
 local function temporaries()
