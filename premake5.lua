@@ -98,7 +98,9 @@ local function program(name, sources)
   makesettings "LIBS += $(LUA_LIBRARY) -lm -ldl"
 end
 
+-- The interpreter has all of lugra.h, for the C modules that it loads.
 program("lugra", "src/cli/*.c")
+linkoptions "-Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive"
 
 for _, folder in ipairs { "spec", "bench", "examples" } do
   for _, source in ipairs(os.matchfiles(folder .. "/*.c")) do

@@ -34,8 +34,8 @@ describe("NVRTC, with no GPU,", function()
   end)
 
   for order, includes in pairs { before = standard .. toolkit, after = toolkit .. standard } do
-    local it = found and not recent and postpone or it
-    it(
+    local it_if_recent = found and not recent and postpone or it
+    it_if_recent(
       ("compiles CUB and cooperative groups with standard headers %s them"):format(order),
       function()
         local kernels = kernels_of(includes .. [[

@@ -62,7 +62,7 @@ static lugra_status start(lg_device *device, int ordinal) {
   if (!attribute(device->device, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)) return LUGRA_OK;
   /* A pool of our own, which keeps what is freed, leaves the host's default pool as it was. */
   CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
-                               .location = {CU_MEM_LOCATION_TYPE_DEVICE, ordinal}};
+                               .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = ordinal}};
   LG_TRY(CU(MemPoolCreate, &device->pool, &properties));
   return CU(MemPoolSetAttribute, device->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
             &(cuuint64_t){UINT64_MAX});

@@ -56,7 +56,7 @@ static void translate(const lg_device *device, const lg_op *op, CUgraphNodeParam
                                                   .ctx = device->context};
   } else if (op->kind == LG_HOST) {
     params->type = CU_GRAPH_NODE_TYPE_HOST;
-    params->host = (CUDA_HOST_NODE_PARAMS_v2){op->host.run, op->host.data};
+    params->host = (CUDA_HOST_NODE_PARAMS_v2){.fn = op->host.run, .userData = op->host.data};
   }
 }
 

@@ -62,8 +62,9 @@ static lugra_status fill(CUstream stream, const lg_fill_op *op) {
 }
 
 static lugra_status prefetch(const lg_device *device, CUstream stream, const lg_prefetch_op *op) {
-  CUmemLocation location = {op->to_host ? CU_MEM_LOCATION_TYPE_HOST : CU_MEM_LOCATION_TYPE_DEVICE,
-                            device->device};
+  CUmemLocation location = {
+      .type = op->to_host ? CU_MEM_LOCATION_TYPE_HOST : CU_MEM_LOCATION_TYPE_DEVICE,
+      .id = device->device};
   CUresult result = lg_cu.MemPrefetchAsync((CUdeviceptr)op->address, op->size, location, 0, stream);
   /* It is a hint, which a device that cannot share pages with the host does not take. */
   return result == CUDA_ERROR_INVALID_DEVICE ? LUGRA_OK

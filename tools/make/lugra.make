@@ -52,22 +52,22 @@ endef
 ifeq ($(config),release)
 ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -O2 -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -fno-plt -fno-semantic-interposition
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -O2 -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -fno-plt -fno-semantic-interposition
-ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -Wl,-Bsymbolic-functions -Wl,-E
+ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -Wl,-Bsymbolic-functions -Wl,-E -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive
 
 else ifeq ($(config),debug)
 ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS)
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS)
-ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -Wl,-E
+ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -Wl,-E -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive
 
 else ifeq ($(config),sanitize)
 ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=address,undefined,float-cast-overflow
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=address,undefined,float-cast-overflow
-ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -fsanitize=address,undefined -Wl,-E
+ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -fsanitize=address,undefined -Wl,-E -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive
 
 else ifeq ($(config),thread)
 ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fsanitize=thread
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fsanitize=thread
-ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -fsanitize=thread -Wl,-E
+ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -fsanitize=thread -Wl,-E -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive
 
 endif
 
