@@ -16,6 +16,10 @@ local SECTIONS = {
   "accuracy",
   "ops",
   "random",
+  "libraries",
+  "draws",
+  "files",
+  "llama",
 }
 
 local USAGE = ([[

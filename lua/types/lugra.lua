@@ -59,9 +59,11 @@ function gpu.error(message) end
 function gpu.options(options, names) end
 
 gpu.map = require "lugra.map"
+gpu.random = require "lugra.random"
 gpu.reduce = require "lugra.reduce"
 gpu.rmsnorm = require "lugra.rmsnorm"
 gpu.rmsnorm_backward = require "lugra.rmsnorm_backward"
+gpu.save = require "lugra.save"
 gpu.softmax = require "lugra.softmax"
 gpu.tune = require "lugra.tune"
 

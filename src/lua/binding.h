@@ -210,6 +210,8 @@ void ll_push_libraries(lua_State *L);
 /* A lugra_compile_desc.reading, which has the live script that is running watch the file. */
 void ll_note_file(void *data, const char *path);
 
+int ll_open_io(lua_State *L);
+int ll_context_load(lua_State *L);
 int ll_devices(lua_State *L);
 int ll_open(lua_State *L);
 int ll_cubin(lua_State *L);

@@ -30,19 +30,33 @@ static void push_globals(lua_State *L) {
   lua_rawsetp(L, LUA_REGISTRYINDEX, &globals_key);
 }
 
+/* The modules that are written in C. lua/types/internal describes them. */
+static const luaL_Reg natives[] = {{"lugra.internal.io", ll_open_io}};
+
+/* Pushes the function that makes a module, if there is one. */
+static bool push_opener(lua_State *L, const char *name) {
+  for (int i = 0; i < LL_COUNT(natives); i++) {
+    if (strcmp(natives[i].name, name) != 0) continue;
+    lua_pushcfunction(L, natives[i].func);
+    return true;
+  }
+  const char *source = lugra_file(lua_pushfstring(L, "lua/%s.lua", luaL_gsub(L, name, ".", "/")));
+  if (!source) return false;
+  if (luaL_loadbufferx(L, source, strlen(source), lua_pushfstring(L, "=%s", name), "t"))
+    lua_error(L);
+  push_globals(L);
+  lua_setupvalue(L, -2, 1);
+  return true;
+}
+
 bool ll_require(lua_State *L, const char *name) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &loaded_key);
   int loaded = lua_gettop(L);
   if (lua_getfield(L, loaded, name) == LUA_TNIL) {
-    const char *source = lugra_file(lua_pushfstring(L, "lua/%s.lua", luaL_gsub(L, name, ".", "/")));
-    if (!source) {
+    if (!push_opener(L, name)) {
       lua_settop(L, loaded - 1);
       return false;
     }
-    if (luaL_loadbufferx(L, source, strlen(source), lua_pushfstring(L, "=%s", name), "t"))
-      lua_error(L);
-    push_globals(L);
-    lua_setupvalue(L, -2, 1);
     lua_call(L, 0, 1);
     lua_pushvalue(L, -1);
     lua_setfield(L, loaded, name);
