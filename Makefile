@@ -1,14 +1,15 @@
 # The build is described in premake5.lua. This file fills in what depends on the machine, and runs
 # the makefiles generated from that description. docs/building.md explains targets and variables.
 
-BUILD       ?= build
-CONFIG      ?= release
-CUDA        ?= auto
-LUA_INCLUDE ?= /usr/include/lua5.4
-LUA_LIBRARY ?= -l:liblua5.4.a
-WHEELS      ?= $(BUILD)/cuda
-PREFIX      ?= /usr/local
-LIBDIR      ?= lib
+BUILD        ?= build
+CONFIG       ?= release
+CUDA         ?= auto
+LUA_INCLUDE  ?= /usr/include/lua5.4
+LUA_LIBRARY  ?= -l:liblua5.4.a
+JSON_LIBRARY ?= -l:libjansson.a
+WHEELS       ?= $(BUILD)/cuda
+PREFIX       ?= /usr/local
+LIBDIR       ?= lib
 
 ifneq ($(words $(BUILD)),1)
   $(error BUILD must be one path with no spaces; a relative one starts at the checkout)
@@ -34,7 +35,7 @@ ifdef PORTABLE
   CUDA_FLAGS += $(if $(CUDA_FLAGS),-ULUGRA_CUDA_HOME)
 endif
 
-export OUT CUDA_FLAGS LUA_INCLUDE LUA_LIBRARY WHEELS PREFIX LIBDIR DESTDIR
+export OUT CUDA_FLAGS LUA_INCLUDE LUA_LIBRARY JSON_LIBRARY WHEELS PREFIX LIBDIR DESTDIR
 MAKEFLAGS += --no-print-directory
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 GENERATED = -f tools/make/all.make config=$(CONFIG)

@@ -13,6 +13,7 @@ supported_platforms = { "linux" }
 dependencies = { "lua >= 5.4, < 5.5" }
 external_dependencies = {
   DLPACK = { header = "dlpack/dlpack.h" },
+  JANSSON = { header = "jansson.h" },
   XXHASH = { header = "xxhash.h" },
 }
 
@@ -23,7 +24,7 @@ build = {
     BUILD = "build/rock",
     WHEELS = "build/cuda",
     CFLAGS = "$(CFLAGS)",
-    CPPFLAGS = "-I$(DLPACK_INCDIR) -I$(XXHASH_INCDIR)",
+    CPPFLAGS = "-I$(DLPACK_INCDIR) -I$(JANSSON_INCDIR) -I$(XXHASH_INCDIR)",
     LUA_INCLUDE = "$(LUA_INCDIR)",
   },
   install_pass = false,

@@ -5,6 +5,7 @@
 --   $(CUDA_FLAGS)   defines and include path, or nothing where CUDA support is off
 --   $(LUA_INCLUDE)  the folder of lua.h
 --   $(LUA_LIBRARY)  the linker argument for a static Lua
+--   $(JSON_LIBRARY) and that for a static Jansson
 
 dofile "tools/gmake.lua"
 
@@ -50,7 +51,8 @@ kind "StaticLib"
 targetdir "$(OUT)/obj"
 targetname "private"
 files { "src/core/**.c", "src/cpu/*.c", "src/cuda/*.c", "src/lua/*.c", "tools/embed" }
-prelinkmessage "Removing the old archive"
+prelinkmessage "Linking Jansson in, and removing the old archive"
+prelinkcommands "@tools/link-jansson $(OBJDIR)/src-lua-io_json.o $(CC)"
 prelinkcommands "@rm -f $(TARGET)" -- or ar would keep the objects of deleted sources
 postbuildcommands "@tools/prefix-symbols $(TARGET) $(OUT)/liblugra.a"
 

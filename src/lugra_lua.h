@@ -33,6 +33,11 @@ int luaopen_lugra(struct lua_State *L);
  * gpu.open() falls back to "cpu" for want of a GPU. */
 #define LUGRA_NOTICE "lugra.notice"
 
+/* Under this one it may keep a function to follow ctx:load. That is called every few megabytes with
+ * the path, the bytes done and their total, and with no arguments when the load has ended in any
+ * way. An error that it raises ends the load. */
+#define LUGRA_PROGRESS "lugra.progress"
+
 /* With true under this registry key, gpu.open() sets lugra_context_desc.resident. */
 #define LUGRA_RESIDENT "lugra.resident"
 

@@ -30,6 +30,10 @@
 ---@field shuffle? integer on "cpu": run graphs in a random legal order, from this seed
 ---@field without? lugra.Feature[] features to do without, as an older device would
 
+---@class lugra.LoadOptions
+---@field place? lugra.Place
+---@field only? string[]|fun(name: string): any the tensors to load, by name or by a test
+
 ---@class lugra.Context: lugra.Object
 ---@field device string the id that was opened
 ---@field recording? lugra.Recorder the graph that is recording this code
@@ -68,6 +72,13 @@ function Context:zeros(dtype, shape, options) end
 ---@param options? lugra.DataOptions
 ---@return lugra.Array
 function Context:array(dtype, data, options) end
+
+--- Reads a .npy file as an array; a .safetensors file, or an index of them, as a table of arrays.
+---@param path string
+---@param options? lugra.LoadOptions
+---@return lugra.Array|table<string, lugra.Array>
+---@return table<string, string>? metadata where the file has any
+function Context:load(path, options) end
 
 ---@param source string CUDA C
 ---@param options? lugra.CompileOptions

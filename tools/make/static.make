@@ -43,7 +43,8 @@ LINKCMD = $(AR) -rcs "$@" $(OBJECTS)
 define PREBUILDCMDS
 endef
 define PRELINKCMDS
-	@echo Removing the old archive
+	@echo Linking Jansson in, and removing the old archive
+	@tools/link-jansson $(OBJDIR)/src-lua-io_json.o $(CC)
 	@rm -f $(TARGET)
 endef
 define POSTBUILDCMDS
@@ -189,6 +190,10 @@ GENERATED += $(OBJDIR)/src-lua-graph.o
 GENERATED += $(OBJDIR)/src-lua-handle.o
 GENERATED += $(OBJDIR)/src-lua-hosts.o
 GENERATED += $(OBJDIR)/src-lua-io.o
+GENERATED += $(OBJDIR)/src-lua-io_input.o
+GENERATED += $(OBJDIR)/src-lua-io_json.o
+GENERATED += $(OBJDIR)/src-lua-io_output.o
+GENERATED += $(OBJDIR)/src-lua-io_upload.o
 GENERATED += $(OBJDIR)/src-lua-kernel.o
 GENERATED += $(OBJDIR)/src-lua-key.o
 GENERATED += $(OBJDIR)/src-lua-libraries.o
@@ -306,6 +311,10 @@ OBJECTS += $(OBJDIR)/src-lua-graph.o
 OBJECTS += $(OBJDIR)/src-lua-handle.o
 OBJECTS += $(OBJDIR)/src-lua-hosts.o
 OBJECTS += $(OBJDIR)/src-lua-io.o
+OBJECTS += $(OBJDIR)/src-lua-io_input.o
+OBJECTS += $(OBJDIR)/src-lua-io_json.o
+OBJECTS += $(OBJDIR)/src-lua-io_output.o
+OBJECTS += $(OBJDIR)/src-lua-io_upload.o
 OBJECTS += $(OBJDIR)/src-lua-kernel.o
 OBJECTS += $(OBJDIR)/src-lua-key.o
 OBJECTS += $(OBJDIR)/src-lua-libraries.o
@@ -693,6 +702,18 @@ $(OBJDIR)/src-lua-hosts.o: src/lua/hosts.c
 $(OBJDIR)/src-lua-io.o: src/lua/io.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-io_input.o: src/lua/io_input.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-io_json.o: src/lua/io_json.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-io_output.o: src/lua/io_output.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-io_upload.o: src/lua/io_upload.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-lua-kernel.o: src/lua/kernel.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -749,4 +770,4 @@ $(TARGET): $(OUT)/settings tools/make/static.make
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/core/adopt.c src/core/arguments.c src/core/array.c src/core/base.c src/core/check.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dlpack.c src/core/dtype.c src/core/event.c src/core/fault.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/ipc.c src/core/kernel.c src/core/launch.c src/core/loan.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/tie.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/ipc.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/share.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/contexts.c src/lua/elements.c src/lua/exchange.c src/lua/graph.c src/lua/handle.c src/lua/hosts.c src/lua/io.c src/lua/kernel.c src/lua/key.c src/lua/libraries.c src/lua/live.c src/lua/lugra.c src/lua/module.c src/lua/protect.c src/lua/recorder.c src/lua/scope.c src/lua/share.c src/lua/snapshot.c src/lua/stream.c src/lua/watch.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/core/adopt.c src/core/arguments.c src/core/array.c src/core/base.c src/core/check.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dlpack.c src/core/dtype.c src/core/event.c src/core/fault.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/ipc.c src/core/kernel.c src/core/launch.c src/core/loan.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/tie.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/ipc.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/share.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/contexts.c src/lua/elements.c src/lua/exchange.c src/lua/graph.c src/lua/handle.c src/lua/hosts.c src/lua/io.c src/lua/io_input.c src/lua/io_json.c src/lua/io_output.c src/lua/io_upload.c src/lua/kernel.c src/lua/key.c src/lua/libraries.c src/lua/live.c src/lua/lugra.c src/lua/module.c src/lua/protect.c src/lua/recorder.c src/lua/scope.c src/lua/share.c src/lua/snapshot.c src/lua/stream.c src/lua/watch.c' $(CC) $(ALL_CFLAGS)
