@@ -56,7 +56,7 @@ $(PROGRAMS): all
 	@$(MAKE) $(JOBS) $(GENERATED) $@
 
 # Every object depends on the file of settings, which is rewritten only when they change.
-settings: export SETTINGS = $(CC) $(CPPFLAGS) $(CFLAGS) $(CUDA_FLAGS) $(LUA_INCLUDE) $(LDFLAGS) $(LUA_LIBRARY)
+settings: export SETTINGS = $(CC) $(CPPFLAGS) $(CFLAGS) $(CUDA_FLAGS) $(LUA_INCLUDE) $(LDFLAGS) $(LUA_LIBRARY) $(JSON_LIBRARY)
 settings:
 	@mkdir -p $(OUT)
 	@if [ "$$SETTINGS" != "$$(cat $(OUT)/settings 2>/dev/null)" ]; then \
