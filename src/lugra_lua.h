@@ -34,7 +34,7 @@ int luaopen_lugra(struct lua_State *L);
 #define LUGRA_NOTICE "lugra.notice"
 
 /* Under this one it may keep a function to follow ctx:load. That is called every few megabytes with
- * the path, the bytes done and their total, and with no arguments when the load has ended in any
+ * the path, the bytes done and their total, and with no arguments once reading has ended in any
  * way. An error that it raises ends the load. */
 #define LUGRA_PROGRESS "lugra.progress"
 

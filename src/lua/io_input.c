@@ -29,7 +29,11 @@ int ll_io_open(lua_State *L) {
   ll_file *file = ll_push_resource(L, &ll_input);
   /* Opening a pipe would wait for a writer, or disturb one; and the path may change in between. */
   struct stat status;
-  if (stat(path, &status)) ll_system_failure(L);
+  if (stat(path, &status)) {
+    if (errno == ENOENT && !lstat(path, &status))
+      ll_error(L, "it is a symbolic link to a file that does not exist");
+    ll_system_failure(L);
+  }
   ll_check_regular(L, status.st_mode);
   file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
   file->open = file->descriptor >= 0;

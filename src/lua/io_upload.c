@@ -56,7 +56,7 @@ static size_t place_of(const upload *self, int64_t chunk) {
 
 #define REVERSE_EACH(bits, bytes, size)                                                       \
   for (uint##bits##_t *at = (void *)(bytes), *end = at + (size) / sizeof *at; at < end; at++) \
-  *at = __builtin_bswap##bits(*at)
+  (*at = __builtin_bswap##bits(*at))
 
 static int read_chunk(const upload *self, int64_t chunk) {
   char *bytes = self->memory + place_of(self, chunk);

@@ -20,6 +20,7 @@ local files = {}
 --- Raises a cause, for `explain` to say whose it is.
 ---@param format string
 ---@param ... any
+---@return any # never, so that it can follow an `or`
 function files.refuse(format, ...)
   error(format:format(...), 0)
 end

@@ -5,7 +5,7 @@ local native = require "lugra.internal.io"
 
 local quote, refuse = files.quote, files.refuse
 
-local PREFIX, METADATA = 8, "__metadata__"
+local PREFIX, GLIMPSE, METADATA = 8, 256, "__metadata__"
 
 -- The order in which the safetensors library writes types, which keeps every tensor aligned.
 local ORDER = "u64 i64 f64 c64 f32 u32 i32 bf16 f16 u16 i16 i8 u8 bool"
@@ -110,6 +110,17 @@ local function is_metadata(metadata)
   return true
 end
 
+--- A look at both ends of a header, which finds a false length before that much is read.
+---@param file lugra.Input
+---@param length integer
+---@return boolean
+local function is_braced(file, length)
+  local size = math.min(length, GLIMPSE)
+  local first = file:read(PREFIX, size):match "%S" or "{"
+  local last = file:read(PREFIX + length - size, size):reverse():match "%S" or "}"
+  return first .. last == "{}"
+end
+
 ---@param file lugra.Input
 ---@param size integer
 ---@return lugra.Stored[] tensors in the file's order
@@ -125,8 +136,11 @@ function safetensors.read(file, size)
   if base > size then
     refuse("it is cut short: its header claims %d bytes, and %d follow", length, size - PREFIX)
   end
+  if not is_braced(file, length) then
+    refuse("its header is not a JSON object of the %d bytes that it claims", length)
+  end
   local header = native.json(file:read(PREFIX, length))
-  if not safetensors.is_object(header) then refuse "its header is not a JSON object" end
+  if header[0] then refuse "its header is not a JSON object" end
 
   local tensors, metadata = {}, header[METADATA] ~= gpu.null and header[METADATA] or nil
   if header[METADATA] == false or metadata and not is_metadata(metadata) then

@@ -9,7 +9,7 @@ local quote, refuse = files.quote, files.refuse
 local shards = {}
 
 --- Only the name is judged. Where its links lead is up to whoever owns the folder.
----@param shard any
+---@param shard string
 ---@return boolean
 local function stays_inside(shard)
   return not (
