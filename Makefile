@@ -8,6 +8,7 @@ LUA_INCLUDE  ?= /usr/include/lua5.4
 LUA_LIBRARY  ?= -l:liblua5.4.a
 JSON_LIBRARY ?= -l:libjansson.a
 WHEELS       ?= $(BUILD)/cuda
+CUB          ?= $(BUILD)/cub
 PREFIX       ?= /usr/local
 LIBDIR       ?= lib
 
@@ -30,12 +31,18 @@ ifneq ($(MAKECMDGOALS),demo)
   endif
 endif
 
+# The CUB library is built if that toolkit has a compiler, for the GPUs here or else for Hopper.
+NVCC     ?= $(wildcard $(patsubst '-DLUGRA_CUDA_HOME="%"',%/bin/nvcc,$(filter '-D%,$(CUDA_FLAGS))))
+CUB_HERE  = $(shell nvidia-smi --query-gpu=compute_cap --format=csv 2>/dev/null | tr -d . | grep -x '[0-9]*')
+CUB_GPUS ?= $(if $(PORTABLE),75 80 90,$(or $(sort $(CUB_HERE)),90))
+CUB_FLAGS = $(foreach gpu,$(CUB_GPUS),-gencode=arch=compute_$(gpu),code=[sm_$(gpu),compute_$(gpu)])
+
 # What is built for other machines must not look for NVRTC in a folder of this one.
 ifdef PORTABLE
   CUDA_FLAGS += $(if $(CUDA_FLAGS),-ULUGRA_CUDA_HOME)
 endif
 
-export OUT CUDA_FLAGS LUA_INCLUDE LUA_LIBRARY JSON_LIBRARY WHEELS PREFIX LIBDIR DESTDIR
+export OUT CUB CUDA_FLAGS LUA_INCLUDE LUA_LIBRARY JSON_LIBRARY WHEELS PREFIX LIBDIR DESTDIR
 MAKEFLAGS += --no-print-directory
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 GENERATED = -f tools/make/all.make config=$(CONFIG)
@@ -43,11 +50,22 @@ GENERATED = -f tools/make/all.make config=$(CONFIG)
 # Goals share the generated makefiles, which do the work in parallel; so goals take turns.
 .NOTPARALLEL:
 PROGRAMS := spec-programs bench-programs example-programs
-.PHONY: all module settings $(PROGRAMS) demo test test-threads bench lint format
+.PHONY: all cub module settings $(PROGRAMS) demo test test-threads bench lint format
 .PHONY: install uninstall package regenerate clean
 
-all: settings
+all: settings cub
 	@$(MAKE) $(JOBS) $(GENERATED) static shared module lugra
+
+# It takes a while and is alike in every configuration, so it has a folder and settings of its own.
+cub:
+	@mkdir -p $(CUB) $(OUT) && rm -f $(OUT)/liblugra-cub-*
+ifneq ($(NVCC),)
+	@[ '$(NVCC) $(CUB_GPUS)' = "$$(cat $(CUB)/settings 2>/dev/null)" ] || { \
+	  echo "Building the CUB library for sm $(CUB_GPUS); NVCC= leaves it out"; \
+	  echo '$(NVCC) $(CUB_GPUS)' >$(CUB)/settings; }
+	@$(MAKE) $(JOBS) $(GENERATED) OUT=$(CUB) NVCC='$(NVCC)' CUB_FLAGS='$(CUB_FLAGS)' cub && \
+	  cp $(CUB)/liblugra-cub-* $(OUT) || echo "Going on without it, and so without gpu.sort and gpu.scan"
+endif
 
 module: settings
 	@$(MAKE) $(JOBS) $(GENERATED) module

@@ -3,6 +3,7 @@
 -- Those are committed, so what differs between machines stays a make variable, set by the Makefile:
 --   $(OUT)          the folder of the configuration being built
 --   $(CUDA_FLAGS)   defines and include path, or nothing where CUDA support is off
+--   $(NVCC)         the compiler of the CUB library, and $(CUB_FLAGS) the GPUs that it is for
 --   $(LUA_INCLUDE)  the folder of lua.h
 --   $(LUA_LIBRARY)  the linker argument for a static Lua
 --   $(JSON_LIBRARY) and that for a static Jansson
@@ -50,7 +51,7 @@ project "static"
 kind "StaticLib"
 targetdir "$(OUT)/obj"
 targetname "private"
-files { "src/core/**.c", "src/cpu/*.c", "src/cuda/*.c", "src/lua/*.c", "tools/embed" }
+files { "src/core/**.c", "src/cpu/*.c", "src/cuda/**.c", "src/lua/*.c", "tools/embed" }
 prelinkmessage "Linking Jansson in, and removing the old archive"
 prelinkcommands "@tools/link-jansson $(OBJDIR)/src-lua-io_json.o $(CC)"
 prelinkcommands "@rm -f $(TARGET)" -- or ar would keep the objects of deleted sources
@@ -87,6 +88,19 @@ postbuildcommands("@ln -sf liblugra.so $(OUT)/" .. SONAME)
 -- lugra.so, for `require "lugra"`. It takes Lua from the program that loads it.
 shared_object("module", ARCHIVE)
 targetprefix ""
+
+-- CUB's device-wide algorithms, which need nvcc. The library is the same for every configuration.
+local VERSION = io.readfile("src/lugra.h"):match 'LUGRA_VERSION "(.-)"'
+project "cub"
+kind "SharedLib"
+targetname("lugra-cub-" .. VERSION)
+files "src/cub/*.cu"
+makesettings [[LINKCMD = '$(NVCC)' -shared -Xlinker -s,--exclude-libs,ALL $(CUB_FLAGS) -o $@ $(OBJECTS)]]
+
+filter "files:src/cub/*.cu"
+buildinputs { "src/cub/entry.h", "src/cub/job.cuh", "src/cub/order.cuh", "src/core/problem.h" }
+buildcommands "'$(NVCC)' -std=c++17 -O2 -Isrc -Xcompiler -fPIC,-fvisibility=hidden $(CUB_FLAGS) -c $< -o $@"
+buildoutputs "$(OBJDIR)/%{file.basename}.o"
 
 ---Starts a project that makes a program. Lua is linked in, and exported for C modules to use.
 ---@param name string

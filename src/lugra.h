@@ -170,6 +170,9 @@ typedef enum lugra_feature {
   LUGRA_HOST_MEMORY = 1 << 7   /* the device's memory is the host's */
 } lugra_feature;
 
+/* "ptx", "cooperative" and so on, in the order of the bits and ended by NULL. */
+const char *const *lugra_feature_names(void);
+
 typedef struct lugra_device_info {
   char id[16]; /* "cuda:0" or "cpu" */
   char name[128];
@@ -189,7 +192,8 @@ typedef struct lugra_device_info {
 /* Describes up to `capacity` devices, GPUs first, and counts all of them. */
 lugra_status lugra_devices(lugra_device_info *devices, int capacity, int *count);
 
-/* Writes a few lines on what is built in, which compilers were found, and where the cache is. */
+/* Writes a few lines on what is built in, which compilers and libraries were found, and the cache.
+ */
 lugra_status lugra_about(char *text, size_t size);
 /* Writes the path of the cache's folder, or fails with the reason that there is no usable one. */
 lugra_status lugra_cache_folder(char *path, size_t size);
@@ -218,6 +222,9 @@ typedef struct lugra_memory {
 lugra_status lugra_context_open(const lugra_context_desc *desc, lugra_context **context);
 /* Describes the context's device, for as long as the context lives. */
 const lugra_device_info *lugra_context_device(const lugra_context *context);
+/* Fails with the reason, unless the device has a feature, a library such as "cublas", or what a
+ * call such as "fft" needs. It loads the library. An unknown name is LUGRA_INVALID. */
+lugra_status lugra_context_supports(lugra_context *context, const char *name);
 /* The context's own stream, borrowed. */
 lugra_stream *lugra_context_stream(lugra_context *context);
 /* Waits for all its streams, with the host's work on those that are shared. */
@@ -549,6 +556,95 @@ typedef struct lugra_graph_info {
 lugra_status lugra_graph_describe(lugra_graph *graph, lugra_graph_info *info);
 /* Graphviz text, which the graph keeps until it is asked again. */
 lugra_status lugra_graph_dot(lugra_graph *graph, const char **text);
+
+/* ---- Libraries ------------------------------------------------------------------------------ */
+
+/* Each of these is a command like any other, and takes any views. An output that overlaps an input
+ * acts as if that were read first. A library is loaded by the first call that needs it, which is
+ * LUGRA_UNAVAILABLE without it. Only lugra_matmul() runs on "cpu". */
+
+typedef enum lugra_activation {
+  LUGRA_NO_ACTIVATION,
+  LUGRA_RELU,
+  LUGRA_GELU /* in its tanh form */
+} lugra_activation;
+
+typedef struct lugra_matmul_desc {
+  lugra_array *out;        /* default: a new array. 16-bit floats may have one of f32 */
+  lugra_array *bias;       /* one element of the result's type for each of its columns */
+  lugra_value alpha, beta; /* numbers or placeholders; default: 1 and 0 */
+  lugra_activation activation;
+  bool tf32; /* let f32 factors be rounded to 10 bits of fraction, for speed */
+} lugra_matmul_desc;
+
+/* out = activation(alpha * a * b + beta * out + bias), with NumPy's rules for vectors and batches.
+ * i8 gives i32. `desc` may be NULL, and so may `result` if there is an `out`. */
+lugra_status lugra_matmul(lugra_queue *queue, lugra_array *a, lugra_array *b,
+                          const lugra_matmul_desc *desc, lugra_array **result);
+
+/* An unscaled Fourier transform over the last 1 or 2 axes, between arrays of c64. The signal may be
+ * f32: then the spectrum's last axis has n / 2 + 1 elements, and an inverse overwrites them. */
+lugra_status lugra_fft(lugra_queue *queue, lugra_array *to, lugra_array *from, int axes,
+                       bool inverse);
+
+typedef struct lugra_conv_desc {
+  int stride[2], padding[2], dilation[2], groups;
+  bool tf32;
+} lugra_conv_desc;
+
+/* Which array is written. For a gradient, `y` is the gradient of the result. */
+typedef enum lugra_conv_unknown {
+  LUGRA_CONV_Y,
+  LUGRA_CONV_DX,
+  LUGRA_CONV_DWEIGHT
+} lugra_conv_unknown;
+
+/* PyTorch's conv2d, of x {N, C, H, W} by weight {K, C / groups, R, S}. Views of these shapes whose
+ * channels are last in memory cost no copy. `desc` may be NULL. */
+lugra_status lugra_conv2d(lugra_queue *queue, lugra_conv_unknown unknown, lugra_array *y,
+                          lugra_array *x, lugra_array *weight, const lugra_conv_desc *desc);
+/* Gives the shape of `y`. */
+lugra_status lugra_conv2d_shape(const lugra_array *x, const lugra_array *weight,
+                                const lugra_conv_desc *desc, int64_t shape[4]);
+
+typedef struct lugra_sort_desc {
+  lugra_array *values; /* what goes to `out`, in the order of the keys; default: the keys */
+  bool descending;
+  int base; /* the first index: 0 or 1 */
+} lugra_sort_desc;
+
+/* A stable sort along the last axis, in which NaN is greatest. `indices` is i32 or i64, and `desc`
+ * may be NULL. This and lugra_scan() take up to 2^31 - 1 elements. */
+lugra_status lugra_sort(lugra_queue *queue, lugra_array *out, lugra_array *indices,
+                        lugra_array *keys, const lugra_sort_desc *desc);
+/* Running sums of floats, or of 32-bit or 64-bit integers. An `exclusive` one starts from 0. */
+lugra_status lugra_scan(lugra_queue *queue, lugra_array *out, lugra_array *x, int axis,
+                        bool exclusive);
+
+/* ---- Watching a device ---------------------------------------------------------------------- */
+
+/* A figure that the device does not report is negative. */
+typedef struct lugra_telemetry {
+  double clock, max_clock, memory_clock; /* Hz */
+  double power, power_limit;             /* watts */
+  double temperature;                    /* degrees Celsius */
+  double utilization;                    /* the share of the last moments in which a kernel ran */
+  double memory_used, memory_total;      /* by all processes */
+} lugra_telemetry;
+
+/* Reads a GPU's sensors, through NVML. */
+lugra_status lugra_context_telemetry(lugra_context *context, lugra_telemetry *telemetry);
+
+/* NVTX's marks and ranges, on the host's timeline. They do nothing unless a profiler started the
+ * program. A colour is 0xAARRGGBB, or 0 for the profiler's choice. Ranges need not nest. */
+lugra_status lugra_mark(const char *text, uint32_t color);
+lugra_status lugra_range_start(const char *text, uint32_t color, uint64_t *range);
+void lugra_range_end(uint64_t range);
+
+/* Names a stream's row in a profiler, or a range around each launch of a graph. */
+lugra_status lugra_queue_set_name(lugra_queue *queue, const char *name);
+/* That name, or NULL. */
+const char *lugra_queue_name(const lugra_queue *queue);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

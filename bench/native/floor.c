@@ -84,6 +84,8 @@ static int copy(lua_State *L) {
   return 0;
 }
 
+static int multiply(lua_State *L) { return native_multiply(L, stream); }
+
 /* ---- Kernels -------------------------------------------------------------------------------- */
 
 /* load(cubin): its saxpy, which stays loaded. */
@@ -219,9 +221,10 @@ static void push_in_context(lua_State *L, lua_CFunction function) {
 
 /* floor(ordinal): the functions above, for a GPU that lugra has opened. Call it once. */
 int native_floor(lua_State *L) {
-  static const luaL_Reg functions[] = {{"sync", synchronise}, {"copy", copy},  {"load", load},
-                                       {"launch", launch},    {"graph", wire}, {"replay", replay},
-                                       {"revise", revise},    {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"sync", synchronise}, {"copy", copy},         {"load", load},
+      {"launch", launch},    {"graph", wire},        {"replay", replay},
+      {"revise", revise},    {"multiply", multiply}, {NULL, NULL}};
 #define FIND(name, version) cu.name = find(L, "cu" #name, version);
   SYMBOLS(FIND)
   CUdevice device;

@@ -14,6 +14,7 @@
 int native_spawn(lua_State *L);
 int native_wait(lua_State *L);
 int native_floor(lua_State *L);
+int native_multiply(lua_State *L, void *stream);
 int native_launcher(lua_State *L);
 int native_replay(lua_State *L);
 int native_live(lua_State *L);

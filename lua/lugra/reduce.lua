@@ -1,6 +1,7 @@
 -- gpu.reduce: sums, means and extremes of an array or an expression.
 local formula = require "lugra.internal.formula"
 local gpu = require "lugra"
+local operands = require "lugra.internal.operands"
 local plans = require "lugra.internal.plans"
 local promotion = require "lugra.internal.promotion"
 local record = require "lugra.internal.fusion"
@@ -70,19 +71,6 @@ local TYPINGS = {
 
 -- ---- Plans -------------------------------------------------------------------------------------
 
----@param dim any
----@param rank integer
----@return integer?
-local function axis_of(dim, rank)
-  if dim == nil then return nil end
-  local axis = math.type(dim) and math.tointeger(dim)
-  if not axis then fail("dim: expected an integer, got %s", math.type(dim) and dim or type(dim)) end
-  if axis == 0 or axis > rank or axis < -rank then
-    fail("dim %d is out of range for an array of rank %d", axis, rank)
-  end
-  return axis < 0 and rank + axis + 1 or axis
-end
-
 ---@param job lugra.Reduction
 ---@param keepdim boolean?
 ---@return integer[]
@@ -104,19 +92,18 @@ end
 ---@return lugra.Reduction
 ---@return lugra.Dtype result
 local function make_job(op, each, options)
-  local typing, base, keepdim = TYPINGS[op], options.base, options.keepdim
+  local typing, base = TYPINGS[op], options.base
   if not typing then
     fail("unknown operation '%s' (expected sum, mean, max, min, argmax or argmin)", op)
   end
   local ordered = typing == position_types
   if base ~= nil and not ordered then fail("base: '%s' gives no indices", op) end
   if base ~= nil and base ~= 0 and base ~= 1 then fail("base: expected 0 or 1, got %s", base) end
-  if keepdim ~= nil and type(keepdim) ~= "boolean" then
-    fail("keepdim: expected a boolean, got %s", type(keepdim))
-  end
+  operands.flags("reduce", options, "keepdim")
 
   local term, dtype = typing(each.dtype, step.wanted_type("reduce", options.out, options.dtype))
-  local dim, outputs, length = axis_of(options.dim, #each.shape), 1, 1
+  local dim = options.dim ~= nil and operands.axis("reduce", options.dim, #each.shape) or nil
+  local outputs, length = 1, 1
   for axis, extent in ipairs(each.shape) do
     if axis == (dim or axis) then
       length = length * extent

@@ -39,7 +39,7 @@
 ---@field recording? lugra.Recorder the graph that is recording this code
 local Context = {}
 
----@param feature lugra.Feature|string
+---@param feature lugra.Feature|string or a library such as "cublas", or a call such as "fft"
 ---@return boolean # false for a name that this version does not know
 function Context:supports(feature) end
 
@@ -48,6 +48,22 @@ function Context:attributes() end
 
 ---@return { used: integer, peak: integer, free: integer, total: integer }
 function Context:memory() end
+
+--- Those that the GPU does not report are nil.
+---@class lugra.Telemetry
+---@field clock? integer Hz
+---@field max_clock? integer
+---@field memory_clock? integer
+---@field power? number watts
+---@field power_limit? number
+---@field temperature? integer °C
+---@field utilization? number from 0 to 1
+---@field memory_used? integer by all processes
+---@field memory_total? integer
+
+--- Reads the GPU's sensors.
+---@return lugra.Telemetry
+function Context:telemetry() end
 
 --- Gives cached memory back to the device.
 function Context:trim() end
@@ -97,7 +113,7 @@ function Context:module(path, options) end
 ---@overload fun(self: lugra.Context, source: string, options: lugra.CompileOptions): lugra.Kernel
 function Context:kernel(source, name, options) end
 
----@param options? { priority?: integer } a higher one runs first
+---@param options? { priority?: integer, name?: string } a higher priority runs first
 ---@return lugra.Stream
 function Context:stream(options) end
 
@@ -107,7 +123,7 @@ function Context:current_stream() end
 
 --- Records what `body` issues, and runs none of it.
 ---@param body fun(g: lugra.Recorder): ...
----@param options? { infer?: boolean }
+---@param options? { infer?: boolean, name?: string }
 ---@return lugra.Graph graph
 ---@return any ... what `body` returned
 function Context:graph(body, options) end

@@ -9,6 +9,7 @@
 ---@field builds integer times instantiated
 
 ---@class lugra.Graph: lugra.Object
+---@field name? string
 local Graph = {}
 
 ---@param params? table<string, number|boolean|lugra.Array> which hold from this launch on

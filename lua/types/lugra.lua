@@ -58,13 +58,46 @@ function gpu.error(message) end
 ---@param names string[]
 function gpu.options(options, names) end
 
+---@class lugra.MatmulOptions
+---@field alpha? number|lugra.Param
+---@field beta? number|lugra.Param it scales what `out` holds
+---@field bias? lugra.Array an element for each column of the result
+---@field activation? "relu"|"gelu"
+---@field tf32? boolean let f32 factors be rounded to 10 bits of fraction, for speed
+---@field out? lugra.Array
+
+--- activation(alpha * a * b + beta * out + bias), with NumPy's rules for vectors and batches.
+---@param a lugra.Array
+---@param b lugra.Array
+---@param options? lugra.MatmulOptions
+---@return lugra.Array
+function gpu.matmul(a, b, options) end
+
+---@alias lugra.Color integer|"red"|"orange"|"yellow"|"green"|"cyan"|"blue"|"purple"|"gray"
+
+--- Marks a moment for an NVTX profiler.
+---@param text string
+---@param options? { color?: lugra.Color }
+function gpu.mark(text, options) end
+
+--- Starts a range for an NVTX profiler, which lasts until it is closed or collected.
+---@param text string
+---@param options? { color?: lugra.Color }
+---@return { close: fun(self) } range
+function gpu.range(text, options) end
+
+gpu.conv2d = require "lugra.conv2d"
+gpu.conv2d_backward = require "lugra.conv2d_backward"
+gpu.fft = require "lugra.fft"
 gpu.map = require "lugra.map"
 gpu.random = require "lugra.random"
 gpu.reduce = require "lugra.reduce"
 gpu.rmsnorm = require "lugra.rmsnorm"
 gpu.rmsnorm_backward = require "lugra.rmsnorm_backward"
 gpu.save = require "lugra.save"
+gpu.scan = require "lugra.scan"
 gpu.softmax = require "lugra.softmax"
+gpu.sort = require "lugra.sort"
 gpu.tune = require "lugra.tune"
 
 ---@alias lugra.GraphKind "graph"|"recorder"|"node"|"param"

@@ -1,6 +1,7 @@
 ---@meta
 
 ---@class lugra.Stream: lugra.Object
+---@field name? string
 local Stream = {}
 
 --- Sends the work that `body` issues to this stream.

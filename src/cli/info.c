@@ -5,20 +5,6 @@
 
 enum { MAX_DEVICES = 64, KIB = 1 << 10 };
 
-static const struct {
-  lugra_feature bit;
-  const char *name;
-} features[] = {
-    {LUGRA_PTX, "ptx"},
-    {LUGRA_COOPERATIVE, "cooperative"},
-    {LUGRA_CLUSTERS, "clusters"},
-    {LUGRA_MANAGED, "managed"},
-    {LUGRA_PROGRAMMATIC, "programmatic"},
-    {LUGRA_CONDITIONALS, "conditionals"},
-    {LUGRA_SWITCHES, "switches"},
-    {LUGRA_HOST_MEMORY, "host_memory"},
-};
-
 static void print_device(const lugra_device_info *device) {
   const int *block = device->max_block, *grid = device->max_grid;
   printf("\n%s: %s (%s)\n", device->id, device->name, device->arch);
@@ -34,8 +20,8 @@ static void print_device(const lugra_device_info *device) {
   printf("  largest block    %d x %d x %d\n", block[0], block[1], block[2]);
   printf("  largest grid     %d x %d x %d\n", grid[0], grid[1], grid[2]);
   printf("  features        ");
-  for (size_t i = 0; i < sizeof features / sizeof *features; i++)
-    if (device->features & features[i].bit) printf(" %s", features[i].name);
+  for (int i = 0; lugra_feature_names()[i]; i++)
+    if (device->features >> i & 1) printf(" %s", lugra_feature_names()[i]);
   putchar('\n');
 }
 
@@ -51,7 +37,7 @@ static bool print_devices(void) {
 }
 
 static bool print_compilers(void) {
-  char text[8 * KIB];
+  char text[32 * KIB];
   bool known = lugra_about(text, sizeof text) == LUGRA_OK;
   printf("%s", known ? text : lugra_error());
   if (!known) putchar('\n');

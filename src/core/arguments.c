@@ -243,9 +243,7 @@ lugra_status lg_check_apart(const lugra_kernel *kernel, const lugra_value *argum
       if (arguments[i].kind != LUGRA_ARRAY || !(kernel->slots[w].write || kernel->slots[i].write))
         continue;
       const lugra_array *a = arguments[w].as.array, *b = arguments[i].as.array;
-      bool plainly =
-          a == b || (a->buffer != b->buffer && !a->buffer->backing && !b->buffer->backing);
-      if (plainly || lugra_array_overlap(a, b) != LUGRA_PARTIAL) continue;
+      if (a == b || lg_plainly_apart(a, b) || lugra_array_overlap(a, b) != LUGRA_PARTIAL) continue;
       int written = kernel->slots[i].write ? i : w;
       return lg_invalid("'%s' partly overlaps '%s'", kernel->slots[written].name,
                         kernel->slots[w + i - written].name);

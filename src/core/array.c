@@ -171,16 +171,21 @@ lugra_status lugra_array_select(lugra_array *array, int axis, int64_t index, lug
   return lg_array_over(array->buffer, offset_at(array, axis, index), &layout, view);
 }
 
+lugra_layout lg_transposed(const lugra_layout *layout, int a, int b) {
+  lugra_layout turned = *layout;
+  turned.shape[a] = layout->shape[b];
+  turned.shape[b] = layout->shape[a];
+  turned.strides[a] = layout->strides[b];
+  turned.strides[b] = layout->strides[a];
+  return turned;
+}
+
 lugra_status lugra_array_transpose(lugra_array *array, int a, int b, lugra_array **view) {
   LG_CHECK(array, view);
   const lugra_layout *old = &array->layout;
   LG_TRY(check_range(old, a, 0, 0));
   LG_TRY(check_range(old, b, 0, 0));
-  lugra_layout layout = *old;
-  layout.shape[a] = old->shape[b];
-  layout.shape[b] = old->shape[a];
-  layout.strides[a] = old->strides[b];
-  layout.strides[b] = old->strides[a];
+  lugra_layout layout = lg_transposed(old, a, b);
   return lg_array_over(array->buffer, array->offset, &layout, view);
 }
 

@@ -2,6 +2,7 @@
 #ifndef LG_BACKEND_H
 #define LG_BACKEND_H
 
+#include "core/problem.h"
 #include "core/program.h"
 
 /* Each back end defines its own. Streams, events, images, functions and graphs are `void *`. */
@@ -65,6 +66,7 @@ typedef enum lg_op_kind {
   LG_LAUNCH,
   LG_COPY,
   LG_FILL,
+  LG_ROUTINE,  /* only with a native solution */
   LG_PREFETCH, /* on streams only */
   LG_HOST,     /* in graphs only, and never in a body */
   LG_CONTROL   /* in graphs only */
@@ -76,6 +78,7 @@ typedef struct lg_op {
     lg_launch_op launch;
     lg_copy_op copy;
     lg_fill_op fill;
+    lg_routine_op routine;
     lg_prefetch_op prefetch;
     lg_host_op host;
     lg_control_op control;
@@ -104,6 +107,14 @@ typedef struct lg_ipc_memory {
 } lg_ipc_memory;
 
 #define LG_IPC_GONE "cannot open the IPC handle: its array must be alive, in another process"
+
+/* A profiler that is listening. A colour is 0xAARRGGBB, or 0 for the profiler's choice. */
+typedef struct lg_tracer {
+  void (*mark)(const char *text, uint32_t color);
+  uint64_t (*start)(const char *text, uint32_t color);
+  void (*end)(uint64_t range);
+  void (*name_stream)(void *stream, const char *name);
+} lg_tracer;
 
 /* Once a kernel has failed, a back end's calls return LUGRA_FAULT. None is made in a forked child
  * on a device of its parent. */
@@ -177,9 +188,23 @@ typedef struct lg_backend {
    * address. It is closed only when idle. */
   lugra_status (*ipc_open)(lg_device *device, lg_ipc_memory *memory);
   void (*ipc_close)(lg_device *device, const lg_ipc_memory *memory);
+
+  /* The rest is NULL for a device with no libraries. This loads one, and gives its path. */
+  lugra_status (*library)(lg_library_id library, const char **path);
+  /* Fills in a solution, whose library has been loaded. Only a product may be left without a way.
+   * One that has a way is forgotten when idle. */
+  lugra_status (*solve)(lg_device *device, lg_solution *solution);
+  void (*forget)(lg_device *device, const lg_solution *solution);
+  lugra_status (*telemetry)(lg_device *device, lugra_telemetry *telemetry);
+  /* Leaves `tracer` alone where no profiler is listening. */
+  lugra_status (*tracer)(const lg_tracer **tracer);
 } lg_backend;
 
 extern const lg_backend lg_cuda_backend; /* only with LUGRA_CUDA */
 extern const lg_backend lg_cpu_backend;
+/* In order of preference, and ended by NULL. */
+extern const lg_backend *const lg_backends[];
+
+extern const char *const lg_library_titles[LG_LIBRARIES];
 
 #endif

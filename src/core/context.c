@@ -1,22 +1,22 @@
 /* Finding devices, and opening and closing contexts. */
+#include "core/routines/routine.h"
 #include "core/share.h"
 
-/* In order of preference. */
-static const lg_backend *const backends[] = {
+const lg_backend *const lg_backends[] = {
 #ifdef LUGRA_CUDA
     &lg_cuda_backend,
 #endif
-    &lg_cpu_backend};
+    &lg_cpu_backend, NULL};
 
 lugra_status lugra_devices(lugra_device_info *devices, int capacity, int *count) {
   LG_CHECK(count);
   LG_CHECK_LIST(devices, capacity);
   *count = 0;
-  for (int b = 0; b < LG_COUNT(backends); b++) {
+  for (int b = 0; lg_backends[b]; b++) {
     int found;
-    LG_TRY(backends[b]->count(&found));
+    LG_TRY(lg_backends[b]->count(&found));
     for (int ordinal = 0; ordinal < found; ordinal++, ++*count)
-      if (*count < capacity) LG_TRY(backends[b]->describe(ordinal, &devices[*count]));
+      if (*count < capacity) LG_TRY(lg_backends[b]->describe(ordinal, &devices[*count]));
   }
   return LUGRA_OK;
 }
@@ -32,12 +32,12 @@ static int ordinal_in(const char *id, const char *name) {
 }
 
 static lugra_status find_device(const char *id, const lg_backend **backend, int *ordinal) {
-  for (int b = 0; b < LG_COUNT(backends); b++) {
+  for (int b = 0; lg_backends[b]; b++) {
     int count;
-    *backend = backends[b];
-    *ordinal = id ? ordinal_in(id, backends[b]->name) : 0;
+    *backend = lg_backends[b];
+    *ordinal = id ? ordinal_in(id, lg_backends[b]->name) : 0;
     if (*ordinal < 0) continue;
-    LG_TRY(backends[b]->count(&count));
+    LG_TRY(lg_backends[b]->count(&count));
     if (*ordinal < count) return LUGRA_OK;
     if (id && count)
       return lg_fail(LUGRA_UNAVAILABLE, "no device \"%s\": the last of its kind is number %d", id,
@@ -55,6 +55,7 @@ static void context_drop(void *object) {
   context->object.references = 1; /* what follows retains and releases its objects */
   if (lg_leave_to_borrowers(context)) return;
   if (context->device) {
+    lg_forget_solutions(context);
     lg_memory_close(context);
     for (int i = 0; i < context->streams.count; i++) lg_stream_free(context->streams.at[i]);
     context->backend->close(context->device);

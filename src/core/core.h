@@ -25,6 +25,7 @@ lugra_status lg_hand_out(lugra_status status, void *object, void *out);
 struct lugra_queue {
   lg_object object;
   bool records; /* it heads a graph, not a stream */
+  char *name;   /* or NULL */
 };
 
 /* ---- Streams -------------------------------------------------------------------------------- */
@@ -215,6 +216,14 @@ lugra_status lg_layout_dense(lugra_dtype dtype, int rank, const int64_t *shape,
 /* A new device array of the same shape and type. */
 lugra_status lg_array_like(lugra_queue *queue, const lugra_array *model, lugra_array **array);
 
+/* The layout with two axes exchanged, for lg_array_over(). */
+lugra_layout lg_transposed(const lugra_layout *layout, int a, int b);
+
+/* A quick test that spares most calls of lugra_array_overlap(). */
+static inline bool lg_plainly_apart(const lugra_array *a, const lugra_array *b) {
+  return a->buffer != b->buffer && !a->buffer->backing && !b->buffer->backing;
+}
+
 static inline char *lg_address(const lugra_array *array) {
   return array->span && array->buffer->address ? array->buffer->address + array->offset : NULL;
 }
@@ -239,11 +248,13 @@ typedef struct lg_text {
 } lg_text;
 
 lg_text lg_extents_text(const int64_t *extents, int count); /* "{4, 8}" */
+lg_text lg_array_text(const lugra_array *array);            /* "f32 {4, 8}" */
 lg_text lg_value_text(const lugra_value *value);            /* "1.5", "an f32 array {4, 8}" */
 
 /* ---- Contexts ------------------------------------------------------------------------------- */
 
 enum { LG_CACHE_SLOTS = 1024, LG_MAX_ARGUMENT_BYTES = 32768, LG_LAUNCHES = 8 };
+enum { LG_SOLUTIONS = 256 };
 
 /* A kernel or graph that was launched or, once that has gone, its name. */
 typedef struct lg_launched {
@@ -252,7 +263,7 @@ typedef struct lg_launched {
 } lg_launched;
 
 typedef struct lg_builtin {
-  char name[32];
+  char name[48];
   lg_buffer *code;
   void *function;
 } lg_builtin;
@@ -280,6 +291,7 @@ struct lugra_context {
   lg_buffer *staging; /* a pinned ring for transfers from and to pageable memory */
   size_t staged;      /* where the next one starts */
   LG_LIST(lg_builtin) builtins;
+  unsigned libraries; /* a bit for each that its calls are known to have */
 
   const lg_reach *hosting; /* while a host node runs on this thread: what it may touch */
   atomic_int host_failure; /* the code of a host node that failed on another thread */
@@ -293,6 +305,7 @@ struct lugra_context {
   _Alignas(16) char arguments[LG_MAX_ARGUMENT_BYTES];
 
   lg_buffer *cache[LUGRA_PLACES][LG_CACHE_SLOTS]; /* a slot holds buffers of one capacity */
+  lg_buffer *solutions[LG_SOLUTIONS];
 
   lg_launched launched[LG_LAUNCHES]; /* a ring */
   char fault[2400];

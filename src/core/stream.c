@@ -113,6 +113,7 @@ void lg_stream_free(lugra_stream *stream) {
   for (int i = 0; i < LG_MARKS && stream->marks[i].event; i++)
     context->backend->event_destroy(context->device, stream->marks[i].event);
   if (!stream->adopted) context->backend->stream_destroy(context->device, stream->native);
+  free(stream->queue.name);
   free(stream->seen.at);
   free(stream);
 }
@@ -131,7 +132,11 @@ static lugra_stream *spare_stream(lugra_context *context, bool adopted, int prio
 /* One that is to be adopted has no native stream yet. */
 static lugra_status find_or_add(lugra_context *context, bool adopted, int priority,
                                 lugra_stream **stream) {
-  if ((*stream = spare_stream(context, adopted, priority))) return LUGRA_OK;
+  if ((*stream = spare_stream(context, adopted, priority))) {
+    free((*stream)->queue.name);
+    (*stream)->queue.name = NULL;
+    return LUGRA_OK;
+  }
   LG_TRY(LG_RESERVE(context->streams, 1));
   lugra_stream *made = calloc(1, sizeof *made);
   if (!made) return lg_no_memory();

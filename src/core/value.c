@@ -13,6 +13,13 @@ lg_text lg_extents_text(const int64_t *extents, int count) {
   return text;
 }
 
+lg_text lg_array_text(const lugra_array *array) {
+  lg_text text;
+  snprintf(text.at, sizeof text.at, "%s %.200s", lugra_dtype_names()[array->layout.dtype],
+           lg_extents_text(array->layout.shape, array->layout.rank).at);
+  return text;
+}
+
 lg_text lg_value_text(const lugra_value *value) {
   lg_text text = {"nil"};
   char *at = text.at;
@@ -30,11 +37,7 @@ lg_text lg_value_text(const lugra_value *value) {
   case LUGRA_PARAM: snprintf(at, size, "the number parameter '%s'", value->as.param->name); break;
   case LUGRA_LIST: snprintf(at, size, "a table of %d", value->count); break;
   case LUGRA_OTHER: snprintf(at, size, "%s", value->as.text); break;
-  case LUGRA_ARRAY: {
-    const lugra_layout *layout = &value->as.array->layout;
-    snprintf(at, size, "an array of %s %.200s", lugra_dtype_names()[layout->dtype],
-             lg_extents_text(layout->shape, layout->rank).at);
-  }
+  case LUGRA_ARRAY: snprintf(at, size, "an array of %.220s", lg_array_text(value->as.array).at);
   }
   return text;
 }

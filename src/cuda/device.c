@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "cuda/compiler.h"
-#include "cuda/driver.h"
+#include "cuda/libraries/library.h"
 
 /* ---- Devices -------------------------------------------------------------------------------- */
 
@@ -44,9 +44,10 @@ static lugra_status describe(int ordinal, lugra_device_info *info) {
 }
 
 static void device_close(lg_device *device) {
-  if (device->pool) {
+  if (device->context) {
     LG_ENTER(device);
-    lg_cu.MemPoolDestroy(device->pool);
+    lg_cuda_close_libraries(device);
+    if (device->pool) lg_cu.MemPoolDestroy(device->pool);
   }
   if (device->context && !device->resident && !device->adopted)
     lg_cu.DevicePrimaryCtxRelease(device->device);
@@ -225,5 +226,10 @@ const lg_backend lg_cuda_backend = {
     .examine = lg_cuda_examine,
     .ipc_open = lg_cuda_ipc_open,
     .ipc_close = lg_cuda_ipc_close,
+    .library = lg_cuda_library,
+    .solve = lg_cuda_solve,
+    .forget = lg_cuda_forget,
+    .telemetry = lg_cuda_telemetry,
+    .tracer = lg_cuda_tracer,
 };
 #endif

@@ -17,6 +17,7 @@
   X(DeviceGetAttribute, 2000)                        \
   X(DeviceGetCount, 2000)                            \
   X(DeviceGetName, 2000)                             \
+  X(DeviceGetPCIBusId, 4010)                         \
   X(DevicePrimaryCtxRelease, 11000)                  \
   X(DevicePrimaryCtxRetain, 7000)                    \
   X(DeviceTotalMem, 3020)                            \
@@ -70,8 +71,10 @@
   X(ModuleUnload, 2000)                              \
   X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
   X(PointerGetAttributes, 7000)                      \
+  X(StreamBeginCapture, 10010)                       \
   X(StreamCreateWithPriority, 5050)                  \
   X(StreamDestroy, 4000)                             \
+  X(StreamEndCapture, 10000)                         \
   X(StreamGetCtx, 9020)                              \
   X(StreamSynchronize, 2000)                         \
   X(StreamWaitEvent, 3020)
@@ -105,6 +108,8 @@ struct lg_device {
   int top_priority;
   bool resident;
   bool adopted; /* the context is the host's */
+  void *handles[LG_LIBRARIES];
+  CUstream capturing; /* turns libraries' calls into nodes */
 };
 
 /* Makes the device's context current until the end of the block, then puts back the caller's. */

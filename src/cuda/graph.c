@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/driver.h"
+#include "cuda/libraries/library.h"
 
 /* Headers before CUDA 12.8 have no name for it. */
 #define COND_TYPE_SWITCH ((CUgraphConditionalNodeType)2)
@@ -24,8 +24,16 @@ typedef struct graph {
   made_node nodes[];
 } graph;
 
-static void translate(const lg_device *device, const lg_op *op, CUgraphNodeParams *params,
-                      lg_cuda_launch *launch) {
+/* The driver copies a child graph, so a library's goes once the node has been given it. */
+static void drop_child(CUgraphNodeParams *params) {
+  if (params->type == CU_GRAPH_NODE_TYPE_GRAPH && params->graph.graph)
+    lg_cu.GraphDestroy(params->graph.graph);
+}
+
+#define NODE_PARAMS __attribute__((cleanup(drop_child))) CUgraphNodeParams
+
+static lugra_status translate(lg_device *device, const lg_op *op, CUgraphNodeParams *params,
+                              lg_cuda_launch *launch) {
   memset(params, 0, sizeof *params);
   params->type = CU_GRAPH_NODE_TYPE_EMPTY;
   launch->count = 0;
@@ -57,7 +65,11 @@ static void translate(const lg_device *device, const lg_op *op, CUgraphNodeParam
   } else if (op->kind == LG_HOST) {
     params->type = CU_GRAPH_NODE_TYPE_HOST;
     params->host = (CUDA_HOST_NODE_PARAMS_v2){.fn = op->host.run, .userData = op->host.data};
+  } else if (op->kind == LG_ROUTINE) {
+    params->type = CU_GRAPH_NODE_TYPE_GRAPH;
+    return lg_cuda_capture(device, &op->routine, &params->graph.graph);
   }
+  return LUGRA_OK;
 }
 
 /* The arguments of kernels/decide.cu. */
@@ -94,11 +106,12 @@ static lugra_status add(builder *b, CUgraph into, const lg_op *op, bool programm
                         CUgraphNode *node) {
   static const CUgraphEdgeData early = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                         .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-  CUgraphNodeParams params;
+  NODE_PARAMS params;
   lg_cuda_launch launch;
-  translate(b->device, op, &params, &launch);
+  LG_TRY(translate(b->device, op, &params, &launch));
+  CUgraphNodeParams given = params; /* the driver may write to it */
   LG_TRY(CU(GraphAddNode, node, into, b->after.at, programmatic ? &early : NULL, b->after.count,
-            &params));
+            &given));
   for (unsigned i = 0; i < launch.count; i++)
     LG_TRY(CU(GraphKernelNodeSetAttribute, *node, launch.attributes[i].id,
               &launch.attributes[i].value));
@@ -179,10 +192,10 @@ lugra_status lg_cuda_graph_build(lg_device *device, const lg_node *nodes, int co
 /* ---- Using ---------------------------------------------------------------------------------- */
 
 static bool update(lg_device *device, const graph *g, CUgraphNode node, const lg_op *op) {
-  CUgraphNodeParams params;
+  NODE_PARAMS params;
   lg_cuda_launch launch;
-  translate(device, op, &params, &launch);
-  return !lg_cu.GraphExecNodeSetParams(g->executable, node, &params);
+  return !translate(device, op, &params, &launch) &&
+         !lg_cu.GraphExecNodeSetParams(g->executable, node, &params);
 }
 
 bool lg_cuda_graph_update(lg_device *device, void *made, int node, const lg_op *op) {

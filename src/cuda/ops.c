@@ -1,6 +1,6 @@
 /* Ops, as the driver takes them. */
 #ifdef LUGRA_CUDA
-#include "cuda/driver.h"
+#include "cuda/libraries/library.h"
 
 inline void lg_cuda_prepare(const lg_launch_op *op, lg_cuda_launch *launch) {
   /* The arguments are laid out already, so the driver copies them in one piece. */
@@ -79,6 +79,7 @@ LG_HOT lugra_status lg_cuda_run(lg_device *device, void *stream, const lg_op *op
     return LUGRA_OK;
   LG_ENTER(device);
   if (op->kind == LG_LAUNCH) return launch(stream, &op->launch);
+  if (op->kind == LG_ROUTINE) return lg_cuda_routine(device, stream, &op->routine);
   if (op->kind == LG_COPY) return copy(stream, &op->copy);
   if (op->kind == LG_FILL) return fill(stream, &op->fill);
   return prefetch(device, stream, &op->prefetch);

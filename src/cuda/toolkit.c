@@ -2,7 +2,9 @@
 #include "cuda/toolkit.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <glob.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -25,10 +27,11 @@
 enum { NEWEST = 13, OLDEST = 12 };
 
 typedef struct search {
-  int most; /* the newest major version that the driver can run */
+  const char *file; /* another library to look for, whose path is `best.library`; or NULL */
+  int most;         /* the newest major version that the driver can run */
   bool found;
   lg_toolkit best;
-  char tried[2048];
+  char tried[LG_TRIED];
 } search;
 
 /* False if the path is too long or leads nowhere. It is then left empty. */
@@ -92,10 +95,11 @@ static int merit(const search *s, const lg_toolkit *toolkit) {
   return 2 * (toolkit->major <= s->most) + (*toolkit->include[0] != '\0');
 }
 
-static bool is_settled(const search *s) { return s->found && merit(s, &s->best) == 3; }
+static bool is_settled(const search *s) { return s->found && (s->file || merit(s, &s->best) == 3); }
 
 static void try_folder(search *s, const char *folder) {
-  for (int major = NEWEST; major >= OLDEST && !is_settled(s); major--) {
+  if (s->file && !s->found) s->found = locate(s->best.library, "%s/%s", folder, s->file);
+  for (int major = NEWEST; !s->file && major >= OLDEST && !is_settled(s); major--) {
     char path[PATH_MAX];
     lg_toolkit toolkit;
     if (!locate(path, "%s/libnvrtc.so.%d", folder, major) || !describe(&toolkit, path, major))
@@ -107,11 +111,19 @@ static void try_folder(search *s, const char *folder) {
 
 /* `place` holds the library, or is the root of a toolkit or of Python's site-packages. */
 static void try_place(search *s, const char *place) {
-  static const char *const folders[] = {
-      ".", "lib64", "lib", (TARGET "/lib"), "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"};
+  static const char *const folders[] = {"lib64",
+                                        "lib",
+                                        (TARGET "/lib"),
+                                        "nvidia/cu13/lib",
+                                        "nvidia/cuda_nvrtc/lib",
+                                        "nvidia/cublas/lib",
+                                        "nvidia/cufft/lib",
+                                        "nvidia/cudnn/lib",
+                                        "nvidia/nvtx/lib"};
   if (!place || !*place || is_settled(s)) return;
   size_t used = strlen(s->tried);
   snprintf(s->tried + used, sizeof s->tried - used, "%s%s", used ? ", " : "", place);
+  try_folder(s, place);
   char folder[PATH_MAX];
   for (int i = 0; i < LG_COUNT(folders); i++)
     if (locate(folder, "%s/%s", place, folders[i])) try_folder(s, folder);
@@ -181,6 +193,35 @@ lugra_status lg_toolkit_find(const lg_toolkit **toolkit) {
       "in %s. Install the CUDA toolkit, or NVIDIA's wheels nvidia-cuda-nvrtc and "
       "nvidia-cuda-runtime (with -cu12 for CUDA 12), or set LUGRA_NVRTC to the library's path",
       result.tried);
+}
+
+/* The folder of the file that holds this code, and the library folder of its installation. */
+static void try_own_places(search *s) {
+  Dl_info about;
+  struct link_map *map;
+  char own[PATH_MAX], path[PATH_MAX];
+  if (!dladdr1(&result, &about, (void **)&map, RTLD_DL_LINKMAP) ||
+      !realpath(*map->l_name ? map->l_name : "/proc/self/exe", own))
+    return;
+  *strrchr(own, '/') = '\0';
+  try_place(s, own);
+  const char *folder = strrchr(own, '/');
+  if (folder && !strcmp(folder, "/bin") && locate(path, "%s/../lib", own)) try_place(s, path);
+  if (folder && !strcmp(folder, "/5.4") && locate(path, "%s/../..", own)) try_place(s, path);
+}
+
+bool lg_toolkit_locate(const char *file, char path[PATH_MAX], char tried[LG_TRIED]) {
+  search s = {.file = file};
+  const lg_toolkit *toolkit;
+  try_own_places(&s);
+  if (!lg_toolkit_find(&toolkit) && locate(path, "%s", toolkit->library)) {
+    *strrchr(path, '/') = '\0';
+    try_place(&s, path);
+  }
+  try_everywhere(&s);
+  memcpy(path, s.best.library, PATH_MAX);
+  memcpy(tried, s.tried, LG_TRIED);
+  return s.found;
 }
 
 /* ---- What was found ------------------------------------------------------------------------- */

@@ -16,6 +16,12 @@ typedef struct lg_toolkit {
 /* Searches once for each process. */
 lugra_status lg_toolkit_find(const lg_toolkit **toolkit);
 
+enum { LG_TRIED = 2048 };
+
+/* Looks for another library: beside lugra itself, beside NVRTC, and wherever NVRTC could be. If it
+ * is not found, `tried` lists the places. */
+bool lg_toolkit_locate(const char *file, char path[PATH_MAX], char tried[LG_TRIED]);
+
 /* As lg_compiler.identify. */
 lugra_status lg_toolkit_identify(char *text, size_t size);
 

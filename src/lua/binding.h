@@ -204,6 +204,8 @@ void ll_push_value(lua_State *L, lugra_value value);
 
 /* Pushes a module of lua/, such as "lugra.rmsnorm"; false if there is none. */
 bool ll_require(lua_State *L, const char *name);
+/* Pushes gpu.NAME, which lua/lugra/NAME.lua returns; false if there is none. */
+bool ll_operation(lua_State *L, const char *name);
 /* Pushes a new table of globals, with the standard libraries but `package`. */
 void ll_push_libraries(lua_State *L);
 
@@ -211,6 +213,14 @@ void ll_push_libraries(lua_State *L);
 void ll_note_file(void *data, const char *path);
 
 int ll_open_io(lua_State *L);
+int ll_open_routines(lua_State *L);
+int ll_matmul(lua_State *L);
+int ll_mark(lua_State *L);
+int ll_range(lua_State *L);
+void ll_register_range(lua_State *L);
+/* Gives the stream or graph at `object` the name among the options, if there is one. */
+void ll_name_option(lua_State *L, int options, int object);
+extern const luaL_Reg ll_queue_properties[];
 int ll_context_load(lua_State *L);
 int ll_devices(lua_State *L);
 int ll_open(lua_State *L);

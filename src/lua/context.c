@@ -3,11 +3,6 @@
 
 #include "lua/binding.h"
 
-/* In the order of lugra_feature's bits. */
-static const char *const features[] = {"ptx",      "cooperative",  "clusters",
-                                       "managed",  "programmatic", "conditionals",
-                                       "switches", "host_memory",  NULL};
-
 enum { MAX_DEVICES = 64 };
 
 static void push_device(lua_State *L, const lugra_device_info *device) {
@@ -48,7 +43,7 @@ static void read_open_options(lua_State *L, lugra_context_desc *desc) {
   desc->shuffle = (uint64_t)ll_integer_option(L, 2, "shuffle", 1, LUA_MAXINTEGER, 0);
   bool lacks = ll_option(L, 2, "without", LUA_TTABLE);
   for (int i = 1; lacks && lua_rawgeti(L, 3, i) != LUA_TNIL; i++, lua_pop(L, 1))
-    desc->without |= 1u << ll_choice(L, -1, "feature", features);
+    desc->without |= 1u << ll_choice(L, -1, "feature", lugra_feature_names());
 }
 
 int ll_open(lua_State *L) {
@@ -86,9 +81,32 @@ static lugra_device_info device_of(lua_State *L) {
 }
 
 static int context_supports(lua_State *L) {
-  unsigned present = device_of(L).features;
-  int feature = ll_find(ll_string(L, 2, "feature"), features);
-  lua_pushboolean(L, feature >= 0 && present >> feature & 1);
+  const char *name = ll_string(L, 2, "feature");
+  /* The operations that need no library are on every device. */
+  lugra_status status = lugra_context_supports(ll_object(L, 1, &ll_context), name);
+  lua_pushboolean(L, !status || (status == LUGRA_INVALID && ll_operation(L, name)));
+  return 1;
+}
+
+static void set_figure(lua_State *L, const char *name, double figure, bool whole) {
+  if (figure < 0) return;
+  ll_push_value(L, whole ? lugra_integer((int64_t)figure) : lugra_number(figure));
+  lua_setfield(L, -2, name);
+}
+
+static int context_telemetry(lua_State *L) {
+  lugra_telemetry now;
+  ll_raise_if(L, lugra_context_telemetry(ll_object(L, 1, &ll_context), &now));
+  lua_newtable(L);
+  set_figure(L, "clock", now.clock, true);
+  set_figure(L, "max_clock", now.max_clock, true);
+  set_figure(L, "memory_clock", now.memory_clock, true);
+  set_figure(L, "power", now.power, false);
+  set_figure(L, "power_limit", now.power_limit, false);
+  set_figure(L, "temperature", now.temperature, true);
+  set_figure(L, "utilization", now.utilization, false);
+  set_figure(L, "memory_used", now.memory_used, true);
+  set_figure(L, "memory_total", now.memory_total, true);
   return 1;
 }
 
@@ -143,6 +161,7 @@ static int context_describe(lua_State *L) {
 static const luaL_Reg methods[] = {{"supports", context_supports},
                                    {"attributes", context_attributes},
                                    {"memory", context_memory},
+                                   {"telemetry", context_telemetry},
                                    {"trim", context_trim},
                                    {"sync", context_sync},
                                    {"empty", ll_context_empty},

@@ -63,7 +63,7 @@ int ll_context_graph(lua_State *L) {
   ll_scope *scope = ll_check(L, CONTEXT, &ll_context)->scope;
   luaL_checktype(L, BODY, LUA_TFUNCTION);
   lua_settop(L, OPTIONS);
-  ll_options(L, OPTIONS, (const char *[]){"infer", NULL});
+  ll_options(L, OPTIONS, (const char *[]){"infer", "name", NULL});
   lugra_graph_desc desc = {.explicit_edges = !ll_flag_option(L, OPTIONS, "infer", true)};
   ll_pace(L, ll_check(L, CONTEXT, &ll_context)->scope);
   ll_handle *graph = ll_push(L, &ll_graph, CONTEXT), *recorder = ll_push(L, &ll_recorder, CONTEXT);
@@ -71,6 +71,7 @@ int ll_context_graph(lua_State *L) {
   lua_setiuservalue(L, GRAPH, LL_EXTRA);
   ll_raise_if(L, lugra_graph_create(ll_object(L, CONTEXT, &ll_context), &desc,
                                     (lugra_graph **)&graph->object));
+  ll_name_option(L, OPTIONS, GRAPH);
   recorder->object = lugra_retain(graph->object);
 
   ll_scope outer = *scope;
@@ -167,4 +168,5 @@ static const luaL_Reg methods[] = {{"launch", graph_launch},
                                    {"snapshot", ll_graph_snapshot},
                                    {NULL, NULL}};
 
-const ll_class ll_graph = {"graph", methods, .describe = graph_describe, .extra = true};
+const ll_class ll_graph = {"graph", methods, ll_queue_properties, .describe = graph_describe,
+                           .extra = true};

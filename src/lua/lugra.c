@@ -31,7 +31,8 @@ static void push_globals(lua_State *L) {
 }
 
 /* The modules that are written in C. lua/types/internal describes them. */
-static const luaL_Reg natives[] = {{"lugra.internal.io", ll_open_io}};
+static const luaL_Reg natives[] = {{"lugra.internal.io", ll_open_io},
+                                   {"lugra.internal.routines", ll_open_routines}};
 
 /* Pushes the function that makes a module, if there is one. */
 static bool push_opener(lua_State *L, const char *name) {
@@ -66,10 +67,13 @@ bool ll_require(lua_State *L, const char *name) {
   return true;
 }
 
-/* lua/lugra/NAME.lua returns gpu.NAME. */
+bool ll_operation(lua_State *L, const char *name) {
+  return !strpbrk(name, "./") && ll_require(L, lua_pushfstring(L, "lugra.%s", name));
+}
+
 static int load_operation(lua_State *L) {
   const char *name = lua_type(L, 2) == LUA_TSTRING ? lua_tostring(L, 2) : ".";
-  if (strpbrk(name, "./") || !ll_require(L, lua_pushfstring(L, "lugra.%s", name))) return 0;
+  if (!ll_operation(L, name)) return 0;
   lua_pushvalue(L, -1);
   lua_setfield(L, 1, name);
   return 1;
@@ -114,6 +118,9 @@ static int gpu_sizeof(lua_State *L) {
 static const luaL_Reg functions[] = {{"devices", ll_devices},
                                      {"open", ll_open},
                                      {"cubin", ll_cubin},
+                                     {"matmul", ll_matmul},
+                                     {"mark", ll_mark},
+                                     {"range", ll_range},
                                      {"type", gpu_type},
                                      {"error", gpu_error},
                                      {"options", gpu_options},
@@ -129,6 +136,7 @@ int luaopen_lugra(lua_State *L) {
     return 1;
   }
   for (int i = 0; i < LL_COUNT(classes); i++) ll_register(L, classes[i]);
+  ll_register_range(L);
 
   luaL_newlib(L, functions);
   ll_set_string(L, "version", LUGRA_VERSION);

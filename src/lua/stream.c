@@ -12,10 +12,12 @@ static void *outside_recording(lua_State *L, const ll_class *class, const char *
 
 int ll_context_stream(lua_State *L) {
   ll_check(L, 1, &ll_context);
-  ll_options(L, 2, (const char *[]){"priority", NULL});
+  lua_settop(L, 2);
+  ll_options(L, 2, (const char *[]){"priority", "name", NULL});
   int priority = (int)ll_integer_option(L, 2, "priority", -INT32_MAX, INT32_MAX, 0);
   lugra_stream **stream = (lugra_stream **)&ll_push(L, &ll_stream, 1)->object;
   LL_RETRY(L, lugra_stream_create(ll_object(L, 1, &ll_context), priority, stream));
+  ll_name_option(L, 2, lua_gettop(L));
   return 1;
 }
 
@@ -65,7 +67,7 @@ static const luaL_Reg stream_methods[] = {
     {"wait", stream_wait}, {"share", ll_stream_share}, {"callback", ll_stream_callback},
     {NULL, NULL}};
 
-const ll_class ll_stream = {"stream", .methods = stream_methods};
+const ll_class ll_stream = {"stream", stream_methods, .properties = ll_queue_properties};
 
 /* ---- Events --------------------------------------------------------------------------------- */
 

@@ -88,6 +88,7 @@ SOURCES :=
 GENERATED += $(OBJDIR)/embedded.c
 GENERATED += $(OBJDIR)/embedded.o
 GENERATED += $(OBJDIR)/src-core-adopt.o
+GENERATED += $(OBJDIR)/src-core-annotate.o
 GENERATED += $(OBJDIR)/src-core-arguments.o
 GENERATED += $(OBJDIR)/src-core-array.o
 GENERATED += $(OBJDIR)/src-core-base.o
@@ -137,7 +138,15 @@ GENERATED += $(OBJDIR)/src-core-memory.o
 GENERATED += $(OBJDIR)/src-core-module.o
 GENERATED += $(OBJDIR)/src-core-object.o
 GENERATED += $(OBJDIR)/src-core-order.o
+GENERATED += $(OBJDIR)/src-core-routines-conv.o
+GENERATED += $(OBJDIR)/src-core-routines-fft.o
+GENERATED += $(OBJDIR)/src-core-routines-matmul.o
+GENERATED += $(OBJDIR)/src-core-routines-product.o
+GENERATED += $(OBJDIR)/src-core-routines-request.o
+GENERATED += $(OBJDIR)/src-core-routines-routine.o
+GENERATED += $(OBJDIR)/src-core-routines-sequences.o
 GENERATED += $(OBJDIR)/src-core-stream.o
+GENERATED += $(OBJDIR)/src-core-support.o
 GENERATED += $(OBJDIR)/src-core-tie.o
 GENERATED += $(OBJDIR)/src-core-transfer.o
 GENERATED += $(OBJDIR)/src-core-value.o
@@ -168,6 +177,14 @@ GENERATED += $(OBJDIR)/src-cuda-device.o
 GENERATED += $(OBJDIR)/src-cuda-driver.o
 GENERATED += $(OBJDIR)/src-cuda-graph.o
 GENERATED += $(OBJDIR)/src-cuda-image.o
+GENERATED += $(OBJDIR)/src-cuda-libraries-cub.o
+GENERATED += $(OBJDIR)/src-cuda-libraries-cublas.o
+GENERATED += $(OBJDIR)/src-cuda-libraries-cudnn.o
+GENERATED += $(OBJDIR)/src-cuda-libraries-cufft.o
+GENERATED += $(OBJDIR)/src-cuda-libraries-load.o
+GENERATED += $(OBJDIR)/src-cuda-libraries-nvml.o
+GENERATED += $(OBJDIR)/src-cuda-libraries-nvtx.o
+GENERATED += $(OBJDIR)/src-cuda-libraries-routine.o
 GENERATED += $(OBJDIR)/src-cuda-nvrtc.o
 GENERATED += $(OBJDIR)/src-cuda-nvrtc_library.o
 GENERATED += $(OBJDIR)/src-cuda-nvrtc_pass.o
@@ -179,6 +196,7 @@ GENERATED += $(OBJDIR)/src-cuda-ptx_trace.o
 GENERATED += $(OBJDIR)/src-cuda-ptx_waits.o
 GENERATED += $(OBJDIR)/src-cuda-share.o
 GENERATED += $(OBJDIR)/src-cuda-toolkit.o
+GENERATED += $(OBJDIR)/src-lua-annotate.o
 GENERATED += $(OBJDIR)/src-lua-arguments.o
 GENERATED += $(OBJDIR)/src-lua-array.o
 GENERATED += $(OBJDIR)/src-lua-callback.o
@@ -202,6 +220,7 @@ GENERATED += $(OBJDIR)/src-lua-lugra.o
 GENERATED += $(OBJDIR)/src-lua-module.o
 GENERATED += $(OBJDIR)/src-lua-protect.o
 GENERATED += $(OBJDIR)/src-lua-recorder.o
+GENERATED += $(OBJDIR)/src-lua-routines.o
 GENERATED += $(OBJDIR)/src-lua-scope.o
 GENERATED += $(OBJDIR)/src-lua-share.o
 GENERATED += $(OBJDIR)/src-lua-snapshot.o
@@ -209,6 +228,7 @@ GENERATED += $(OBJDIR)/src-lua-stream.o
 GENERATED += $(OBJDIR)/src-lua-watch.o
 OBJECTS += $(OBJDIR)/embedded.o
 OBJECTS += $(OBJDIR)/src-core-adopt.o
+OBJECTS += $(OBJDIR)/src-core-annotate.o
 OBJECTS += $(OBJDIR)/src-core-arguments.o
 OBJECTS += $(OBJDIR)/src-core-array.o
 OBJECTS += $(OBJDIR)/src-core-base.o
@@ -258,7 +278,15 @@ OBJECTS += $(OBJDIR)/src-core-memory.o
 OBJECTS += $(OBJDIR)/src-core-module.o
 OBJECTS += $(OBJDIR)/src-core-object.o
 OBJECTS += $(OBJDIR)/src-core-order.o
+OBJECTS += $(OBJDIR)/src-core-routines-conv.o
+OBJECTS += $(OBJDIR)/src-core-routines-fft.o
+OBJECTS += $(OBJDIR)/src-core-routines-matmul.o
+OBJECTS += $(OBJDIR)/src-core-routines-product.o
+OBJECTS += $(OBJDIR)/src-core-routines-request.o
+OBJECTS += $(OBJDIR)/src-core-routines-routine.o
+OBJECTS += $(OBJDIR)/src-core-routines-sequences.o
 OBJECTS += $(OBJDIR)/src-core-stream.o
+OBJECTS += $(OBJDIR)/src-core-support.o
 OBJECTS += $(OBJDIR)/src-core-tie.o
 OBJECTS += $(OBJDIR)/src-core-transfer.o
 OBJECTS += $(OBJDIR)/src-core-value.o
@@ -289,6 +317,14 @@ OBJECTS += $(OBJDIR)/src-cuda-device.o
 OBJECTS += $(OBJDIR)/src-cuda-driver.o
 OBJECTS += $(OBJDIR)/src-cuda-graph.o
 OBJECTS += $(OBJDIR)/src-cuda-image.o
+OBJECTS += $(OBJDIR)/src-cuda-libraries-cub.o
+OBJECTS += $(OBJDIR)/src-cuda-libraries-cublas.o
+OBJECTS += $(OBJDIR)/src-cuda-libraries-cudnn.o
+OBJECTS += $(OBJDIR)/src-cuda-libraries-cufft.o
+OBJECTS += $(OBJDIR)/src-cuda-libraries-load.o
+OBJECTS += $(OBJDIR)/src-cuda-libraries-nvml.o
+OBJECTS += $(OBJDIR)/src-cuda-libraries-nvtx.o
+OBJECTS += $(OBJDIR)/src-cuda-libraries-routine.o
 OBJECTS += $(OBJDIR)/src-cuda-nvrtc.o
 OBJECTS += $(OBJDIR)/src-cuda-nvrtc_library.o
 OBJECTS += $(OBJDIR)/src-cuda-nvrtc_pass.o
@@ -300,6 +336,7 @@ OBJECTS += $(OBJDIR)/src-cuda-ptx_trace.o
 OBJECTS += $(OBJDIR)/src-cuda-ptx_waits.o
 OBJECTS += $(OBJDIR)/src-cuda-share.o
 OBJECTS += $(OBJDIR)/src-cuda-toolkit.o
+OBJECTS += $(OBJDIR)/src-lua-annotate.o
 OBJECTS += $(OBJDIR)/src-lua-arguments.o
 OBJECTS += $(OBJDIR)/src-lua-array.o
 OBJECTS += $(OBJDIR)/src-lua-callback.o
@@ -323,6 +360,7 @@ OBJECTS += $(OBJDIR)/src-lua-lugra.o
 OBJECTS += $(OBJDIR)/src-lua-module.o
 OBJECTS += $(OBJDIR)/src-lua-protect.o
 OBJECTS += $(OBJDIR)/src-lua-recorder.o
+OBJECTS += $(OBJDIR)/src-lua-routines.o
 OBJECTS += $(OBJDIR)/src-lua-scope.o
 OBJECTS += $(OBJDIR)/src-lua-share.o
 OBJECTS += $(OBJDIR)/src-lua-snapshot.o
@@ -394,6 +432,9 @@ endif
 # #############################################
 
 $(OBJDIR)/src-core-adopt.o: src/core/adopt.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-annotate.o: src/core/annotate.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-arguments.o: src/core/arguments.c
@@ -543,7 +584,31 @@ $(OBJDIR)/src-core-object.o: src/core/object.c
 $(OBJDIR)/src-core-order.o: src/core/order.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-routines-conv.o: src/core/routines/conv.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-routines-fft.o: src/core/routines/fft.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-routines-matmul.o: src/core/routines/matmul.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-routines-product.o: src/core/routines/product.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-routines-request.o: src/core/routines/request.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-routines-routine.o: src/core/routines/routine.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-routines-sequences.o: src/core/routines/sequences.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-stream.o: src/core/stream.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-support.o: src/core/support.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-tie.o: src/core/tie.c
@@ -636,6 +701,30 @@ $(OBJDIR)/src-cuda-graph.o: src/cuda/graph.c
 $(OBJDIR)/src-cuda-image.o: src/cuda/image.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-libraries-cub.o: src/cuda/libraries/cub.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-libraries-cublas.o: src/cuda/libraries/cublas.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-libraries-cudnn.o: src/cuda/libraries/cudnn.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-libraries-cufft.o: src/cuda/libraries/cufft.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-libraries-load.o: src/cuda/libraries/load.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-libraries-nvml.o: src/cuda/libraries/nvml.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-libraries-nvtx.o: src/cuda/libraries/nvtx.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-libraries-routine.o: src/cuda/libraries/routine.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cuda-nvrtc.o: src/cuda/nvrtc.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -667,6 +756,9 @@ $(OBJDIR)/src-cuda-share.o: src/cuda/share.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cuda-toolkit.o: src/cuda/toolkit.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-annotate.o: src/lua/annotate.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-lua-arguments.o: src/lua/arguments.c
@@ -738,6 +830,9 @@ $(OBJDIR)/src-lua-protect.o: src/lua/protect.c
 $(OBJDIR)/src-lua-recorder.o: src/lua/recorder.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-routines.o: src/lua/routines.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-lua-scope.o: src/lua/scope.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -770,4 +865,4 @@ $(TARGET): $(OUT)/settings tools/make/static.make
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/core/adopt.c src/core/arguments.c src/core/array.c src/core/base.c src/core/check.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dlpack.c src/core/dtype.c src/core/event.c src/core/fault.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/ipc.c src/core/kernel.c src/core/launch.c src/core/loan.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/stream.c src/core/tie.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/ipc.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/share.c src/cuda/toolkit.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/contexts.c src/lua/elements.c src/lua/exchange.c src/lua/graph.c src/lua/handle.c src/lua/hosts.c src/lua/io.c src/lua/io_input.c src/lua/io_json.c src/lua/io_output.c src/lua/io_upload.c src/lua/kernel.c src/lua/key.c src/lua/libraries.c src/lua/live.c src/lua/lugra.c src/lua/module.c src/lua/protect.c src/lua/recorder.c src/lua/scope.c src/lua/share.c src/lua/snapshot.c src/lua/stream.c src/lua/watch.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/core/adopt.c src/core/annotate.c src/core/arguments.c src/core/array.c src/core/base.c src/core/check.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dlpack.c src/core/dtype.c src/core/event.c src/core/fault.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/ipc.c src/core/kernel.c src/core/launch.c src/core/loan.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/routines/conv.c src/core/routines/fft.c src/core/routines/matmul.c src/core/routines/product.c src/core/routines/request.c src/core/routines/routine.c src/core/routines/sequences.c src/core/stream.c src/core/support.c src/core/tie.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/ipc.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/libraries/cub.c src/cuda/libraries/cublas.c src/cuda/libraries/cudnn.c src/cuda/libraries/cufft.c src/cuda/libraries/load.c src/cuda/libraries/nvml.c src/cuda/libraries/nvtx.c src/cuda/libraries/routine.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/share.c src/cuda/toolkit.c src/lua/annotate.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/contexts.c src/lua/elements.c src/lua/exchange.c src/lua/graph.c src/lua/handle.c src/lua/hosts.c src/lua/io.c src/lua/io_input.c src/lua/io_json.c src/lua/io_output.c src/lua/io_upload.c src/lua/kernel.c src/lua/key.c src/lua/libraries.c src/lua/live.c src/lua/lugra.c src/lua/module.c src/lua/protect.c src/lua/recorder.c src/lua/routines.c src/lua/scope.c src/lua/share.c src/lua/snapshot.c src/lua/stream.c src/lua/watch.c' $(CC) $(ALL_CFLAGS)

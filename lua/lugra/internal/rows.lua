@@ -2,6 +2,9 @@
 local choose_team = require "lugra.internal.teams"
 local ctypes = require "lugra.internal.ctypes"
 local gpu = require "lugra"
+local shared = require "lugra.internal.operands"
+
+local check_array, describe = shared.array, shared.describe
 
 local MAX_WIDTH = 1 << 30
 local FLOATING = { f16 = true, bf16 = true, f32 = true, f64 = true }
@@ -9,22 +12,6 @@ local FLOATING = { f16 = true, bf16 = true, f32 = true, f64 = true }
 local rows = {}
 
 -- ---- Operands ----------------------------------------------------------------------------------
-
----@param x lugra.Array
----@return string
-local function describe(x)
-  return ("%s {%s}"):format(x.dtype, table.concat(x.shape, ", "))
-end
-
----@param operation string
----@param name string
----@param value any
-local function check_array(operation, name, value)
-  local kind = gpu.type(value) or type(value)
-  if kind ~= "array" then
-    gpu.error(("%s: %s: expected an array, got %s"):format(operation, name, kind))
-  end
-end
 
 --- Checks an operation's first operand, and that the others are like it.
 ---@param operation string
@@ -40,11 +27,8 @@ function rows.check(operation, x, others)
     gpu.error(("%s: a row holds at most %d elements, not %d"):format(operation, MAX_WIDTH, width))
   end
   for name, other in pairs(others) do
-    check_array(operation, name, other)
-    if describe(other) ~= describe(x) then
-      local message = "%s: %s: expected an array of %s, got %s"
-      gpu.error(message:format(operation, name, describe(x), describe(other)))
-    elseif other.context ~= x.context then
+    shared.expect(operation, name, other, x.dtype, x.shape)
+    if other.context ~= x.context then
       gpu.error(("%s: %s: the array belongs to another context"):format(operation, name))
     end
   end

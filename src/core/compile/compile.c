@@ -108,15 +108,26 @@ static const char *about_compiler(lg_arena *arena, const lg_backend *backend) {
   return lg_format(arena, "%s compiler: %.*s\n", backend->name, line, identity);
 }
 
+static const char *about_libraries(lg_arena *arena) {
+  const char *text = "", *path;
+  for (int i = 0; cuda && i < LG_LIBRARIES; i++) {
+    bool missing = cuda->library(i, &path);
+    text = lg_format(arena, "%s%s: %s%s\n", text, lg_library_titles[i], missing ? "none: " : "",
+                     missing ? lugra_error() : path);
+  }
+  return text;
+}
+
 lugra_status lugra_about(char *text, size_t size) {
   LG_CHECK(text);
   lg_arena arena = {0};
   const char *gpu = cuda ? about_compiler(&arena, cuda) : "";
   const char *cpu = about_compiler(&arena, &lg_cpu_backend);
+  const char *libraries = about_libraries(&arena);
   char folder[PATH_MAX];
   bool cached = !lugra_cache_folder(folder, sizeof folder);
-  int length = snprintf(text, size, "CUDA support: %s\n%s%scache: %s%s\n",
-                        cuda ? "built in" : "not built in", gpu, cpu,
+  int length = snprintf(text, size, "CUDA support: %s\n%s%s%scache: %s%s\n",
+                        cuda ? "built in" : "not built in", gpu, cpu, libraries,
                         cached ? "" : "none: ", cached ? folder : lugra_error());
   lugra_status status = lg_arena_status(&arena);
   lg_arena_free(&arena);

@@ -74,12 +74,11 @@ static lugra_status put_node(FILE *out, const lugra_graph *graph, int index) {
     LG_TRY(lg_lower(call, &command));
     put_text(out, ((const lugra_launcher *)call->subject)->kernel->label);
     fprintf(out, "\\n%s", lg_geometry_text(&command.op.launch.geometry).at);
-  } else if (call->verb == &lg_copy_verb || call->verb == &lg_fill_verb) {
-    const lugra_layout *layout = &call->operands.as.items[0].as.array->layout;
-    fprintf(out, "%s\\n%s %s", call->verb->name, lugra_dtype_names()[layout->dtype],
-            lg_extents_text(layout->shape, layout->rank).at);
-  } else {
+  } else if (entry->bodies || call->verb == &lg_host_verb) {
     fputs(entry->bodies ? controls[entry->control] : call->verb->name, out);
+  } else {
+    fprintf(out, "%s\\n%s", call->verb->name,
+            lg_array_text(call->operands.as.items[0].as.array).at);
   }
   if (entry->file >= 0) {
     fputs("\\n", out);
@@ -151,6 +150,11 @@ lugra_status lugra_graph_dot(lugra_graph *graph, const char **text) {
       "  edge [fontname=Helvetica, fontsize=9];\n",
       out);
   lugra_status status = put_level(out, graph, 0, graph->entries.count);
+  if (graph->queue.name) {
+    fputs("  label=\"", out);
+    put_text(out, graph->queue.name);
+    fputs("\";\n", out);
+  }
   fputs("}\n", out);
   bool failed = ferror(out);
   if ((fclose(out) || failed || !graph->dot) && !status) status = lg_no_memory();

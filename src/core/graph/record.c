@@ -193,17 +193,10 @@ static void graph_drop(void *object) {
   for (int i = 0; i < graph->files.count; i++) free(graph->files.at[i]);
   for (int i = 0; i < graph->children.count; i++) lugra_release(graph->children.at[i]);
   lg_table_free(&graph->params_by_name);
-  void *memory[] = {graph->entries.at,
-                    graph->groups.at,
-                    graph->links.at,
-                    graph->offers.at,
-                    graph->params.at,
-                    graph->temporaries.at,
-                    graph->files.at,
-                    graph->children.at,
-                    graph->overrides.at,
-                    graph->dot,
-                    graph};
+  void *memory[] = {graph->entries.at, graph->groups.at,   graph->links.at,
+                    graph->offers.at,  graph->params.at,   graph->temporaries.at,
+                    graph->files.at,   graph->children.at, graph->overrides.at,
+                    graph->dot,        graph->queue.name,  graph};
   for (int i = 0; i < LG_COUNT(memory); i++) free(memory[i]);
 }
 

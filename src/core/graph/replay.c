@@ -92,9 +92,13 @@ lugra_status lugra_graph_launch(lugra_queue *queue, lugra_graph *graph, const lu
     return lg_invalid("the graph has host nodes that only its script can run");
   if (count || !graph->plan) LG_TRY(lg_set_params(graph, queue, params, count));
   lg_note_launch(lg_graph_context(graph), graph);
+  uint64_t range;
+  bool named = graph->queue.name;
+  if (named) LG_TRY(lugra_range_start(graph->queue.name, 0, &range));
   /* A host node may drop the caller's references. */
   replay r = {lugra_retain(graph), lugra_retain(queue), caller};
   lugra_status status = launch(&r);
+  if (named) lugra_range_end(range);
   lugra_release(queue);
   lugra_release(graph);
   return status;

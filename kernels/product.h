@@ -1,0 +1,22 @@
+/* The argument of the kernel in product.cu, shared with the C that launches it. */
+#ifndef LG_PRODUCT_H
+#define LG_PRODUCT_H
+
+enum {
+  LG_PRODUCT_BLOCK = 256, /* on a GPU: threads, each with one element of the result */
+  LG_PRODUCT_TILE = 64    /* on the processor: the rows and the columns of a block's one thread */
+};
+
+typedef struct lg_factor {
+  void *data;
+  long long batch, row, column; /* strides */
+} lg_factor;
+
+typedef struct lg_product_job {
+  lg_factor out, a, b;
+  const void *bias;
+  long long batches, m, n, k, activation;
+  unsigned long long scalars[2]; /* alpha and beta, each in the type of the sums */
+} lg_product_job;
+
+#endif

@@ -1,0 +1,98 @@
+-- What operations share in checking their operands, and in making arrays along the way.
+local gpu = require "lugra"
+
+local operands = {}
+
+---@param x lugra.Array
+---@return string
+function operands.describe(x)
+  return ("%s {%s}"):format(x.dtype, table.concat(x.shape, ", "))
+end
+
+---@param operation string
+---@param name string
+---@param value any
+function operands.array(operation, name, value)
+  local kind = gpu.type(value) or type(value)
+  if kind ~= "array" then
+    gpu.error(("%s: %s: expected an array, got %s"):format(operation, name, kind))
+  end
+end
+
+--- Checks an array that is given, of which the type and shape are known.
+---@param operation string
+---@param name string
+---@param value any
+---@param dtype lugra.Dtype
+---@param shape integer[]
+function operands.expect(operation, name, value, dtype, shape)
+  operands.array(operation, name, value)
+  local wanted = operands.describe { dtype = dtype, shape = shape } --[[@as lugra.Array]]
+  if operands.describe(value) ~= wanted then
+    local message = "%s: %s: expected an array of %s, got %s"
+    gpu.error(message:format(operation, name, wanted, operands.describe(value)))
+  end
+end
+
+--- The array that was given for a result, or else a new one.
+---@param operation string
+---@param name string
+---@param given any
+---@param ctx lugra.Context
+---@param dtype lugra.Dtype
+---@param shape integer[]
+---@return lugra.Array
+function operands.result(operation, name, given, ctx, dtype, shape)
+  if given == nil then return ctx:empty(dtype, shape) end
+  operands.expect(operation, name, given, dtype, shape)
+  return given
+end
+
+---@param operation string
+---@param options table
+---@param ... string the names of those that are booleans
+function operands.flags(operation, options, ...)
+  for _, name in ipairs { ... } do
+    if options[name] ~= nil and type(options[name]) ~= "boolean" then
+      gpu.error(("%s: %s: expected a boolean, got %s"):format(operation, name, type(options[name])))
+    end
+  end
+end
+
+--- The axis, from 1, that `dim` names.
+---@param operation string
+---@param dim any
+---@param rank integer
+---@return integer
+function operands.axis(operation, dim, rank)
+  local whole = math.type(dim) and math.tointeger(dim)
+  if not whole then
+    local found = math.type(dim) and dim or type(dim)
+    gpu.error(("%s: dim: expected an integer, got %s"):format(operation, found))
+  elseif whole == 0 or whole > rank or whole < -rank then
+    local message = "%s: dim %d is out of range for an array of rank %d"
+    gpu.error(message:format(operation, whole, rank))
+  end
+  return whole < 0 and rank + 1 + whole or whole --[[@as integer]]
+end
+
+local Scope = {
+  __call = function(self, array)
+    self[#self + 1] = array
+    return array
+  end,
+  __close = function(self)
+    for _, array in ipairs(self) do
+      array:close()
+    end
+  end,
+}
+
+--- For a `<close>` variable: a function that has its argument closed along with it. That frees a
+--- call's own arrays and views at once, and not at the collector's pace.
+---@return fun(array: lugra.Array): lugra.Array
+function operands.scope()
+  return setmetatable({}, Scope) --[[@as function]]
+end
+
+return operands

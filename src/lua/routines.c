@@ -1,0 +1,126 @@
+/* The libraries' calls. gpu.matmul is whole here, as a small product takes only microseconds. The
+ * others are "lugra.internal.routines", for the operations in lua/ to finish. */
+#include "lua/binding.h"
+
+static lugra_queue *queue_of(lua_State *L, int array) {
+  return ll_queue(L, ll_check(L, array, &ll_array)->scope);
+}
+
+/* The array at `index`, or NULL for nil if it is `optional`. */
+static lugra_array *operand(lua_State *L, int index, const char *what, bool optional) {
+  const ll_handle *handle = ll_test(L, index, &ll_array);
+  if (handle && handle->object) return handle->object;
+  if (optional && lua_isnil(L, index)) return NULL;
+  const ll_class *class = ll_class_of(L, index);
+  ll_error(L, "%s: expected an array, got %s%s", what, handle ? "a closed " : "",
+           class ? class->name : luaL_typename(L, index));
+}
+
+/* ---- gpu.matmul ----------------------------------------------------------------------------- */
+
+/* Its stack: the arguments, and then each option. */
+enum { A = 1, B, OPTIONS, OUT, BIAS, ALPHA, BETA, ACTIVATION, TF32 };
+
+static void spread_options(lua_State *L) {
+  static const char *const names[] = {"out", "bias", "alpha", "beta", "activation", "tf32", NULL};
+  lua_settop(L, OPTIONS);
+  lua_settop(L, TF32);
+  if (!lua_istable(L, OPTIONS)) {
+    ll_options(L, OPTIONS, names);
+    return;
+  }
+  for (lua_pushnil(L); lua_next(L, OPTIONS);) {
+    int found = lua_type(L, -2) == LUA_TSTRING ? ll_find(lua_tostring(L, -2), names) : -1;
+    if (found < 0) ll_options(L, OPTIONS, names);
+    lua_replace(L, OUT + found);
+  }
+}
+
+static lugra_status multiply(lua_State *L, lugra_matmul_desc *desc, lugra_array **result) {
+  desc->out = operand(L, OUT, "matmul: out", true);
+  desc->bias = operand(L, BIAS, "matmul: bias", true);
+  desc->alpha = ll_value(L, ALPHA);
+  desc->beta = ll_value(L, BETA);
+  lugra_array *a = operand(L, A, "matmul: a", false), *b = operand(L, B, "matmul: b", false);
+  return lugra_matmul(queue_of(L, A), a, b, desc, result);
+}
+
+int ll_matmul(lua_State *L) {
+  spread_options(L);
+  lugra_matmul_desc desc = {.tf32 = lua_toboolean(L, TF32)};
+  if (desc.tf32) ll_flag_option(L, OPTIONS, "tf32", false);
+  if (!lua_isnil(L, ACTIVATION))
+    desc.activation =
+        LUGRA_RELU + ll_choice(L, ACTIVATION, "activation", (const char *[]){"relu", "gelu", NULL});
+  lugra_array **result = NULL;
+  if (lua_isnil(L, OUT)) {
+    operand(L, A, "matmul: a", false);
+    ll_pace(L, ll_check(L, A, &ll_array)->scope);
+    result = (lugra_array **)&ll_push(L, &ll_array, A)->object;
+  }
+  LL_RETRY(L, multiply(L, &desc, result));
+  if (!result) lua_settop(L, OUT);
+  return 1;
+}
+
+/* ---- The rest ------------------------------------------------------------------------------- */
+
+#define ARRAY(index) ((lugra_array *)ll_object(L, index, &ll_array))
+
+static int small_integer(lua_State *L, int index) { return (int)lua_tointeger(L, index); }
+
+static int fft(lua_State *L) {
+  LL_RETRY(L,
+           lugra_fft(queue_of(L, 1), ARRAY(1), ARRAY(2), small_integer(L, 3), lua_toboolean(L, 4)));
+  return 0;
+}
+
+static lugra_conv_desc conv_desc(lua_State *L, int index) {
+  int numbers[7];
+  luaL_checktype(L, index, LUA_TTABLE);
+  for (int i = 0; i < LL_COUNT(numbers); i++) {
+    lua_rawgeti(L, index, i + 1);
+    numbers[i] = small_integer(L, -1);
+  }
+  return (lugra_conv_desc){{numbers[0], numbers[1]},
+                           {numbers[2], numbers[3]},
+                           {numbers[4], numbers[5]},
+                           numbers[6],
+                           ll_flag_option(L, index, "tf32", false)};
+}
+
+static int conv2d(lua_State *L) {
+  int unknown = ll_choice(L, 1, "result", (const char *[]){"y", "dx", "dweight", NULL});
+  lugra_conv_desc desc = conv_desc(L, 5);
+  LL_RETRY(L, lugra_conv2d(queue_of(L, 2), unknown, ARRAY(2), ARRAY(3), ARRAY(4), &desc));
+  return 0;
+}
+
+static int conv2d_shape(lua_State *L) {
+  lugra_conv_desc desc = conv_desc(L, 3);
+  int64_t shape[4];
+  ll_raise_if(L, lugra_conv2d_shape(ARRAY(1), ARRAY(2), &desc, shape));
+  ll_push_extents(L, shape, LL_COUNT(shape));
+  return 1;
+}
+
+static int sort(lua_State *L) {
+  LL_RETRY(L, lugra_sort(queue_of(L, 3), ARRAY(1), ARRAY(2), ARRAY(3),
+                         &(lugra_sort_desc){operand(L, 4, "sort: x", true), lua_toboolean(L, 5),
+                                            small_integer(L, 6)}));
+  return 0;
+}
+
+static int scan(lua_State *L) {
+  LL_RETRY(L, lugra_scan(queue_of(L, 2), ARRAY(1), ARRAY(2), small_integer(L, 3) - 1,
+                         lua_toboolean(L, 4)));
+  return 0;
+}
+
+int ll_open_routines(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"fft", fft},   {"conv2d", conv2d}, {"conv2d_shape", conv2d_shape},
+      {"sort", sort}, {"scan", scan},     {NULL, NULL}};
+  luaL_newlib(L, functions);
+  return 1;
+}
