@@ -39,6 +39,8 @@ local function files_for(arch)
   return {
     ["copy.cu"] = copies,
     ["decide.cu"] = { "decide" },
+    ["fft.cu"] = { "mirror", "symmetrise" },
+    ["product.cu"] = { "product<bf16, float, float>", "product<signed char, unsigned, unsigned>" },
     ["rmsnorm.cu"] = norms,
     ["rmsnorm_backward.cu"] = backwards,
     ["softmax.cu"] = softmaxes,

@@ -42,6 +42,29 @@ static void *H(const void *handle) {
   }
 #define FAILS(count, call) EACH(count, (call) == LUGRA_INVALID && strstr(lugra_error(), "lugra_"))
 
+static void libraries(void) {
+  FAILS(2, lugra_context_supports(H(context), P("fft")));
+  FAILS(2, lugra_context_telemetry(H(context), P(OUT)));
+  FAILS(4, lugra_matmul(H(queue), H(array), H(array), NULL, P(OUT)));
+  FAILS(3, lugra_fft(H(queue), H(array), H(array), 1, false));
+  FAILS(4, lugra_conv2d(H(queue), LUGRA_CONV_Y, H(array), H(array), H(array), NULL));
+  FAILS(3, lugra_conv2d_shape(H(array), H(array), NULL, P(OUT)));
+  FAILS(4, lugra_sort(H(queue), H(array), H(array), H(array), NULL));
+  FAILS(3, lugra_scan(H(queue), H(array), H(array), 0, false));
+  FAILS(1, lugra_mark(P("text"), 0));
+  FAILS(2, lugra_range_start(P("text"), 0, P(OUT)));
+  FAILS(2, lugra_queue_set_name(H(queue), P("name")));
+  EACH(1, !lugra_queue_name(H(queue)));
+  REFUSED(lugra_context_supports(context, "fast"), "unknown feature");
+  REFUSED(lugra_matmul(queue, array, array, &(lugra_matmul_desc){.bias = (void *)event}, OUT),
+          "expected an array");
+  REFUSED(lugra_fft(queue, array, array, 3, false), "1 or 2 axes");
+  REFUSED(lugra_conv2d(queue, 3, array, array, array, NULL), "unknown result");
+  REFUSED(lugra_conv2d_shape(array, array, &(lugra_conv_desc){.groups = -1}, OUT), "negative");
+  REFUSED(lugra_sort(queue, array, array, array, &(lugra_sort_desc){.base = 2}), "0 or 1");
+  REFUSED(lugra_scan(queue, array, array, 9, false), "no axis 9");
+}
+
 static void contexts_and_streams(void) {
   FAILS(2, lugra_devices(P(OUT), 1, P(OUT)));
   FAILS(1, lugra_context_open(NULL, P(OUT)));
@@ -214,6 +237,7 @@ int main(void) {
   append(lugra_graph_queue(graph), launcher, array, 7, AT_ONCE);
 
   contexts_and_streams();
+  libraries();
   arrays();
   sharing();
   kernels();
