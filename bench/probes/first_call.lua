@@ -15,6 +15,7 @@ print(measure.once(function()
     map = { "2 * x", { x = x } },
     reduce = { "sum", x },
     softmax = { x },
+    random = { x },
   }
   gpu[operation](table.unpack(arguments[operation]))
   device.sync()

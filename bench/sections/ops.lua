@@ -187,7 +187,7 @@ return function()
   trial.on_gpu("host times", host_times)
   trial.on_gpu("bandwidths", bandwidths)
   trial.on_gpu("chained maps", chained_maps)
-  for _, operation in ipairs { "rmsnorm", "map", "reduce", "softmax" } do
+  for _, operation in ipairs { "rmsnorm", "map", "reduce", "softmax", "random" } do
     trial.on_gpu("the first gpu." .. operation, first_call, operation)
   end
 end

@@ -1,0 +1,58 @@
+"""PyTorch's calls of cuBLAS, cuFFT, cuDNN and CUB."""
+
+import torch
+from torch.nn.functional import conv2d
+
+import clocks
+import with_torch
+from with_torch import on_device, release, start  # serve.py calls the last two
+
+DTYPES = {**with_torch.DTYPES, "f64": torch.float64, "c64": torch.complex64}
+
+
+def channels_last(*arrays):
+    return [x.permute(0, 3, 1, 2) for x in arrays]
+
+
+def conv(x, weight):
+    return conv2d(x, weight, padding=weight.shape[2] // 2)
+
+
+def gradients(dy, x, weight):
+    padding, wanted = [weight.shape[2] // 2] * 2, [True, True, False]
+    return torch.ops.aten.convolution_backward(
+        dy, x, weight, None, [1, 1], padding, [1, 1], False, [0, 0], 1, wanted
+    )
+
+
+CALLS = {
+    "matmul": torch.matmul,
+    "transposed": lambda a, b: torch._int_mm(a, b.mT) if a.dtype == torch.int8 else a @ b.mT,
+    "linear_gelu": lambda a, b, bias: torch._addmm_activation(bias, a, b.mT, use_gelu=True),
+    "fft": torch.fft.fft,
+    "ifft2": torch.fft.ifft2,
+    "rfft": torch.fft.rfft,
+    "irfft": torch.fft.irfft,
+    "conv": conv,
+    "conv_nhwc": lambda *arrays: conv(*channels_last(*arrays)),
+    "gradients_nhwc": lambda *arrays: gradients(*channels_last(*arrays)),
+    "sort": lambda x: x.sort(stable=True),
+    "scan": lambda x: x.cumsum(-1),
+    "scan_columns": lambda x: x.cumsum(0),
+}
+
+
+def operand(dtype, text):
+    shape = [int(extent) for extent in str(text).split("x")]
+    if dtype == "i8":
+        return torch.randint(-128, 128, shape, device="cuda", dtype=torch.int8)
+    return torch.randn(shape, device="cuda", dtype=DTYPES[dtype])
+
+
+def call(sets, name, dtype, *shapes):
+    return on_device(CALLS[name], [[operand(dtype, text) for text in shapes] for _ in range(sets)])
+
+
+def small_product(count):
+    a, b = operand("f32", "64x64"), operand("f32", "64x64")
+    return clocks.host(lambda: torch.mm(a, b), torch.cuda.synchronize, count)
