@@ -1,0 +1,49 @@
+// What the kernels share. The model's sizes come as macros.
+#pragma once
+#include <float.h>
+#include <math.h>
+
+// T is the type of the weights and of the KV cache. Sums, and the hidden state, are floats.
+#ifdef BF16
+#include <cuda_bf16.h>
+using T = __nv_bfloat16;
+__device__ inline float half_of(unsigned word, bool high) {
+  return __uint_as_float(high ? word & 0xffff0000 : word << 16);
+}
+#else
+#include <cuda_fp16.h>
+using T = __half;
+__device__ inline float half_of(unsigned word, bool high) {
+  return __ushort_as_half(high ? word >> 16 : word);
+}
+#endif
+
+// Eight of T move as one uint4, and stay packed in four registers until they are needed.
+__device__ inline float element(const uint4 &v, int i) {
+  return half_of(i < 2 ? v.x : i < 4 ? v.y : i < 6 ? v.z : v.w, i % 2);
+}
+
+using lugra::early;
+
+constexpr unsigned ALL = ~0u;
+constexpr int QKV_HEADS = HEADS + 2 * KV_HEADS;  // the queries, then the keys, then the values
+
+// The sum, and the maximum, over the lanes of a warp that are `Step` apart within runs of `Run`.
+template <int Run = 32, int Step = 1>
+__device__ float lane_sum(float x) {
+  for (int bit = Step; bit < Run; bit *= 2) x += __shfl_xor_sync(ALL, x, bit);
+  return x;
+}
+
+template <int Run = 32, int Step = 1>
+__device__ float lane_max(float x) {
+  for (int bit = Step; bit < Run; bit *= 2) x = fmaxf(x, __shfl_xor_sync(ALL, x, bit));
+  return x;
+}
+
+// RoPE turns element d of a query or a key with its partner, half a head away, by π `angle`.
+__device__ inline T rotated(float x, float partner, int head, int d, float angle) {
+  float sine, cosine;
+  sincospif(head < HEADS + KV_HEADS ? angle : 0, &sine, &cosine);
+  return T(x * cosine + (d < HEAD_DIM / 2 ? -partner : partner) * sine);
+}

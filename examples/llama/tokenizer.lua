@@ -1,0 +1,239 @@
+-- Text to token ids and back, by the byte-level BPE of a tokenizer.json.
+local json = require "json"
+local rex = require "rex_pcre2"
+
+local PCRE = rex.flags()
+
+---How the ByteLevel step of a tokenizer cuts text into words.
+local WORDS = [['s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+]]
+
+-- A vocabulary spells each byte as a visible character: itself, or else the next from U+0100 on.
+local LETTER_OF, BYTE_OF, spare = {}, {}, 0x100
+for byte = 0, 255 do
+  local visible = byte > 0x20 and byte < 0x7f or byte > 0xa0 and byte ~= 0xad
+  local letter = utf8.char(visible and byte or spare)
+  LETTER_OF[string.char(byte)], BYTE_OF[letter] = letter, string.char(byte)
+  if not visible then spare = spare + 1 end
+end
+
+---@class llama.Tokenizer
+---@field vocabulary table<string, number> ids by spelling
+---@field unknown? string stands for a byte that has no token; without it, such a byte is left out
+---@field spellings table<integer, string>
+---@field ranks table<string, integer> of the merges, by "left right"
+---@field whole_words boolean whether a word that is in the vocabulary skips the merges
+---@field added table<string, integer> ids of the tokens that are found before anything is cut
+---@field cuts table[] the first finds the added tokens, and the rest cut what is left into words
+---@field template (integer | false)[] the ids that go around a text, which stands at `false`
+local Tokenizer = {}
+Tokenizer.__index = Tokenizer
+
+---@param ok any
+---@param what string
+local function supported(ok, what)
+  if not ok then error("tokenizer.json is not plain byte-level BPE: it has " .. what, 0) end
+end
+
+---@param part? table a step of a tokenizer, or a sequence of them
+---@return table[]
+local function steps(part)
+  return part and (part.pretokenizers or part.processors or { part }) or {}
+end
+
+---@param pattern? string
+---@param spaced? boolean whether a text gets a space in front, if it has none
+---@return { expression: table, spaced: boolean? }
+local function cut_by(pattern, spaced)
+  return { expression = rex.new(pattern or "(*FAIL)", PCRE.UTF | PCRE.UCP), spaced = spaced }
+end
+
+---@param texts string[]
+---@return string? pattern that matches the longest of them
+local function any_of(texts)
+  table.sort(texts, function(a, b)
+    return #a > #b
+  end)
+  return texts[1] and (table.concat(texts, "\0"):gsub("%p", "\\%0"):gsub("\0", "|"))
+end
+
+---@param step table of a pre-tokenizer
+---@return table cut
+local function cut_of(step)
+  if step.type == "Digits" then return cut_by(step.individual_digits and "\\pN" or "\\pN+") end
+  if step.type == "ByteLevel" then
+    return cut_by(step.use_regex ~= false and WORDS or nil, step.add_prefix_space)
+  end
+  local isolates = step.type == "Split" and step.behavior == "Isolated" and not step.invert
+  supported(isolates, "the pre-tokenizer " .. step.type .. " " .. (step.behavior or ""))
+  return cut_by(step.pattern.Regex or any_of { step.pattern.String })
+end
+
+---@param post_processor? table
+---@return (integer | false)[]
+local function template_of(post_processor)
+  local template = {}
+  for _, step in ipairs(steps(post_processor)) do
+    supported(step.single or step.type == "ByteLevel", "the post-processor " .. step.type)
+    for _, item in ipairs(step.single or {}) do
+      local special = item.SpecialToken and step.special_tokens[item.SpecialToken.id]
+      table.insert(template, special and math.tointeger(special.ids[1]) or false)
+    end
+  end
+  return #template > 0 and template or { false }
+end
+
+---@param folder string
+---@return llama.Tokenizer
+function Tokenizer.load(folder)
+  local file = json.read(folder .. "/tokenizer.json")
+  local model, pre = file.model or {}, steps(file.pre_tokenizer)
+  supported(model.merges, "the model " .. (model.type or "of another kind"))
+  for _, name in ipairs { "byte_fallback", "continuing_subword_prefix", "end_of_word_suffix" } do
+    supported(not model[name] or model[name] == "", name)
+  end
+  if file.normalizer then supported(false, "the normalizer " .. file.normalizer.type) end
+  local cuts, ranks, spellings, added, contents = {}, {}, {}, {}, {}
+  for i, step in ipairs(pre) do
+    cuts[i] = cut_of(step)
+  end
+  supported(pre[1] and pre[#pre].type == "ByteLevel", "no ByteLevel step at the end")
+  for rank, merge in ipairs(model.merges) do
+    ranks[type(merge) == "table" and merge[1] .. " " .. merge[2] or merge] = rank
+  end
+  for spelling, id in pairs(model.vocab) do
+    spellings[id] = spelling
+  end
+  for i, token in ipairs(file.added_tokens or {}) do
+    local plain = not (token.lstrip or token.rstrip or token.single_word)
+    supported(plain, "lstrip, rstrip or single_word on " .. token.content)
+    added[token.content], contents[i] = math.tointeger(token.id), token.content
+    spellings[token.id] = token.special and "" or token.content:gsub(".", LETTER_OF)
+  end
+  table.insert(cuts, 1, cut_by(any_of(contents)))
+  return setmetatable({
+    vocabulary = model.vocab,
+    unknown = model.unk_token,
+    spellings = spellings,
+    ranks = ranks,
+    whole_words = model.ignore_merges,
+    added = added,
+    cuts = cuts,
+    template = template_of(file.post_processor),
+  }, Tokenizer)
+end
+
+---@param heap integer[]
+---@param key integer
+local function push(heap, key)
+  local i = #heap + 1
+  while i > 1 and heap[i // 2] > key do
+    heap[i], i = heap[i // 2], i // 2
+  end
+  heap[i] = key
+end
+
+---@param heap integer[]
+---@return integer least
+local function pop(heap)
+  local least, key, i = heap[1], table.remove(heap), 1
+  while heap[2 * i] do
+    local child = heap[2 * i + 1] and heap[2 * i + 1] < heap[2 * i] and 2 * i + 1 or 2 * i
+    if heap[child] > key then break end
+    heap[i], i = heap[child], child
+  end
+  if heap[1] then heap[i] = key end
+  return least
+end
+
+---Joins a word's neighbouring pieces, by rank and then from the left, and appends their ids.
+---@param word string
+---@param ids integer[]
+function Tokenizer:merge(word, ids)
+  local whole = self.whole_words and self.vocabulary[word:gsub(".", LETTER_OF)]
+  if whole then return table.insert(ids, math.tointeger(whole)) end
+  local pieces, before, after, heap = {}, {}, {}, {}
+  local function rank(i)
+    return pieces[i] and pieces[after[i]] and self.ranks[pieces[i] .. " " .. pieces[after[i]]]
+  end
+  local function offer(i)
+    local found = rank(i)
+    if found then push(heap, found << 32 | i) end
+  end
+  for byte in word:gmatch "." do
+    local i, letter = #pieces + 1, LETTER_OF[byte]
+    pieces[i], before[i], after[i] =
+      self.vocabulary[letter] and letter or self.unknown, i - 1, i + 1
+    offer(i - 1)
+  end
+  while heap[1] do
+    local key = pop(heap)
+    local i = key & 0xffffffff
+    if rank(i) == key >> 32 then -- or else one of the two has been merged since
+      local gone = after[i]
+      pieces[i], pieces[gone] = pieces[i] .. pieces[gone], false
+      after[i], before[after[gone]] = after[gone], i
+      offer(before[i])
+      offer(i)
+    end
+  end
+  for i = 1, #pieces do
+    if pieces[i] then table.insert(ids, math.tointeger(self.vocabulary[pieces[i]])) end
+  end
+end
+
+---Cuts a text into the matches of one expression and the gaps between, and hands each to the next.
+---@param text string
+---@param level integer
+---@param ids integer[]
+function Tokenizer:cut(text, level, ids)
+  if text == "" then return end
+  if level == 2 and self.added[text] then return table.insert(ids, self.added[text]) end
+  local cut, at = self.cuts[level], 1
+  if not cut then return self:merge(text, ids) end
+  if cut.spaced and not text:find "^ " then text = " " .. text end
+  while at <= #text do
+    -- PCRE2 would check the rest of the text again at each match.
+    local first, last = cut.expression:find(text, at, PCRE.NO_UTF_CHECK | PCRE.NOTEMPTY)
+    if not first then break end
+    self:cut(text:sub(at, first - 1), level + 1, ids)
+    self:cut(text:sub(first, last), level + 1, ids)
+    at = last + 1
+  end
+  self:cut(text:sub(at), level + 1, ids)
+end
+
+---@param text string
+---@return integer[] ids
+function Tokenizer:encode(text)
+  local valid, at = utf8.len(text)
+  if not valid then error(("the prompt is not UTF-8 at byte %d"):format(at), 0) end
+  local ids = {}
+  for _, special in ipairs(self.template) do
+    if special then
+      table.insert(ids, special)
+    else
+      self:cut(text, 1, ids)
+    end
+  end
+  return ids
+end
+
+---Gives a function from each id to the text that it completes, and from nil to what is left. A
+---character may span several tokens. Bytes that make none become U+FFFD.
+---@return fun(id?: integer): string
+function Tokenizer:stream()
+  local held = ""
+  return function(id)
+    local text = ""
+    held = held .. (self.spellings[id] or ""):gsub(utf8.charpattern, BYTE_OF)
+    while true do
+      local bad = select(2, utf8.len(held)) or #held + 1
+      text, held = text .. held:sub(1, bad - 1), held:sub(bad)
+      local start = held:match "^[\xc2-\xf4][\x80-\xbf]?[\x80-\xbf]?"
+      if held == "" or id and held == start then return text end
+      text, held = text .. "\u{FFFD}", held:sub(start and #start + 1 or 2)
+    end
+  end
+end
+
+return Tokenizer
