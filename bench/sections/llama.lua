@@ -1,0 +1,200 @@
+-- examples/llama on random bf16 weights: decoding at batch 1, memory, and a whole process's start.
+
+local device = require "lib.device"
+local gpu = require "lugra"
+local measure = require "lib.measure"
+local native = require "lib.native"
+local paths = require "lib.paths"
+local peers = require "lib.peers"
+local process = require "lib.process"
+local replay = require "lib.replay"
+local report = require "lib.report"
+local trial = require "lib.trial"
+
+local EXAMPLE = paths.source "../examples/llama/"
+package.path = EXAMPLE .. "?.lua;" .. package.path
+
+local ctx = device.ctx
+
+local SHORT, LONG, COUNT = 32, 4096, 128
+
+---The keys of config.json that a shape gives, in order.
+local KEYS = {
+  "num_hidden_layers",
+  "hidden_size",
+  "intermediate_size",
+  "num_attention_heads",
+  "num_key_value_heads",
+  "vocab_size",
+}
+local SHAPES = {
+  ["135M"] = { 30, 576, 1536, 9, 3, 49152, tied = true },
+  ["1B"] = { 16, 2048, 8192, 32, 8, 128256, tied = true },
+  ["8B"] = { 32, 4096, 14336, 32, 8, 128256 },
+}
+local MERGES = 280147 -- as Llama 3 has
+
+---@param name string
+---@return table file what its config.json holds
+---@return llama.Config
+---@return llama.Weights
+---@return table<string, lugra.Array> tensors the same, by name
+local function random_model(name)
+  local shape, tensors, seed = SHAPES[name], {}, 0
+  local file = { model_type = "llama", tie_word_embeddings = shape.tied }
+  for i, key in ipairs(KEYS) do
+    file[key] = shape[i]
+  end
+  file.max_position_embeddings = LONG + COUNT
+  local config = require("config").parse(file)
+  local weights = require("weights").gather(config, function(key, extents)
+    seed = seed + 1
+    local options = { dist = "normal", mean = extents[2] and 0 or 1, std = 0.02, seed = seed }
+    tensors[key] = gpu.random(ctx:empty("bf16", extents), options)
+    return tensors[key]
+  end)
+  return file, config, weights, tensors
+end
+
+---@param arrays table<any, lugra.Array> of 16-bit elements
+---@return integer
+local function bytes_of(arrays)
+  local bytes = 0
+  for _, array in pairs(arrays) do
+    bytes = bytes + 2 * #array
+  end
+  return bytes
+end
+
+---@param seconds number
+---@return string
+local function tokens_a_second(seconds)
+  return ("%.0f tok/s"):format(COUNT / seconds)
+end
+
+---@param name string
+---@param length integer of the prompt
+---@param copy_rate number bytes a second
+local function decoding(name, length, copy_rate)
+  local free = ctx:memory().free
+  local _, config, weights, tensors = random_model(name)
+  local model = require("model").new(config, weights, { context = length + COUNT })
+  local prompt, reading = {}, nil
+  for i = 1, length do
+    prompt[i] = i * 7919 % config.vocabulary
+  end
+  local function sample()
+    local ids, made = nil, 0
+    reading = measure.once(function()
+      ids = model:generate(prompt, COUNT)
+      ctx:sync()
+    end)
+    local seconds = measure.once(function()
+      for _ in ids do
+        made = made + 1
+      end
+    end)
+    local sum = gpu.reduce("sum", model.logits):get()
+    assert(made == COUNT and math.abs(sum) < math.huge, "decoding went wrong")
+    return seconds
+  end
+  -- By the driver's count, so with code and libraries' own memory, and before the peer takes any.
+  model:generate(prompt, COUNT)()
+  local extra = free - ctx:memory().free - bytes_of(tensors) - bytes_of(model.caches)
+
+  local shape = SHAPES[name]
+  local sizes = table.concat(shape, " ")
+  local peer = peers.sampler("transformers", "decode", length, COUNT, sizes, shape.tied and 1 or 0)
+  local times = measure.race({ lugra = sample, peer = peer }, 0)
+
+  local title, headline =
+    ("%s, %d tokens in and %d out"):format(name, length, COUNT), name == "1B" and length == SHORT
+  report.speed {
+    title,
+    times.lugra,
+    "torch.compile",
+    times.peer,
+    target = headline and 2 or 1,
+    unit = tokens_a_second,
+  }
+  -- Of embeddings that do not also make the logits, a token reads just one row.
+  local streamed = COUNT * (bytes_of(tensors) - (shape.tied and 0 or 2 * #weights.embeddings))
+  report.speed {
+    "  its weights stream at",
+    times.lugra,
+    "copy",
+    streamed / copy_rate,
+    target = headline and 0.8 or nil,
+    unit = report.rate(streamed),
+  }
+  report.speed { "  reading the prompt", reading }
+  report.limit {
+    "  memory beyond weights and KV cache",
+    extra,
+    target = 256 << 20,
+    unit = report.size,
+  }
+end
+
+---A tokenizer.json with as many tokens and merges as Llama 3's: all the shortest words.
+---@param size integer
+---@return table
+local function tokenizer_file(size)
+  local words, vocab, merges = {}, {}, {}
+  for i = 1, size do
+    local stem, letter = words[(i - 1) // 26] or "", string.char(97 + (i - 1) % 26)
+    words[i], vocab[stem .. letter] = stem .. letter, i - 1
+    for cut = 1, math.min(#stem, MERGES - #merges) do
+      merges[#merges + 1] = { stem:sub(1, cut), stem:sub(cut + 1) .. letter }
+    end
+  end
+  return { pre_tokenizer = { type = "ByteLevel" }, model = { vocab = vocab, merges = merges } }
+end
+
+local function first_token()
+  -- A folder in memory, where there is room, saves waiting for the disk.
+  local room = tonumber(process.run({ "df", "--output=avail", "-BG", "/dev/shm" }):match "%d+")
+  local folder = process.run({ "mktemp", "-d", room > 4 and "-p/dev/shm" or nil }):match "[^\n]+"
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      process.run { "rm", "-r", folder }
+    end,
+  })
+  local file, config, _, tensors = random_model "1B"
+  gpu.save(folder .. "/model.safetensors", tensors)
+  for name, object in pairs { config = file, tokenizer = tokenizer_file(config.vocabulary) } do
+    local out <close> = assert(io.open(("%s/%s.json"):format(folder, name), "w"))
+    assert(out:write(require("cjson").encode(object)))
+  end
+
+  local text = ("word\n"):rep(SHORT)
+  local command =
+    { paths.interpreter, EXAMPLE .. "main.lua", folder, text, "--tokens", tostring(COUNT) }
+  local function sample()
+    local began = native.now()
+    local id, input, output = assert(native.spawn(command, {}))
+    local first, seconds = output:read(1), native.now() - began
+    input:close()
+    assert(output:read "a" and output:close() and native.wait(id) and first, "main.lua failed")
+    return seconds
+  end
+  sample() -- fills the caches
+  report.limit { "1B, process start to first token", sample(), target = 2 }
+end
+
+return function()
+  local traffic, copy_rate = 2 << 30, nil
+  trial.on_gpu("copy bandwidth", function()
+    copy_rate = traffic / replay.race({}, traffic).copy
+  end)
+  for _, case in ipairs { { "1B", SHORT }, { "1B", LONG }, { "135M", SHORT }, { "8B", SHORT } } do
+    trial.on_gpu(
+      ("%s after %d tokens"):format(case[1], case[2]),
+      decoding,
+      case[1],
+      case[2],
+      copy_rate
+    )
+  end
+  trial.on_gpu("start to first token", first_token)
+end
