@@ -143,7 +143,7 @@ describe("the disk cache", function()
         assert.equal("1", wait())
       end
       for name in pairs(entries()) do
-        assert.matches("^%x+$", name)
+        assert.matches("^%x+%.lugra$", name)
       end
       compiles_nothing(1)
     end)
@@ -225,10 +225,121 @@ describe("the disk cache", function()
       end
     end)
 
-    it("that is left alone if others can write to it", function()
-      box:shell "mkdir -m 777 cache"
+    it("whose entries only their user may read, whatever the folder allows", function()
+      box:shell "mkdir -m 755 cache"
       gives(1)
+      assert.equal(
+        "rw-------",
+        lfs.attributes(box:path("cache/" .. next(entries())), "permissions")
+      )
+    end)
+
+    for who, mode in pairs { others = "707", ["a group"] = "770", ["all, if sticky,"] = "1777" } do
+      it("that is left alone if " .. who .. " can write to it", function()
+        box:shell("mkdir -m " .. mode .. " cache")
+        gives(1)
+        assert.same({}, entries())
+        assert.matches("cache: none: cache is not trusted", box:run "--info")
+      end)
+    end
+  end)
+
+  describe("does not trust an entry", function()
+    for which, command in pairs {
+      ["that others can write"] = "chmod o+w $entry",
+      ["that a group can write"] = "chmod g+w $entry",
+      ["that is a link"] = 'mv $entry . && ln -s "../${entry#cache/}" $entry',
+    } do
+      it(which .. ", and replaces it", function()
+        gives(1)
+        box:shell("for entry in cache/*; do " .. command .. "; done")
+        local before = entries()
+        gives(1)
+        assert.not_same(before, entries())
+      end)
+    end
+  end)
+
+  describe("under a limit", function()
+    -- It keeps 896 KiB: two of the entries below, and the script's own.
+    local limited = { LUGRA_CACHE_LIMIT = "1M" }
+
+    local function plant(digit, age, ending)
+      local name = digit:rep(32) .. (ending or ".lugra")
+      box:shell "mkdir -p -m 700 cache"
+      box:shell(("truncate -s 320K cache/%s && touch -d '%s ago' cache/%s"):format(name, age, name))
+      return name
+    end
+
+    local function age_of(name)
+      return os.time() - lfs.attributes(box:path("cache/" .. name), "modification")
+    end
+
+    it("drops what was used longest ago, however old the rest is", function()
+      gives(1)
+      local used = next(entries())
+      box:shell "touch -d '9 days ago' cache/*"
+      local planted = { plant("c", "1 day"), plant("a", "2 days"), plant("d", "3 days") }
+      compiles_nothing(1, limited)
+      box:write("second/lib/inner.h", "#define VALUE 2")
+      gives(2, limited)
+      local left = entries()
+      assert.is_true(left[used] and left[planted[1]] and left[planted[2]] and true)
+      assert.is_nil(left[planted[3]])
+      compiles_nothing(2, limited)
+    end)
+
+    it("writes nothing on a hit that follows another closely", function()
+      gives(1)
+      box:shell "touch -d '10 seconds ago' cache/*"
+      gives(1)
+      assert.is_true(age_of(next(entries())) >= 9)
+    end)
+
+    it("drops abandoned drafts, but no other draft and no file of the user's", function()
+      local abandoned = plant("a", "2 hours", ".lugra.draft-1-1")
+      local others = {
+        plant("b", "1 minute", ".lugra.draft-1-1"),
+        plant("c", "9 days", ""),
+        plant("d", "9 days", ".lugra.saved"),
+        plant("x", "9 days"),
+      }
+      gives(1, limited)
+      assert.is_nil(entries()[abandoned])
+      for _, name in ipairs(others) do
+        assert.is_not_nil(entries()[name], name)
+      end
+    end)
+
+    it("of 0 keeps nothing", function()
+      plant("a", "1 day")
+      gives(1, { LUGRA_CACHE_LIMIT = "0" })
       assert.same({}, entries())
+    end)
+
+    it("serves processes that evict one another's entries", function()
+      gives(1)
+      local size = lfs.attributes(box:path("cache/" .. next(entries())), "size")
+      local limit, children = 3 * (size // 4096 + 1) * 4096, {}
+      for i = 1, 6 do
+        local before = "#define VALUE " .. i
+        children[i] = box:start("value.lua", { BEFORE = before, LUGRA_CACHE_LIMIT = limit .. "" })
+      end
+      for i, wait in ipairs(children) do
+        assert.equal(tostring(i), wait())
+      end
+      local total = 0
+      for name in pairs(entries()) do
+        total = total + lfs.attributes(box:path("cache/" .. name), "size")
+      end
+      assert.is_true(total > 0 and total <= limit)
+    end)
+
+    it("that is no size is not used, and says why", function()
+      for _, limit in ipairs { "-1", "1.5G", "G", "2GB" } do
+        local about = box:run("--info", { LUGRA_CACHE_LIMIT = limit })
+        assert.matches("cache: none: LUGRA_CACHE_LIMIT must be bytes", about)
+      end
     end)
   end)
 end)

@@ -10,17 +10,27 @@
 
 #include "cpu/toolchain.h"
 
+/* Whoever may write to a folder may swap what is in it for their own, unless it is sticky. */
+static bool keeps_others_out(const char *parent) {
+  struct stat about;
+  if (stat(parent, &about)) return false;
+  if (about.st_mode & S_ISVTX || !(about.st_mode & (S_IWGRP | S_IWOTH))) return true;
+  errno = EPERM;
+  return false;
+}
+
 lugra_status lg_folder_create(lg_arena *arena, const char **folder) {
   const char *parents[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
   for (int i = 0; i < LG_COUNT(parents); i++) {
-    if (!parents[i] || *parents[i] != '/') continue;
+    if (!parents[i] || *parents[i] != '/' || !keeps_others_out(parents[i])) continue;
     *folder = lg_format(arena, "%s/lugra-XXXXXX", parents[i]);
     LG_TRY(lg_arena_status(arena));
     if (mkdtemp((char *)*folder)) return LUGRA_OK;
   }
-  return lg_fail(LUGRA_UNAVAILABLE,
-                 "cannot make a folder to compile in: %s; set TMPDIR to one that can be written",
-                 strerror(errno));
+  return lg_fail(
+      LUGRA_UNAVAILABLE,
+      "cannot make a folder to compile in: %s; set TMPDIR to one that only you can write",
+      strerror(errno));
 }
 
 bool lg_write_all(int descriptor, lg_bytes bytes) {

@@ -19,7 +19,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { NAME_SIZE = 80 };
+enum { NAME_SIZE = 48, DRAFT_SIZE = 2 * NAME_SIZE };
 
 /* ---- The folder ----------------------------------------------------------------------------- */
 
@@ -45,40 +45,48 @@ static void make_folders(char *path) {
   mkdir(path, 0700);
 }
 
-/* Entries are run as code, so no one else may be able to plant one. A group that has the user's
- * own number is theirs alone, and may write what they make on most distributions. */
+/* Entries are run as code, so no one else may be able to plant one. Not even the user's own group
+ * may write: its bits also stand for all whom an access control list names. */
 static bool is_trusted(const struct stat *about) {
-  bool own_group = about->st_gid == getegid() && about->st_gid == about->st_uid;
-  return about->st_uid == geteuid() && !(about->st_mode & (S_IWOTH | (own_group ? 0 : S_IWGRP)));
+  return about->st_uid == geteuid() && !(about->st_mode & (S_IWGRP | S_IWOTH));
 }
 
-/* Entries are reached through the descriptor, so that the folder cannot be swapped once checked. */
-static lugra_status open_folder(char *path, size_t size, int *folder) {
-  LG_TRY(name_folder(path, size));
-  if (access(path, F_OK)) make_folders(path);
-  *folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (*folder < 0) return lg_fail(LUGRA_UNAVAILABLE, "cannot open %s: %s", path, strerror(errno));
+typedef struct cache {
+  char path[PATH_MAX];
+  int folder; /* entries are reached through it, so that the folder cannot be swapped once checked
+               */
+  uint64_t limit;
+} cache;
+
+static lugra_status open_cache(cache *c) {
+  LG_TRY(lg_cache_limit(&c->limit));
+  LG_TRY(name_folder(c->path, sizeof c->path));
+  if (access(c->path, F_OK)) make_folders(c->path);
+  c->folder = open(c->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (c->folder < 0)
+    return lg_fail(LUGRA_UNAVAILABLE, "cannot open %s: %s", c->path, strerror(errno));
   struct stat about;
-  if (!fstat(*folder, &about) && is_trusted(&about)) return LUGRA_OK;
-  close(*folder);
-  return lg_fail(LUGRA_UNAVAILABLE, "%s is not trusted, as other users can write to it", path);
+  if (!fstat(c->folder, &about) && is_trusted(&about)) return LUGRA_OK;
+  close(c->folder);
+  return lg_fail(LUGRA_UNAVAILABLE,
+                 "%s is not trusted, as other users can write to it: own it, and chmod it to 700",
+                 c->path);
 }
 
 lugra_status lugra_cache_folder(char *path, size_t size) {
   LG_CHECK(path);
-  char found[PATH_MAX];
-  int folder;
-  LG_TRY(open_folder(found, sizeof found, &folder));
-  close(folder);
-  if ((size_t)snprintf(path, size, "%s", found) < size) return LUGRA_OK;
+  cache c;
+  LG_TRY(open_cache(&c));
+  close(c.folder);
+  if ((size_t)snprintf(path, size, "%s", c.path) < size) return LUGRA_OK;
   return lg_invalid("lugra_cache_folder: the path needs %zu bytes, and has room for %zu",
-                    strlen(found) + 1, size);
+                    strlen(c.path) + 1, size);
 }
 
 /* ---- Entries -------------------------------------------------------------------------------- */
 
 static void name_entry(char name[NAME_SIZE], lg_key key) {
-  snprintf(name, NAME_SIZE, "%016" PRIx64 "%016" PRIx64, key.high, key.low);
+  snprintf(name, NAME_SIZE, "%016" PRIx64 "%016" PRIx64 LG_ENTRY_SUFFIX, key.high, key.low);
 }
 
 static uint64_t checksum(lg_key key, const void *bytes, size_t size) {
@@ -93,16 +101,18 @@ static bool read_entry(int file, lg_key key, lg_program *program) {
   char *bytes = lg_arena_adopt(&program->arena, malloc(size + sizeof sum));
   if (!bytes || read(file, bytes, size + sizeof sum) != about.st_size) return false;
   memcpy(&sum, bytes + size, sizeof sum);
-  return sum == checksum(key, bytes, size) && lg_program_read(program, (lg_bytes){bytes, size});
+  if (sum != checksum(key, bytes, size)) return false;
+  lg_cache_note_use(file, &about);
+  return lg_program_read(program, (lg_bytes){bytes, size});
 }
 
 bool lg_cache_load(lg_key key, lg_program *program) {
-  char path[PATH_MAX], name[NAME_SIZE];
-  int folder;
-  if (open_folder(path, sizeof path, &folder)) return false;
+  cache c;
+  char name[NAME_SIZE];
+  if (open_cache(&c)) return false;
   name_entry(name, key);
-  int file = openat(folder, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  close(folder);
+  int file = openat(c.folder, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+  close(c.folder);
   if (file < 0) return false;
   bool found = read_entry(file, key, program);
   close(file);
@@ -115,11 +125,11 @@ static void write_entry(int folder, lg_key key, const void *bytes, size_t size) 
   uint64_t sum = checksum(key, bytes, size);
   struct rlimit limit; /* a write past which would end the process, with SIGXFSZ */
   if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < size + sizeof sum) return;
-  char name[NAME_SIZE], draft[NAME_SIZE];
+  char name[NAME_SIZE], draft[DRAFT_SIZE];
   struct timespec now;
   clock_gettime(CLOCK_REALTIME, &now);
   name_entry(name, key);
-  snprintf(draft, sizeof draft, "draft-%" PRIx64 "-%d-%ld", key.low, getpid(), now.tv_nsec);
+  snprintf(draft, sizeof draft, "%s" LG_DRAFT_MARK "%d-%ld", name, getpid(), now.tv_nsec);
   int file = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (file < 0) return;
   bool whole = write(file, bytes, size) == (ssize_t)size &&
@@ -128,12 +138,15 @@ static void write_entry(int folder, lg_key key, const void *bytes, size_t size) 
 }
 
 void lg_cache_store(lg_key key, const lg_program *program) {
-  char path[PATH_MAX];
-  int folder;
-  if (open_folder(path, sizeof path, &folder)) return;
+  cache c;
+  if (open_cache(&c)) return;
   void *bytes;
   size_t size;
-  if (lg_program_write(program, &bytes, &size)) write_entry(folder, key, bytes, size);
+  if (lg_program_write(program, &bytes, &size)) {
+    size_t stored = size + sizeof(uint64_t);
+    if (lg_cache_admits(c.limit, stored)) write_entry(c.folder, key, bytes, size);
+    lg_cache_make_room(c.folder, c.limit, key, stored);
+  }
   free(bytes);
-  close(folder);
+  close(c.folder);
 }
