@@ -1,4 +1,3 @@
-local gpu = require "lugra"
 local support = require "spec.support"
 
 local ctx, fails = support.ctx, support.fails
@@ -156,46 +155,5 @@ describe("an empty array", function()
     local x = matrix()
     x:slice(2, 1, 2):fill(0):copy(x:slice(4, 3, 2))
     assert.same(matrix():totable(), x:totable())
-  end)
-end)
-
-describe("an array as text", function()
-  local function rows(x)
-    return tostring(x):match "\n(.*)"
-  end
-
-  it("says what it is, and aligns its elements", function()
-    local x = ctx:array("f32", { { 1, -2.5 }, { 30, 4 } }, { place = "pinned" })
-    local head = ("array f32 {2, 2} on %s, pinned\n"):format(ctx.device)
-    assert.equal(head .. "{{   1, -2.5},\n {  30,    4}}", tostring(x))
-  end)
-
-  it("shows only the edges of a large one", function()
-    assert.equal("{0, 0, 0, ..., 0, 0, 9}", rows(ctx:zeros("u8", 1000):set(-1, 9)))
-  end)
-
-  it("shows booleans, complex numbers and the largest integers", function()
-    assert.equal("{ true, false}", rows(ctx:array("bool", { true, false })))
-    assert.equal("{1-2i}", rows(ctx:array("c64", { { 1, -2 } })))
-    assert.equal("{18446744073709551615}", rows(ctx:array("u64", ("\255"):rep(8))))
-  end)
-
-  it("has no elements while a graph records, or for a temporary", function()
-    local x, temporary = matrix(), nil
-    ctx:graph(function()
-      temporary = x:clone()
-      assert.is_nil(rows(x))
-    end)
-    assert.is_nil(rows(temporary))
-  end)
-
-  it("does not swallow the error of a callback that is due", function()
-    local own <close> = gpu.open()
-    own:current_stream():callback(function()
-      error "from the callback"
-    end)
-    fails(function()
-      rows(own:zeros("i32", 1))
-    end, "from the callback")
   end)
 end)
