@@ -7,6 +7,7 @@ CUDA         ?= auto
 LUA_INCLUDE  ?= /usr/include/lua5.4
 LUA_LIBRARY  ?= -l:liblua5.4.a
 JSON_LIBRARY ?= -l:libjansson.a
+EDIT_LIBRARY ?= -l:libedit.a -l:libtinfo.a -l:libbsd.a
 WHEELS       ?= $(BUILD)/cuda
 CUB          ?= $(BUILD)/cub
 PREFIX       ?= /usr/local
@@ -42,7 +43,7 @@ ifdef PORTABLE
   CUDA_FLAGS += $(if $(CUDA_FLAGS),-ULUGRA_CUDA_HOME)
 endif
 
-export OUT CUB CUDA_FLAGS LUA_INCLUDE LUA_LIBRARY JSON_LIBRARY WHEELS PREFIX LIBDIR DESTDIR
+export OUT CUB CUDA_FLAGS LUA_INCLUDE LUA_LIBRARY JSON_LIBRARY EDIT_LIBRARY WHEELS PREFIX LIBDIR DESTDIR
 MAKEFLAGS += --no-print-directory
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 GENERATED = -f tools/make/all.make config=$(CONFIG)
@@ -74,7 +75,7 @@ $(PROGRAMS): all
 	@$(MAKE) $(JOBS) $(GENERATED) $@
 
 # Every object depends on the file of settings, which is rewritten only when they change.
-settings: export SETTINGS = $(CC) $(CPPFLAGS) $(CFLAGS) $(CUDA_FLAGS) $(LUA_INCLUDE) $(LDFLAGS) $(LUA_LIBRARY) $(JSON_LIBRARY)
+settings: export SETTINGS = $(CC) $(CPPFLAGS) $(CFLAGS) $(CUDA_FLAGS) $(LUA_INCLUDE) $(LDFLAGS) $(LUA_LIBRARY) $(JSON_LIBRARY) $(EDIT_LIBRARY)
 settings:
 	@mkdir -p $(OUT)
 	@if [ "$$SETTINGS" != "$$(cat $(OUT)/settings 2>/dev/null)" ]; then \

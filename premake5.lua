@@ -7,6 +7,7 @@
 --   $(LUA_INCLUDE)  the folder of lua.h
 --   $(LUA_LIBRARY)  the linker argument for a static Lua
 --   $(JSON_LIBRARY) and that for a static Jansson
+--   $(EDIT_LIBRARY) and those for libedit, which only the interpreter has
 
 dofile "tools/gmake.lua"
 
@@ -95,11 +96,13 @@ project "cub"
 kind "SharedLib"
 targetname("lugra-cub-" .. VERSION)
 files "src/cub/*.cu"
-makesettings [[LINKCMD = '$(NVCC)' -shared -Xlinker -s,--exclude-libs,ALL $(CUB_FLAGS) -o $@ $(OBJECTS)]]
+local CUB_LINK = "'$(NVCC)' -shared -Xlinker -s,--exclude-libs,ALL"
+makesettings("LINKCMD = " .. CUB_LINK .. " $(CUB_FLAGS) -o $@ $(OBJECTS)")
 
 filter "files:src/cub/*.cu"
 buildinputs { "src/cub/entry.h", "src/cub/job.cuh", "src/cub/order.cuh", "src/core/problem.h" }
-buildcommands "'$(NVCC)' -std=c++17 -O2 -Isrc -Xcompiler -fPIC,-fvisibility=hidden $(CUB_FLAGS) -c $< -o $@"
+local CUB_COMPILE = "'$(NVCC)' -std=c++17 -O2 -Isrc -Xcompiler -fPIC,-fvisibility=hidden"
+buildcommands(CUB_COMPILE .. " $(CUB_FLAGS) -c $< -o $@")
 buildoutputs "$(OBJDIR)/%{file.basename}.o"
 
 ---Starts a project that makes a program. Lua is linked in, and exported for C modules to use.
@@ -117,6 +120,9 @@ end
 -- The interpreter has all of lugra.h, for the C modules that it loads.
 program("lugra", "src/cli/*.c")
 linkoptions "-Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive"
+-- A module that has an editor or curses of its own must not be given these.
+linkoptions "-Wl,--exclude-libs,libedit.a:libtinfo.a:libbsd.a"
+makesettings "LIBS += $(EDIT_LIBRARY) -lrt"
 
 for _, folder in ipairs { "spec", "bench", "examples" } do
   for _, source in ipairs(os.matchfiles(folder .. "/*.c")) do

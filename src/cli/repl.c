@@ -3,24 +3,18 @@
 #include <string.h>
 
 #include "cli.h"
+#include "editor.h"
+#include "interrupt.h"
 
-/* Shows the prompt that is in the global `name`, else `standard`. */
-static void show_prompt(lua_State *L, const char *name, const char *standard) {
+/* Reads a line after the prompt that is in the global `name`, else `standard`. */
+static cli_input ask(lua_State *L, cli_editor *editor, const char *name, const char *standard) {
   int top = lua_gettop(L);
-  fputs(lua_getglobal(L, name) == LUA_TNIL ? standard : luaL_tolstring(L, -1, NULL), stdout);
-  fflush(stdout);
-  lua_settop(L, top);
-}
-
-/* Pushes the next line, without its end. When the input has ended it pushes nothing. */
-static bool push_line(lua_State *L) {
-  int c = getchar();
-  if (c == EOF) return false;
-  luaL_Buffer line;
-  luaL_buffinit(L, &line);
-  for (; c != EOF && c != '\n'; c = getchar()) luaL_addchar(&line, (char)c);
-  luaL_pushresult(&line);
-  return true;
+  const char *prompt = lua_getglobal(L, name) == LUA_TNIL ? standard : luaL_tolstring(L, -1, NULL);
+  cli_input input = cli_read_line(L, editor, prompt);
+  if (input == CLI_CANCELLED) putchar('\n');
+  if (input == CLI_LINE) lua_copy(L, -1, top + 1);
+  lua_settop(L, top + (input == CLI_LINE));
+  return input;
 }
 
 /* Replaces the text on top of the stack with its function, or with the error. */
@@ -59,15 +53,17 @@ static int compile_entry(lua_State *L, bool *unfinished) {
 }
 
 /* Reads further lines while the text on top of the stack needs them, and replaces it with its
- * function or its error. */
-static int complete_entry(lua_State *L) {
+ * function or its error. What is cancelled becomes a function that does nothing. */
+static int complete_entry(lua_State *L, cli_editor *editor) {
   int text = lua_gettop(L);
   for (;;) {
     bool unfinished;
     int status = compile_entry(L, &unfinished);
-    if (unfinished) show_prompt(L, "_PROMPT2", ">> ");
-    if (!unfinished || !push_line(L)) {
+    cli_input input = unfinished ? ask(L, editor, "_PROMPT2", ">> ") : CLI_ENDED;
+    if (input == CLI_CANCELLED) status = luaL_loadstring(L, "");
+    if (input != CLI_LINE) {
       lua_replace(L, text);
+      lua_settop(L, text);
       return status;
     }
     lua_pushliteral(L, "\n");
@@ -88,14 +84,17 @@ static int print_results(lua_State *L, int base) {
 }
 
 void cli_repl(lua_State *L) {
+  cli_editor *editor = cli_push_editor(L);
   int base = lua_gettop(L);
-  for (;;) {
-    show_prompt(L, "_PROMPT", "> ");
-    if (!push_line(L)) break;
-    int status = complete_entry(L);
+  cli_set_prompting(true);
+  for (cli_input input; (input = ask(L, editor, "_PROMPT", "> ")) != CLI_ENDED;) {
+    if (input == CLI_CANCELLED) continue;
+    int status = complete_entry(L, editor);
     if (status == LUA_OK) status = cli_call(L, 0, LUA_MULTRET);
     if (status == LUA_OK) status = print_results(L, base);
     cli_report(L, status, "");
   }
+  cli_set_prompting(false);
+  lua_pop(L, 1);
   putchar('\n');
 }

@@ -9,7 +9,7 @@ ifndef verbose
   SILENT = @
 endif
 
-PROJECTS := static shared module cub lugra spec-host_streams spec-host_memory spec-host_nodes spec-starve spec-modules spec-threads_lua spec-lua_live spec-lua_scripts spec-lua_objects spec-threads_dlpack spec-host_cuda spec-misuse bench-context bench-peak example-no_lua example-particles example-smallest bench-native
+PROJECTS := static shared module cub lugra spec-host_streams spec-host_memory spec-host_nodes spec-starve spec-modules spec-threads_lua spec-lua_live spec-lua_scripts spec-lua_objects spec-threads_dlpack spec-host_cuda spec-terminal spec-misuse bench-context bench-peak example-no_lua example-particles example-smallest bench-native
 GROUPS := spec-programs bench-programs example-programs
 
 .PHONY: $(PROJECTS) $(GROUPS) commands
@@ -38,6 +38,7 @@ spec-lua_scripts: static
 spec-misuse: static
 spec-modules: static
 spec-starve: static
+spec-terminal: static
 spec-threads_dlpack: static
 spec-threads_lua: static
 

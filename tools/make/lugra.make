@@ -41,6 +41,7 @@ LIBS += $(OUT)/obj/libprivate.a
 LDDEPS += $(OUT)/obj/libprivate.a
 LINKCMD = $(CC) -o "$@" $(OBJECTS) $(RESOURCES) $(ALL_LDFLAGS) $(LIBS)
 LIBS += $(LUA_LIBRARY) -lm -ldl
+LIBS += $(EDIT_LIBRARY) -lrt
 
 define PREBUILDCMDS
 endef
@@ -52,22 +53,22 @@ endef
 ifeq ($(config),release)
 ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -O2 -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -fno-plt -fno-semantic-interposition
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -O2 -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -fno-plt -fno-semantic-interposition
-ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -Wl,-Bsymbolic-functions -Wl,-E -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive
+ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -Wl,-Bsymbolic-functions -Wl,-E -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive -Wl,--exclude-libs,libedit.a:libtinfo.a:libbsd.a
 
 else ifeq ($(config),debug)
 ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS)
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS)
-ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -Wl,-E -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive
+ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -Wl,-E -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive -Wl,--exclude-libs,libedit.a:libtinfo.a:libbsd.a
 
 else ifeq ($(config),sanitize)
 ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=address,undefined,float-cast-overflow
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=address,undefined,float-cast-overflow
-ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -fsanitize=address,undefined -Wl,-E -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive
+ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -fsanitize=address,undefined -Wl,-E -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive -Wl,--exclude-libs,libedit.a:libtinfo.a:libbsd.a
 
 else ifeq ($(config),thread)
 ALL_CFLAGS += $(CFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -std=c11 -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fsanitize=thread
 ALL_CXXFLAGS += $(CXXFLAGS) $(ALL_CPPFLAGS) -fPIC -g -fvisibility=hidden -Wall -Wextra -pthread -isystem '$(LUA_INCLUDE)' $(CUDA_FLAGS) -O1 -fsanitize=thread
-ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -fsanitize=thread -Wl,-E -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive
+ALL_LDFLAGS += $(LDFLAGS) -pthread -Wl,--as-needed -fsanitize=thread -Wl,-E -Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive -Wl,--exclude-libs,libedit.a:libtinfo.a:libbsd.a
 
 endif
 
@@ -82,12 +83,16 @@ GENERATED :=
 OBJECTS :=
 
 GENERATED += $(OBJDIR)/src-cli-call.o
+GENERATED += $(OBJDIR)/src-cli-editor.o
 GENERATED += $(OBJDIR)/src-cli-info.o
+GENERATED += $(OBJDIR)/src-cli-interrupt.o
 GENERATED += $(OBJDIR)/src-cli-main.o
 GENERATED += $(OBJDIR)/src-cli-options.o
 GENERATED += $(OBJDIR)/src-cli-repl.o
 OBJECTS += $(OBJDIR)/src-cli-call.o
+OBJECTS += $(OBJDIR)/src-cli-editor.o
 OBJECTS += $(OBJDIR)/src-cli-info.o
+OBJECTS += $(OBJDIR)/src-cli-interrupt.o
 OBJECTS += $(OBJDIR)/src-cli-main.o
 OBJECTS += $(OBJDIR)/src-cli-options.o
 OBJECTS += $(OBJDIR)/src-cli-repl.o
@@ -157,7 +162,13 @@ endif
 $(OBJDIR)/src-cli-call.o: src/cli/call.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cli-editor.o: src/cli/editor.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cli-info.o: src/cli/info.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cli-interrupt.o: src/cli/interrupt.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cli-main.o: src/cli/main.c
@@ -181,4 +192,4 @@ $(TARGET): $(OUT)/settings tools/make/lugra.make
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/cli/call.c src/cli/info.c src/cli/main.c src/cli/options.c src/cli/repl.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/cli/call.c src/cli/editor.c src/cli/info.c src/cli/interrupt.c src/cli/main.c src/cli/options.c src/cli/repl.c' $(CC) $(ALL_CFLAGS)
