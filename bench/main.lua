@@ -20,6 +20,7 @@ local SECTIONS = {
   "draws",
   "files",
   "llama",
+  "calls",
 }
 
 local USAGE = ([[

@@ -49,7 +49,7 @@ local function worker_of(library, number)
   local key = library .. number
   if workers[key] then return workers[key] end
   local python = os.getenv "PYTHON" or "python3"
-  local command = { python, "-B", paths.source "peers/serve.py", library, device.ordinal }
+  local command = { python, "-B", paths.source "peers/serve.py", library, device.ordinal or "-1" }
   local id, input, output = native.spawn(command, {})
   workers[key] = { library = library, id = id, input = input, output = output }
   if not id then lose(workers[key], input) end
@@ -80,9 +80,11 @@ local function receive(worker)
   return nil, text
 end
 
+---Only one has a stand-in for the GPU: NumPy.
+---@param library string
 ---@return boolean
-local function wanted()
-  return peers.enabled and device.ordinal ~= nil
+local function wanted(library)
+  return peers.enabled and (device.ordinal ~= nil or library == "calls")
 end
 
 ---A function of peers/with_LIBRARY.py, as a contender. Where it cannot run, this says why.
@@ -90,7 +92,7 @@ end
 ---@param ... string | integer the function's name and arguments
 ---@return Sampler?
 function peers.sampler(library, ...)
-  if not wanted() then return nil end
+  if not wanted(library) then return nil end
   local request = table.concat({ ... }, " ")
   local worker = owners[request] or worker_of(library, 1)
   local failed = false
@@ -111,7 +113,7 @@ end
 ---@param library string
 ---@param requests (string | integer)[][] arguments of `peers.sampler`, the slowest first
 function peers.compile(library, requests)
-  if not wanted() then return end
+  if not wanted(library) then return end
   local count = math.min(MOST_WORKERS, (device.cores + 1) // 2)
   local asked = {}
   for i, words in ipairs(requests) do

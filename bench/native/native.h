@@ -16,6 +16,7 @@ int native_wait(lua_State *L);
 int native_floor(lua_State *L);
 int native_multiply(lua_State *L, void *stream);
 int native_launcher(lua_State *L);
+int native_call(lua_State *L);
 int native_replay(lua_State *L);
 int native_live(lua_State *L);
 int native_state(lua_State *L);

@@ -80,12 +80,14 @@ GENERATED :=
 OBJECTS :=
 
 GENERATED += $(OBJDIR)/bench-native-blas.o
+GENERATED += $(OBJDIR)/bench-native-calls.o
 GENERATED += $(OBJDIR)/bench-native-floor.o
 GENERATED += $(OBJDIR)/bench-native-host.o
 GENERATED += $(OBJDIR)/bench-native-launcher.o
 GENERATED += $(OBJDIR)/bench-native-native.o
 GENERATED += $(OBJDIR)/bench-native-spawn.o
 OBJECTS += $(OBJDIR)/bench-native-blas.o
+OBJECTS += $(OBJDIR)/bench-native-calls.o
 OBJECTS += $(OBJDIR)/bench-native-floor.o
 OBJECTS += $(OBJDIR)/bench-native-host.o
 OBJECTS += $(OBJDIR)/bench-native-launcher.o
@@ -157,6 +159,9 @@ endif
 $(OBJDIR)/bench-native-blas.o: bench/native/blas.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/bench-native-calls.o: bench/native/calls.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/bench-native-floor.o: bench/native/floor.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -184,4 +189,4 @@ $(TARGET): $(OUT)/settings tools/make/bench-native.make
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:
-	@tools/compile-commands 'bench/native/blas.c bench/native/floor.c bench/native/host.c bench/native/launcher.c bench/native/native.c bench/native/spawn.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'bench/native/blas.c bench/native/calls.c bench/native/floor.c bench/native/host.c bench/native/launcher.c bench/native/native.c bench/native/spawn.c' $(CC) $(ALL_CFLAGS)

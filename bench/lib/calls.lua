@@ -1,0 +1,210 @@
+-- The public calls that the section `calls` times. peers/with_calls.py has a function for each
+-- `peer` and `cupy`, and native/calls.c one for each `c`.
+
+local device = require "lib.device"
+local gpu = require "lugra"
+
+local ctx = device.ctx
+
+---@class Case
+---@field [1] string what it is, with a place for the size
+---@field [2] fun(n: integer): fun() sets up, and returns the call
+---@field sizes integer[]
+---@field peer? string
+---@field cupy? string a peer that NumPy has no match for
+---@field c? string
+---@field grows? number its time may grow as this power of the size
+
+---No size is round, so none is one that a kernel or an allocator was tuned to.
+local LISTS, BYTES, OBJECTS = { 37, 200003 }, { 37, 3000017 }, { 20011 }
+
+---The other extent of every matrix.
+local WIDTH = 611
+
+---@param n integer
+---@return number[]
+local function list(n)
+  local values = {}
+  for i = 1, n do
+    values[i] = i * 0.37 % 5
+  end
+  return values
+end
+
+---@param shape integer | integer[]
+---@return lugra.Array
+local function ones(shape)
+  return device.ones("f32", shape)
+end
+
+---@param call function
+---@return fun()
+local function bind(call, a, b, c)
+  -- stylua: ignore
+  return c and function() call(a, b, c) end
+    or b and function() call(a, b) end
+    or function() call(a) end
+end
+
+---The case of a method of a vector.
+---@param name string
+---@return fun(n: integer): fun()
+local function method(name, a, b)
+  return function(n)
+    local x = ones(n)
+    return bind(x[name], x, a, b)
+  end
+end
+
+---@param dtype lugra.Dtype
+---@param data fun(n: integer): table | string
+---@return fun(n: integer): fun()
+local function uploading(dtype, data)
+  return function(n)
+    local source = data(n)
+    return function()
+      ctx:array(dtype, source):close()
+    end
+  end
+end
+
+---@param view fun(n: integer): lugra.Array
+---@return fun(n: integer): fun()
+local function packing(view)
+  return function(n)
+    local from = view(n)
+    return bind(from.copy, from:like(), from)
+  end
+end
+
+---Makes and holds `n` objects, then collects them all.
+---@param make fun(x: lugra.Array, i: integer): any
+---@return fun(n: integer): fun()
+local function hoarding(make)
+  return function(n)
+    local x = ones(WIDTH)
+    return function()
+      (function()
+        local held = {}
+        for i = 1, n do
+          held[i] = make(x, i)
+        end
+      end)()
+      collectgarbage()
+    end
+  end
+end
+
+---@param n integer
+---@param factor number
+---@return string source of that many kernels
+local function kernels(n, factor)
+  local lines = {}
+  for i = 1, n do
+    lines[i] = ('extern "C" __global__ void k%d(float *x) { *x *= %.17g; }'):format(i, factor + i)
+  end
+  return table.concat(lines, "\n")
+end
+
+---@param n integer
+---@return table
+local function rows(n)
+  local triples = {}
+  for i = 1, n do
+    triples[i] = { i * 0.5, 1.5, 2.5 }
+  end
+  return triples
+end
+
+-- stylua: ignore
+---@type Case[]
+return {
+  { "%d f32 from a table", uploading("f32", list), sizes = LISTS, peer = "from_list", grows = 1 },
+  { "%d f16 from a table", uploading("f16", list), sizes = LISTS, peer = "halves_from_list" },
+  { "%d × 3 from tables", uploading("f32", rows), sizes = { 30011 }, peer = "from_rows" },
+  { "%d to a table", method "totable", sizes = LISTS, peer = "to_list", grows = 1 },
+  { "%d × 3 to tables", function(n)
+    local x = ones { n, 3 }
+    return bind(x.totable, x)
+  end, sizes = { 30011 }, peer = "to_rows", grows = 1 },
+  { "%d from a string", uploading("f32", function(n)
+    return ("\0\0\0\1"):rep(n)
+  end), sizes = BYTES, peer = "from_bytes", c = "write" },
+  { "%d to a string", method "bytes", sizes = BYTES, peer = "to_bytes", c = "read" },
+  { "get, of %d", method("get", 5), sizes = BYTES, peer = "get" },
+  { "set, of %d", method("set", 5, 2.5), sizes = BYTES, peer = "put" },
+
+  { "fill %d", method("fill", 2.5), sizes = BYTES, peer = "fill", c = "fill" },
+  { "copy %d", packing(ones), sizes = BYTES, peer = "copy", c = "copy" },
+  { "copy %d × 611, transposed", packing(function(n)
+    return ones({ n, WIDTH }):transpose()
+  end), sizes = { 5, 4099 }, peer = "copy_transposed", c = "turn", grows = 1 },
+  { "copy a column of %d × 3", packing(function(n)
+    return ones({ n, 3 }):select(2, 2)
+  end), sizes = { 37, 1000003 }, peer = "copy_column" },
+  { "copy %d × 611, less its border", packing(function(n)
+    return ones({ n, WIDTH }):slice(2, -2):slice(2, -2, 2)
+  end), sizes = { 5, 4099 }, peer = "copy_inside" },
+  { "shift %d onto themselves", function(n)
+    local x = ones(n)
+    return bind(x.copy, x:slice(2, -1), x:slice(1, -2))
+  end, sizes = BYTES, peer = "shift" },
+
+  { "zeros of %d", function(n)
+    return function() ctx:zeros("f32", n):close() end
+  end, sizes = BYTES, peer = "zeros" },
+  { "clone %d", function(n)
+    local x = ones(n)
+    return function() x:clone():close() end
+  end, sizes = BYTES, peer = "clone" },
+  { "reshape %d", method("reshape", { 1, -1 }), sizes = { 37 }, peer = "reshape", c = "reshape" },
+  { "view %d as i32", method("view", "i32"), sizes = { 37 }, peer = "view" },
+  { "the shape of %d", function(n)
+    local x = ones(n)
+    return function() return x.shape end
+  end, sizes = { 37 }, peer = "shape" },
+
+  { "print %d", function(n)
+    return bind(tostring, ctx:array("f32", list(n)))
+  end, sizes = { 37, 997, 200003 }, peer = "text", grows = 0 },
+  { "print %d × 611", function(n)
+    return bind(tostring, ones { n, WIDTH })
+  end, sizes = { 4099 }, peer = "matrix_text", grows = 0 },
+
+  { "hold and collect %d arrays", hoarding(function(_, i)
+    return ctx:empty("f32", 1 + i % WIDTH)
+  end), sizes = OBJECTS, peer = "many_arrays", c = "arrays", grows = 1 },
+  { "hold and collect %d views", hoarding(function(x, i)
+    return x:slice(1, 1 + i % WIDTH)
+  end), sizes = OBJECTS, peer = "many_views", c = "views", grows = 1 },
+  { "hold and collect %d events", hoarding(function()
+    return ctx:current_stream():record()
+  end), sizes = { 2003 }, cupy = "many_events", grows = 1 },
+  { "hold and collect %d streams", function(n)
+    local own = gpu.open(ctx.device) -- as a context keeps its streams, to use again
+    return hoarding(function() return own:stream() end)(n)
+  end, sizes = { 101 }, cupy = "many_streams", grows = 1 },
+
+  { "compile %d kernels, new", function(n)
+    return function() ctx:compile(kernels(n, math.random())):close() end
+  end, sizes = { 3 }, cupy = "compile_new" },
+  { "compile %d kernels, cached", function(n)
+    local source = kernels(n, 0.5)
+    return function() ctx:compile(source):close() ctx:sync() end
+  end, sizes = { 3, 67 }, cupy = "compile_cached", grows = 1 },
+  { "record a graph of %d fills", function(n)
+    local x = ones(n)
+    local function fills()
+      for i = 1, n do
+        x:slice(i, i):fill(i)
+      end
+    end
+    return function() ctx:graph(fills):close() end
+  end, sizes = { 1009 }, grows = 1 },
+
+  { "a wait for no work", function() return bind(ctx.sync, ctx) end,
+    sizes = { 1 }, cupy = "wait" },
+  { "the memory in use and free", function() return bind(ctx.memory, ctx) end,
+    sizes = { 1 }, cupy = "memory" },
+  { "the list of devices", function() return gpu.devices end, sizes = { 1 }, cupy = "devices" },
+}
