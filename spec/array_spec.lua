@@ -157,3 +157,22 @@ describe("an empty array", function()
     assert.same(matrix():totable(), x:totable())
   end)
 end)
+
+describe("a plain list of numbers", function()
+  it("gives the bytes that its elements give one by one, or is refused if one is", function()
+    local numbers =
+      { 1, -1, -0.0, 0.1, 255, 2.0 ^ 31, 2 ^ 63, (1 << 60) + (1 << 36) + 1, 1e39, 1 / 0 }
+    for dtype in ("u8 i32 i64 u64 bool f16 bf16 f32 f64 c64"):gmatch "%w+" do
+      local single = ctx:empty(dtype, 1)
+      for _, number in ipairs(numbers) do
+        local fits = pcall(single.set, single, 1, number)
+        local list = { 0, 0, 0, 0, 0, 0, 0, 0, 0, number }
+        local made, x = pcall(ctx.array, ctx, dtype, list)
+        assert.equal(fits, made, dtype .. " " .. number)
+        if fits then
+          assert.equal(single:bytes(), x:slice(-1, -1):bytes(), dtype .. " " .. number)
+        end
+      end
+    end
+  end)
+end)

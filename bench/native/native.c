@@ -36,7 +36,7 @@ static const luaL_Reg functions[] = {{"now", now},
                                      {"floor", native_floor},
                                      {"launcher", native_launcher},
                                      {"call", native_call},
-{"replay", native_replay},
+                                     {"replay", native_replay},
                                      {"live", native_live},
                                      {"state", native_state},
                                      {NULL, NULL}};

@@ -57,7 +57,9 @@ local function compare(what, case, n)
     c = case.c and sampler(native.call(device.ctx, case.c, n)),
     peer = peer and peers.sampler("calls", "sampler", peer, n),
   }, 0.015)
-  if peer or not grows then report.speed { what, times.lua, peer and PEER, times.peer, target = peer and 1 } end
+  if peer or not grows then
+    report.speed { what, times.lua, peer and PEER, times.peer, target = peer and 1 }
+  end
   if case.c then report.speed { "  from C", times.c, "Lua", times.lua } end
   if grows then
     local label, bound = peer and "  its growth" or what, SLACK * 8 ^ grows

@@ -1,4 +1,5 @@
 /* An array's elements, to and from Lua's tables, strings and numbers. */
+#include <math.h>
 #include <stdio.h>
 
 #include "lua/binding.h"
@@ -55,6 +56,40 @@ static lugra_status encode_top(lua_State *L, lugra_dtype dtype, void *element) {
   return lugra_encode(dtype, &pair, element);
 }
 
+/* False leaves the number on top of the stack to encode_top(), which may yet take it. */
+static inline bool encode_number(lua_State *L, lugra_dtype dtype, char *element) {
+  lugra_value value;
+  if (dtype <= LUGRA_BOOL) {
+    int whole;
+    value = lugra_integer(lua_tointegerx(L, -1, &whole));
+    return whole && !lugra_encode(dtype, &value, element);
+  }
+  value = lugra_number(lua_tonumber(L, -1));
+  if (dtype == LUGRA_F64) return memcpy(element, &value.as.number, sizeof(double));
+  /* A larger one may overflow, or be an integer that has been rounded once already. */
+  if (fabs(value.as.number) >= 0x1p53)
+    value = ll_value(L, -1);
+  else if (dtype == LUGRA_F32)
+    return memcpy(element, &(float){(float)value.as.number}, sizeof(float));
+  return !lugra_encode(dtype, &value, element);
+}
+
+/* Encodes the table on top if it is just a list of `extent` numbers, in half the calls into Lua
+ * that going by its keys takes. */
+static bool encode_plain_list(lua_State *L, lugra_dtype dtype, lua_Integer extent, char *to) {
+  enum { HELD = 8 }; /* numbers are popped so many at a time */
+  int table = lua_gettop(L);
+  size_t each = lugra_dtype_size(dtype);
+  lua_Integer done = 0, keys = 0;
+  while (done < extent && lua_rawgeti(L, table, done + 1) == LUA_TNUMBER &&
+         encode_number(L, dtype, to + done * each))
+    if (++done % HELD == 0) lua_settop(L, table);
+  lua_settop(L, table);
+  if (done < extent) return false;
+  for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) keys++;
+  return keys == extent;
+}
+
 /* Encodes the table on top of the stack as `size` bytes. It goes by the table's keys, as its length
  * would hide an item 0, or those after a gap. Names, such as the `n` of table.pack, are let be. */
 static void flatten(lua_State *L, nest *n, int depth, char *to, size_t size) {
@@ -62,6 +97,7 @@ static void flatten(lua_State *L, nest *n, int depth, char *to, size_t size) {
   if (!lua_istable(L, -1) || (lua_Integer)lua_rawlen(L, -1) != extent)
     fail_at(L, n, depth,
             lua_pushfstring(L, "expected a list of %I; the tables are ragged", extent));
+  if (depth + 1 == n->rank && encode_plain_list(L, n->dtype, extent, to)) return;
   size_t each = extent ? size / (size_t)extent : 0;
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
     lua_Integer key = n->path[depth] = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
@@ -183,6 +219,26 @@ static void push_element(lua_State *L, lugra_dtype dtype, const char *element) {
   }
 }
 
+/* Fills the table on top with a row of the commonest types, each of which is a Lua number as it is.
+ * Returns the row's end, or NULL for another type. */
+static const char *set_plain_row(lua_State *L, lugra_dtype dtype, int64_t extent, const char *row) {
+#define SET_ROW(type, push)                        \
+  for (int64_t i = 0; i < extent; i++) {           \
+    push(L, ((const type *)(const void *)row)[i]); \
+    lua_rawseti(L, -2, i + 1);                     \
+  }                                                \
+  return row + extent * sizeof(type)
+  switch (dtype) {
+  case LUGRA_U8: SET_ROW(uint8_t, lua_pushinteger);
+  case LUGRA_I32: SET_ROW(int32_t, lua_pushinteger);
+  case LUGRA_I64: SET_ROW(int64_t, lua_pushinteger);
+  case LUGRA_F32: SET_ROW(float, lua_pushnumber);
+  case LUGRA_F64: SET_ROW(double, lua_pushnumber);
+  default: return NULL;
+  }
+#undef SET_ROW
+}
+
 static const char *push_nested(lua_State *L, const lugra_layout *layout, int depth,
                                const char *next) {
   if (depth == layout->rank) {
@@ -190,6 +246,10 @@ static const char *push_nested(lua_State *L, const lugra_layout *layout, int dep
     return next + lugra_dtype_size(layout->dtype);
   }
   lua_createtable(L, (int)layout->shape[depth], 0);
+  const char *end = depth + 1 == layout->rank
+                        ? set_plain_row(L, layout->dtype, layout->shape[depth], next)
+                        : NULL;
+  if (end) return end;
   for (int64_t i = 1; i <= layout->shape[depth]; i++) {
     next = push_nested(L, layout, depth + 1, next);
     lua_rawseti(L, -2, i);
