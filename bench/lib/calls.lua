@@ -83,13 +83,15 @@ end
 local function hoarding(make)
   return function(n)
     local x = ones(WIDTH)
+    local function hoard()
+      local held = {}
+      for i = 1, n do
+        held[i] = make(x, i)
+      end
+      return held
+    end
     return function()
-      (function()
-        local held = {}
-        for i = 1, n do
-          held[i] = make(x, i)
-        end
-      end)()
+      hoard()
       collectgarbage()
     end
   end

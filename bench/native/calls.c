@@ -97,7 +97,7 @@ int native_call(lua_State *L) {
   native_check(L, lugra_lua_get_context(L, 1, &b->context));
   b->queue = lugra_stream_queue(lugra_context_stream(b->context));
   b->n = n;
-  if (!(b->host = malloc((size_t)n * sizeof(void *)))) luaL_error(L, "not enough memory");
+  if (!(b->host = malloc((size_t)n * sizeof(void *)))) return luaL_error(L, "not enough memory");
   memset(b->host, 1, (size_t)n * sizeof(void *));
   native_check(L, which ? vector(b, n, &b->x) : matrices(b));
   if (which) native_check(L, vector(b, n, &b->y));
