@@ -49,9 +49,9 @@ static const pattern patterns[] = {
 static bool starts_with_any(const char *text, const char *const *starts) {
   for (; *starts; starts++) {
     size_t length = strlen(*starts);
+    if (strncmp(text, *starts, length) != 0) continue;
     /* "cub" is a namespace, but "cube" is a mistake. */
-    bool whole = strcmp(*starts, "cub") != 0 || text[length] == '\'';
-    if (!strncmp(text, *starts, length) && whole) return true;
+    if (strcmp(*starts, "cub") != 0 || text[length] == '\'') return true;
   }
   return false;
 }

@@ -1,4 +1,5 @@
 /* JSON as Lua values. Jansson parses it; tools/link-jansson makes that part of this object. */
+#include <errno.h>
 #include <jansson.h>
 
 #include "lua/io.h"
@@ -49,7 +50,9 @@ int ll_io_json(lua_State *L) {
   json_t **tree = ll_push_resource(L, &ll_json_tree);
   lua_toclose(L, -1);
   json_error_t error;
+  errno = 0;
   *tree = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+  if (!*tree && errno == ENOMEM) ll_system_failure(L); /* Jansson would blame the text */
   if (!*tree) ll_error(L, "its JSON is not valid at byte %d: %s", error.position, error.text);
   push_value(L, *tree, 1);
   return 1;

@@ -13,6 +13,9 @@ local PREFIX = "lugra_argument_"
 
 local CLOSERS = { ["("] = ")", ["["] = "]", ["{"] = "}" }
 
+-- Compilers recurse on an expression, and NVRTC does so on the caller's stack.
+local MAX_TOKENS, MAX_DEPTH = 4096, 64
+
 ---@param text string
 ---@param position integer
 ---@param message string
@@ -64,6 +67,10 @@ function expression.parse(text)
     table.insert(tokens, token)
     starts[#tokens], starts[#tokens + 1] = position, after
     if CLOSERS[token] then table.insert(open, #tokens) end
+    if #tokens > MAX_TOKENS or #open > MAX_DEPTH then
+      local message = "an expression has at most %d tokens, and nests at most %d deep"
+      gpu.error(message:format(MAX_TOKENS, MAX_DEPTH))
+    end
     if token:find "^[])}]" and CLOSERS[tokens[table.remove(open)]] ~= token then
       fail(text, position, ("this '%s' closes nothing"):format(token))
     end
@@ -124,7 +131,7 @@ function expression.blame(parsed, log)
   local place, message = tostring(log):match "([^%s]*): error: ([^\n]*)"
   if not place then error(log, 0) end
   -- An error in a template has no one token to blame.
-  local token = tonumber(place:match "^expression:(%d+)") or 1
+  local token = tonumber(place:match "^expression:([1-9]%d*)") or 1
   local position = parsed.starts[math.min(token, #parsed.starts)]
   fail(parsed.text, position, (message:gsub(PREFIX, "")))
 end
