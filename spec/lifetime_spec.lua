@@ -286,11 +286,11 @@ describe("a script with every kind of object alive and work in flight", function
   end)
 end)
 
-describe("where Lua's allocator fails at its Nth call, for each N,", function()
+describe("where an allocator or the device fails at its Nth call, for each N,", function()
   it("nothing leaks and the next call works", function()
     local program = support.interpreter:match ".*/" .. "spec-starve"
     local child = assert(io.popen(sandbox.quote(program) .. " spec/starve.lua 2>&1"))
-    assert.matches("^survived %d%d%d+ failures\n$", child:read "a")
+    assert.matches("^" .. ("[%a ]+: survived %d%d%d+ failures\n"):rep(4) .. "$", child:read "a")
     assert.is_true(child:close())
   end)
 end)
