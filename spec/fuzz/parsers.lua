@@ -1,0 +1,40 @@
+-- Run by fuzz_data.c. Returns a function that feeds one parser, and raises if that misbehaves.
+local internal, name = ...
+
+-- A refusal never points into lugra's own code, as a slip of Lua's does.
+local function accepts(parse, ...)
+  local ok, result = pcall(parse, ...)
+  assert(ok or not result:find "^lugra%.internal%.%a+:%d+:", result)
+  assert(ok or not result:find "^bad argument", result)
+  return ok and result
+end
+
+local function reader(format)
+  return function(bytes)
+    local file, strayed = {}, false
+    function file.read(_, offset, size)
+      strayed = strayed or offset < 0 or size < 0 or offset + size > #bytes
+      return bytes:sub(offset + 1, offset + size)
+    end
+    accepts(internal("sniff").format, file, #bytes)
+    local found = accepts(internal(format).read, file, #bytes)
+    assert(not strayed, "it read outside the file")
+    for _, stored in ipairs(format ~= "shards" and found or {}) do
+      assert(stored.offset >= 0 and stored.size >= 0 and stored.size <= #bytes - stored.offset)
+    end
+  end
+end
+
+local parsers = { npy = reader "npy", safetensors = reader "safetensors", shards = reader "shards" }
+
+-- The expression, and after a form feed what the compiler said of it.
+function parsers.expression(bytes)
+  local expression, text, log = internal "expression", bytes:match "^([^\f]*)\f?(.*)$"
+  local parsed = accepts(expression.parse, text)
+  if not parsed then return end
+  expression.includes(parsed)
+  expression.definition(parsed, { "x" }, { "float" }, "float")
+  accepts(expression.blame, parsed, "log " .. log)
+end
+
+return assert(parsers[name], "there is no such parser")

@@ -1,0 +1,139 @@
+/* The parsers of what compilers read and write, and of the cache's entries. */
+#include "core/compile/cache.h"
+#include "core/compile/includes.h"
+#include "core/compile/source.h"
+#include "core/compile/spelling.h"
+#include "cpu/survey.h"
+#include "fuzz.h"
+
+#ifdef LUGRA_CUDA
+#include "cuda/nvrtc_pass.h"
+#include "cuda/ptx.h"
+#endif
+
+enum { MOST_PARTS = 8 };
+
+/* Cuts the text at its form feeds, into a list that NULL ends. */
+static int cut(char *text, const char *parts[MOST_PARTS + 1]) {
+  int count = 0;
+  while (text && count < MOST_PARTS) parts[count++] = strsep(&text, "\f");
+  parts[count] = NULL;
+  return count;
+}
+
+static const lg_job job = {.desc = {.name = "source", .kernels = (const char *[]){NULL}},
+                           .arch = "sm_90"};
+
+/* The unit, then the abbreviations, which serve as the strings too. */
+static void dwarf(input *in) {
+  uint32_t length = 0;
+  memcpy(&length, in->text, LG_MIN(in->size, sizeof length));
+  size_t size = LG_MIN(length + sizeof length, in->size);
+  lg_bytes rest = {in->text + size, in->size - size};
+  lg_dwarf sections = {{lg_arena_copy(&in->arena, in->text, size), size}, rest, rest};
+  lg_reflect(&in->program, &sections, NULL);
+}
+
+static void object(input *in) {
+  lg_survey survey = {.arena = &in->arena};
+  if (!lg_object_read(&in->arena, in->text, in->size, &survey.object) &&
+      !lg_survey_read(&survey, &job, &in->program))
+    HOLDS(lg_write_entries(&survey, &in->program));
+}
+
+/* A source, then the names and texts of headers. */
+static void includes(input *in) {
+  const char *parts[MOST_PARTS + 1], *text;
+  cut(in->text, parts);
+  if (lg_clean_source(&in->arena, "source", (lg_bytes){parts[0], strlen(parts[0])}, &text)) return;
+  lg_snapshot snapshot = {&in->arena, &(lugra_compile_desc){.headers = parts + 1},
+                          (const char *[]){"", NULL}, .skip_disk = true};
+  lg_snapshot_take(&snapshot, &text, 1);
+  free(snapshot.headers.at);
+}
+
+/* A name and a linkage name. A signature's text is the compiler's to parse. */
+static void names(input *in) {
+  const char *parts[MOST_PARTS + 1];
+  cut(in->text, parts);
+  lg_die unit = {.tag = DW_TAG_compile_unit};
+  lg_die die = {DW_TAG_structure_type, parts[0], parts[1], .scope = &unit};
+  lg_spell_symbol(&in->arena, die.name);
+  lg_spell_name(&in->arena, &die);
+  lg_spell_type(&in->arena, &die, "x");
+}
+
+static void options(input *in) {
+  const char *parts[MOST_PARTS + 1];
+  lg_words flags = {0};
+  cut(in->text, parts);
+  lg_translate_options(parts, &flags);
+  free(flags.at);
+}
+
+static void gcc_log(input *in) { HOLDS(lg_diagnose(&in->arena, "source", "/folder", in->text)); }
+
+static void entry(input *in) {
+  if (!lg_program_read(&in->program, (lg_bytes){in->text, in->size})) return;
+  void *written;
+  size_t size;
+  lg_program again = {0};
+  HOLDS(lg_program_write(&in->program, &written, &size));
+  HOLDS(lg_program_read(&again, (lg_bytes){written, size}));
+  lg_program_free(&again);
+  free(written);
+}
+
+#ifdef LUGRA_CUDA
+static void examine_ptx(input *in, const lg_ptx *module) {
+  const char **entries =
+      lg_arena_alloc(&in->arena, sizeof *entries * (module->functions.count + 1));
+  for (int i = 0, count = 0; i < module->functions.count; i++) {
+    lg_token name = module->functions.at[i].name;
+    if (module->functions.at[i].entry)
+      entries[count++] = lg_format(&in->arena, "%.*s", name.size, name.at);
+  }
+  lg_dwarf sections;
+  HOLDS(!lg_ptx_dwarf(module, &in->arena, &sections));
+  /* Where changes have spoilt the types, the code is still worth reading. */
+  if (lg_reflect(&in->program, &sections, entries))
+    for (; *entries; entries++)
+      HOLDS(!LG_PUSH(in->program.kernels, (lg_signature){.symbol = *entries}));
+  HOLDS(!lg_ptx_find_globals(module, &in->program) && !lg_ptx_find_waits(module, &in->program));
+}
+
+static void ptx(input *in) {
+  lg_ptx module = {0};
+  if (!lg_ptx_read(in->text, &module)) examine_ptx(in, &module);
+  lg_ptx_free(&module);
+}
+
+static nvrtcResult log_size(nvrtcProgram log, size_t *size) {
+  *size = strlen((char *)log) + 1;
+  return NVRTC_SUCCESS;
+}
+
+static nvrtcResult log_text(nvrtcProgram log, char *text) {
+  memcpy(text, log, strlen((char *)log) + 1);
+  return NVRTC_SUCCESS;
+}
+
+static const char *result_name(nvrtcResult result) { return result ? "failure" : "success"; }
+
+static void nvrtc_log(input *in) {
+  static const lg_toolkit toolkit;
+  lg_nvrtc nvrtc = {.GetProgramLogSize = log_size,
+                    .GetProgramLog = log_text,
+                    .GetErrorString = result_name,
+                    .toolkit = &toolkit};
+  HOLDS(lg_pass_status(&(lg_pass){&nvrtc, &job, &in->arena, .program = (nvrtcProgram)in->text,
+                                  .result = NVRTC_ERROR_COMPILATION}));
+}
+#endif
+
+const parser parsers[] = {
+#ifdef LUGRA_CUDA
+    {"ptx", ptx},         {"nvrtc-log", nvrtc_log},
+#endif
+    {"dwarf", dwarf},     {"object", object},       {"includes", includes}, {"names", names},
+    {"options", options}, {"gcc-log", gcc_log},     {"entry", entry},       {0}};
