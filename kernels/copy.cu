@@ -59,17 +59,23 @@ __global__ void turn(const __grid_constant__ lg_walk walk) {
   long long from = x * walk.from_strides[0] + y * walk.from_strides[1];
   locate<2>(walk, blockIdx.x / across / down, to, from);
 
-  int lane = threadIdx.x % tile;
+  // Past an edge, a thread loads the last element again. A branch would keep its loads from
+  // overlapping.
+  int lane = threadIdx.x % tile, line = threadIdx.x / tile;
+  int width = min(walk.shape[0] - x, (long long)tile),
+      height = min(walk.shape[1] - y, (long long)tile);
+  const Unit<Size> *source =
+      (const Unit<Size> *)walk.from + from + min(lane, height - 1) * walk.from_strides[1];
+  Unit<Size> *target = (Unit<Size> *)walk.to + to + lane * walk.to_strides[0];
+  Unit<Size> units[tile / step];
 #pragma unroll
-  for (int k = 0, i = threadIdx.x / tile; k < tile / step; k++, i += step)
-    if (x + i < walk.shape[0] && y + lane < walk.shape[1])
-      held[i][lane] =
-          ((const Unit<Size> *)
-               walk.from)[from + i * walk.from_strides[0] + lane * walk.from_strides[1]];
+  for (int k = 0; k < tile / step; k++)
+    units[k] = source[min(line + k * step, width - 1) * walk.from_strides[0]];
+#pragma unroll
+  for (int k = 0; k < tile / step; k++) held[line + k * step][lane] = units[k];
   __syncthreads();
+  if (lane >= width) return;
 #pragma unroll
-  for (int k = 0, i = threadIdx.x / tile; k < tile / step; k++, i += step)
-    if (x + lane < walk.shape[0] && y + i < walk.shape[1])
-      ((Unit<Size> *)walk.to)[to + lane * walk.to_strides[0] + i * walk.to_strides[1]] =
-          held[lane][i];
+  for (int k = 0, i = line; k < tile / step; k++, i += step)
+    if (i < height) target[i * walk.to_strides[1]] = held[lane][i];
 }
