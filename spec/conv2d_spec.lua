@@ -15,7 +15,7 @@ local function zeros(count)
   return list
 end
 
--- The elements of y, dx, dweight and dbias, term by term. `before` is the padding ahead of the image.
+-- The elements of y, dx, dweight and dbias, term by term. `before` pads the image's start.
 local function reference(arrays, settings, before)
   local x, weight, dy = help.flat(arrays.x), help.flat(arrays.weight), help.flat(arrays.dy)
   local _, channels, height, width = table.unpack(arrays.x.shape)

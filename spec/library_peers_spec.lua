@@ -73,7 +73,8 @@ function CASES.conv2d(add)
 end
 
 function CASES.sort(add)
-  for _, x in ipairs { normal("f32", 1000003), normal("bf16", 9, 50257), normal("f64", 300, 1001) } do
+  local inputs = { normal("f32", 1000003), normal("bf16", 9, 50257), normal("f64", 300, 1001) }
+  for _, x in ipairs(inputs) do
     local values, indices = gpu.sort(x, { descending = true, base = 0 })
     add("x.sort(descending=True, stable=True).values", 0, { x = x }, values)
     add("x.sort(descending=True, stable=True).indices", 0, { x = x }, indices)

@@ -37,7 +37,8 @@ describe("gpu.scan", function()
       ("sums %s along each axis of any view"):format(dtype),
       needs("scan", function()
         math.randomseed(seed)
-        for _, shape in ipairs { { 20011 }, { 7, 1501 }, { 300, 3 }, { 3, 21, 5 }, { 2, 0 }, { 1 } } do
+        local shapes = { { 20011 }, { 7, 1501 }, { 300, 3 }, { 3, 21, 5 }, { 2, 0 }, { 1 } }
+        for _, shape in ipairs(shapes) do
           for _, exclusive in ipairs { false, true } do
             local x = help.scattered(help.whole(dtype, shape, 9))
             local out, memory = help.scattered(x:like())

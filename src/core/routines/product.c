@@ -111,7 +111,7 @@ static lugra_status submit_in_two(const lg_request *request, lg_product p) {
   second.scalars[0] = second.scalars[1] = lugra_integer(1);
   p.activation = LUGRA_NO_ACTIVATION;
   LG_TRY(submit(&first, &p));
-  return submit(&second, &rest);
+  return lg_past_retrying(submit(&second, &rest));
 }
 
 lugra_status lg_submit_product(const lg_request *request, lg_product p) {

@@ -6,6 +6,12 @@
 
 extern const lg_routine lg_product_routine;
 
+/* For a step after the first. Part of `out` has changed by then, so a caller that ran out of memory
+ * must not try again. */
+static inline lugra_status lg_past_retrying(lugra_status status) {
+  return status == LUGRA_OUT_OF_MEMORY ? LUGRA_DEVICE_ERROR : status;
+}
+
 /* Converts alpha and beta for a result of the type `out`. */
 lugra_status lg_product_scalars(const lugra_queue *queue, const lugra_value *scalars,
                                 lugra_dtype out, uint64_t elements[2]);

@@ -30,6 +30,8 @@ static lugra_status solve_anew(lugra_context *context, const lg_problem *problem
       context->backend->solve ? LG_DEVICE(context, solve, &owned->solution) : LUGRA_OK;
   if (!status) *solution = lg_buffer_pin(made);
   lugra_release(made);
+  /* A library allocates for itself, so another try can succeed only if the cache is given back. */
+  if (status == LUGRA_OUT_OF_MEMORY) lugra_context_trim(context);
   return status;
 }
 

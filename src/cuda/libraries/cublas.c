@@ -6,6 +6,7 @@
 
 enum {
   CUBLAS_STATUS_ALLOC_FAILED = 3,
+  CUBLAS_STATUS_INVALID_VALUE = 7,
   CUBLAS_STATUS_NOT_SUPPORTED = 15,
   CUBLAS_COMPUTE_32F = 68,
   CUBLAS_COMPUTE_64F = 70,
@@ -142,7 +143,7 @@ static lugra_status solve(void *handle, lg_solution *solution) {
   if (!status) {
     int result = lt.cublasLtMatmulAlgoGetHeuristic(handle, p->operation, p->b, p->a, p->out, p->out,
                                                    p->preference, 1, &p->choice, &found);
-    if (result != CUBLAS_STATUS_NOT_SUPPORTED) status = check(result, "MatmulAlgoGetHeuristic");
+    if (result != CUBLAS_STATUS_NOT_SUPPORTED && result != CUBLAS_STATUS_INVALID_VALUE) status = check(result, "MatmulAlgoGetHeuristic");
   }
   if (status || !found) {
     forget(p);

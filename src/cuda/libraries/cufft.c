@@ -53,7 +53,7 @@ static lugra_status run(void *handle, const lg_routine_op *op, CUstream stream) 
   (void)handle;
   int plan = plan_of(op->solution->native);
   LG_TRY(FFT(SetStream, plan, stream));
-  if (op->workspace) LG_TRY(FFT(SetWorkArea, plan, op->workspace));
+  LG_TRY(FFT(SetWorkArea, plan, op->workspace));
   return FFT(XtExec, plan, op->arrays[1], op->arrays[0],
              op->solution->problem.transform.inverse ? CUFFT_INVERSE : CUFFT_FORWARD);
 }
