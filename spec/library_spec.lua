@@ -113,7 +113,7 @@ describe("the libraries", function()
 
   it("are shown by --info, with the cause if one is missing", function()
     if not info:find "CUDA support: built in" then return pending "built without CUDA support" end
-    for _, title in ipairs { "cuBLAS", "cuFFT", "cuDNN", "CUB", "NVML", "NVTX" } do
+    for _, title in ipairs { "cuBLAS", "cuFFT", "cuDNN", "CUB", "NCCL", "NVML", "NVTX" } do
       local line = assert(info:match("\n" .. title .. ": ([^\n]*)"), title)
       assert.is_truthy(line:find "^none: there is no lib.* in /" or lfs.attributes(line), line)
     end
@@ -131,6 +131,7 @@ describe("the libraries", function()
     cublas = "cublasLt.h",
     cufft = "cufft.h",
     cudnn = "cudnn.h",
+    nccl = "nccl.h",
     nvml = "nvml.h",
     nvtx = "nvtx3/nvToolsExtCuda.h",
   } do
@@ -140,6 +141,7 @@ describe("the libraries", function()
       end
       local source = text_of(("src/cuda/libraries/%s.c"):format(file))
       local lines = { "#include <type_traits>", ("#include <%s>"):format(header) }
+      table.insert(lines, "struct lg_comm_id { char bytes[128]; };")
       if file == "cufft" then table.insert(lines, "#include <cufftXt.h>") end
       for name, value in source:match("\nenum {\n(.-)\n};"):gmatch "([%w_]+) = ([^,]+)," do
         table.insert(lines, ("static_assert(%s == %s);"):format(name, value))
@@ -177,7 +179,7 @@ describe("the libraries", function()
       }
       static nvtxRangeId_t ranges;
       static void mark(const nvtxEventAttributes_t *event) { say("mark", event); }
-      static nvtxRangeId_t start(const nvtxEventAttributes_t *e) { return say("start", e), ++ranges; }
+      static uint64_t start(const nvtxEventAttributes_t *e) { return say("start", e), ++ranges; }
       static void end(nvtxRangeId_t range) { printf("end %d\n", (int)range); }
       static void name(CUstream stream, const char *text) { printf("stream %s\n", text); }
 

@@ -65,6 +65,23 @@ static void libraries(void) {
   REFUSED(lugra_scan(queue, array, array, 9, false), "no axis 9");
 }
 
+static void worlds(void) {
+  lugra_world *world = NULL;
+  lugra_exchange exchange = {.to = array, .from = array};
+  OK(lugra_world_open(context, NULL, &world));
+  FAILS(1, lugra_world_device(P(OUT), 16));
+  FAILS(2, lugra_world_open(H(context), NULL, P(OUT)));
+  EACH(1, !lugra_world_size(H(world)));
+  FAILS(3, lugra_communicate(H(queue), H(world), P(&exchange), 1));
+  FAILS(2, lugra_communicate(queue, world, &(lugra_exchange){.to = H(array), .from = H(array)}, 1));
+  REFUSED(lugra_world_device(OUT, 0), "no room");
+  REFUSED(lugra_world_open(context, &(lugra_world_desc){.timeout = -1}, OUT), "timeout");
+  REFUSED(lugra_communicate(queue, world, &(lugra_exchange){.pattern = 9}, 1), "unknown pattern");
+  exchange.reduction = 9;
+  REFUSED(lugra_communicate(queue, world, &exchange, 1), "unknown reduction");
+  lugra_release(world);
+}
+
 static void contexts_and_streams(void) {
   FAILS(2, lugra_devices(P(OUT), 1, P(OUT)));
   FAILS(1, lugra_context_open(NULL, P(OUT)));
@@ -238,6 +255,7 @@ int main(void) {
 
   contexts_and_streams();
   libraries();
+  worlds();
   arrays();
   sharing();
   kernels();

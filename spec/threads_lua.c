@@ -73,9 +73,9 @@ static void a_state_moves_between_threads(void) {
     run_at_once(&(job){.L = L, "x = x:copy(x:clone()) graph:launch { n = ... }", number}, 1);
   OK(lugra_lua_run(L, "assert(x:get(1) == 111)", 0, 0));
 
-  static const char *const mixed[] = {"add(y, 1)", "x:copy(y)", "gpu.map('x', {x = x}, {out = y})",
-                                      "ctx:graph(function() add(y, 1) end)",
-                                      "ctx:stream():wait(y.context:stream():record())"};
+  static const char *const mixed[] = {
+      "add(y, 1)", "ctx:graph(function() x:copy(y) end)", "gpu.map('x', {x = x}, {out = y})",
+      "ctx:graph(function() add(y, 1) end)", "ctx:stream():wait(y.context:stream():record())"};
   OK(lugra_lua_run(L, "y = gpu.open():zeros('i32', 1)", 0, 0));
   for (size_t i = 0; i < sizeof mixed / sizeof *mixed; i++)
     FAILS(lugra_lua_run(L, mixed[i], 0, 0), LUGRA_SCRIPT_ERROR, "another context");

@@ -28,9 +28,11 @@ extern "C" {
 #define LUGRA_VERSION "0.1.0"
 
 enum {
-  LUGRA_MAX_RANK = 8,       /* axes of an array */
-  LUGRA_MAX_NESTING = 32,   /* structs in an argument; loops, branches and nodes in a graph */
-  LUGRA_MAX_NODES = 1 << 22 /* commands in a graph */
+  LUGRA_MAX_RANK = 8,        /* axes of an array */
+  LUGRA_MAX_NESTING = 32,    /* structs in an argument; loops, branches and nodes in a graph */
+  LUGRA_MAX_NODES = 1 << 22, /* commands in a graph */
+  LUGRA_MAX_RANKS = 1 << 20, /* processes in a world */
+  LUGRA_MAX_GROUP = 512      /* exchanges in a group */
 };
 
 typedef struct lugra_context lugra_context;
@@ -42,6 +44,7 @@ typedef struct lugra_stream lugra_stream;
 typedef struct lugra_event lugra_event;
 typedef struct lugra_graph lugra_graph;
 typedef struct lugra_param lugra_param;
+typedef struct lugra_world lugra_world;
 
 /* Where a command goes: a stream, which runs it now, or a graph, which keeps it for later. */
 typedef struct lugra_queue lugra_queue;
@@ -57,7 +60,7 @@ typedef enum lugra_status {
   LUGRA_DEVICE_ERROR,  /* the driver refused, or the context is from before a fork */
   LUGRA_HOST_ERROR,    /* a host node failed */
   LUGRA_SCRIPT_ERROR,  /* from lugra_lua.h: a script raised an error, or could not be loaded */
-  LUGRA_FAULT          /* a kernel went wrong. Every later call on the context fails likewise */
+  LUGRA_FAULT /* a kernel went wrong or a rank is lost; later calls on the context fail too */
 } lugra_status;
 
 /* The message of this thread's last failed call. */
@@ -319,7 +322,8 @@ lugra_status lugra_array_view(lugra_array *array, lugra_dtype dtype, lugra_array
 
 /* Sets every element to a number, or to a graph's placeholder for one. */
 lugra_status lugra_fill(lugra_queue *queue, lugra_array *array, const lugra_value *value);
-/* The arrays agree in shape and type. If they overlap, the source is read first. */
+/* The arrays agree in shape and type. If they overlap, the source is read first. On a stream, the
+ * source may be of another context, which must serve the calling thread too. */
 lugra_status lugra_copy(lugra_queue *queue, lugra_array *to, lugra_array *from);
 /* Moves a managed array's pages ahead of their use. A hint, which graphs leave out. */
 lugra_status lugra_prefetch(lugra_queue *queue, lugra_array *array, bool to_host);
@@ -620,6 +624,62 @@ lugra_status lugra_sort(lugra_queue *queue, lugra_array *out, lugra_array *indic
 /* Running sums of floats, or of 32-bit or 64-bit integers. An `exclusive` one starts from 0. */
 lugra_status lugra_scan(lugra_queue *queue, lugra_array *out, lugra_array *x, int axis,
                         bool exclusive);
+
+/* ---- Many GPUs ------------------------------------------------------------------------------ */
+
+/* A world is the processes, or ranks, that mpirun, srun or torchrun has started, joined by NCCL. A
+ * process that was started alone is a world of one, on any device. */
+
+/* Writes the id of the GPU that is this rank's turn, or "" if the default device will do. */
+lugra_status lugra_world_device(char *id, size_t size);
+
+typedef struct lugra_world_desc {
+  /* Seconds to wait for the other ranks: to arrive, and for this one's newest call to end. After
+   * that, the context fails. Default: $LUGRA_TIMEOUT, else 600. */
+  double timeout;
+  /* Where the ranks meet, which all must see. Default: $LUGRA_RENDEZVOUS, else in the cache. */
+  const char *folder;
+  /* The host's ncclComm_t, which must outlast the world and its work. It has a timeout only if one
+   * is given above; then lugra aborts it, and so frees it, if the context fails for that reason. */
+  void *native;
+} lugra_world_desc;
+
+/* Waits for all the ranks to do the same. `desc` may be NULL. */
+lugra_status lugra_world_open(lugra_context *context, const lugra_world_desc *desc,
+                              lugra_world **world);
+/* This rank's number, from 0, and how many there are. */
+int lugra_world_rank(const lugra_world *world);
+int lugra_world_size(const lugra_world *world);
+
+typedef enum lugra_pattern {
+  LUGRA_ALL_REDUCE,
+  LUGRA_BROADCAST,      /* from the rank `peer` */
+  LUGRA_ALL_GATHER,     /* `to` has the elements of each rank's `from`, in turn */
+  LUGRA_REDUCE_SCATTER, /* `from` has the terms for each rank's `to`, in turn */
+  LUGRA_SEND,           /* `from`, to the rank `peer` */
+  LUGRA_RECEIVE         /* `to`, from the rank `peer` */
+} lugra_pattern;
+
+typedef enum lugra_reduction {
+  LUGRA_SUM,
+  LUGRA_PRODUCT,
+  LUGRA_MAX,
+  LUGRA_MIN,
+  LUGRA_MEAN
+} lugra_reduction;
+
+typedef struct lugra_exchange {
+  lugra_pattern pattern;
+  lugra_array *to, *from; /* any views of one type, which may overlap */
+  lugra_reduction reduction;
+  int peer;
+} lugra_exchange;
+
+/* Runs or records a group of exchanges as one command, in which none waits for another, and none
+ * may write what another uses. A world's commands run in the order issued, on any streams and
+ * graphs, and all the ranks must issue them alike. */
+lugra_status lugra_communicate(lugra_queue *queue, lugra_world *world,
+                               const lugra_exchange *exchanges, int count);
 
 /* ---- Watching a device ---------------------------------------------------------------------- */
 

@@ -48,6 +48,7 @@ lugra_status lugra_lua_push_context(struct lua_State *L, lugra_context *context)
 lugra_status lugra_lua_push_stream(struct lua_State *L, lugra_stream *stream);
 lugra_status lugra_lua_push_array(struct lua_State *L, lugra_array *array);
 lugra_status lugra_lua_push_graph(struct lua_State *L, lugra_graph *graph);
+lugra_status lugra_lua_push_world(struct lua_State *L, lugra_world *world);
 
 /* Each gives the caller a reference to the object of the open handle at `index`, and leaves the
  * stack as it is. */
@@ -55,6 +56,7 @@ lugra_status lugra_lua_get_context(struct lua_State *L, int index, lugra_context
 lugra_status lugra_lua_get_stream(struct lua_State *L, int index, lugra_stream **stream);
 lugra_status lugra_lua_get_array(struct lua_State *L, int index, lugra_array **array);
 lugra_status lugra_lua_get_graph(struct lua_State *L, int index, lugra_graph **graph);
+lugra_status lugra_lua_get_world(struct lua_State *L, int index, lugra_world **world);
 
 /* From now on, the work of this state's scripts on the stream's context goes to `stream`, outside
  * any stream:run. The state holds it until another is set; the context's own is the default. */

@@ -15,6 +15,11 @@ function gpu.devices() end
 ---@overload fun(options: lugra.OpenOptions): lugra.Context
 function gpu.open(id, options) end
 
+--- Joins the other ranks that a launcher has started. Alone, it is a world of one.
+---@param options? lugra.WorldOptions
+---@return lugra.World
+function gpu.world(options) end
+
 ---@return lugra.Context[] contexts those that have an open handle in this Lua state, in no order
 function gpu.contexts() end
 
@@ -101,7 +106,8 @@ gpu.sort = require "lugra.sort"
 gpu.tune = require "lugra.tune"
 
 ---@alias lugra.GraphKind "graph"|"recorder"|"node"|"param"
----@alias lugra.Kind "context"|"array"|"module"|"kernel"|"launcher"|"stream"|"event"|lugra.GraphKind
+---@alias lugra.CodeKind "module"|"kernel"|"launcher"
+---@alias lugra.Kind "context"|"array"|"world"|lugra.CodeKind|"stream"|"event"|lugra.GraphKind
 
 --- What every object has. It also serves as a `<close>` variable.
 ---@class lugra.Object

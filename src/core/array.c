@@ -108,10 +108,8 @@ static size_t folded_span(const lugra_layout *layout, size_t pitch) {
 
 lugra_overlap lugra_array_overlap(const lugra_array *a, const lugra_array *b) {
   if (!LG_IS(a) || !LG_IS(b)) return LUGRA_DISJOINT;
-  lg_access first = lg_touch(a, false, ""), second = lg_touch(b, false, "");
-  /* Temporaries share memory only where their lives do not meet. */
-  if (a->buffer->role != LG_TEMPORARY) first = lg_resolve(first);
-  if (b->buffer->role != LG_TEMPORARY) second = lg_resolve(second);
+  lg_access first = lg_identify(lg_touch(a, false, "")),
+            second = lg_identify(lg_touch(b, false, ""));
   if (!a->span || !b->span || !lg_meet(first, second)) return LUGRA_DISJOINT;
 
   const lugra_layout *x = &a->layout, *y = &b->layout;

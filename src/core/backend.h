@@ -34,6 +34,7 @@ typedef struct lg_copy_op {
   void *to;
   const void *from;
   size_t width, rows, to_pitch, from_pitch;
+  const lg_device *source; /* of one row on a stream: another device that it is from; or NULL */
 } lg_copy_op;
 
 /* `count` repeats of a pattern of 1, 2 or 4 bytes, aligned to that size. */
@@ -61,12 +62,34 @@ typedef struct lg_control_op {
   void *helper; /* the function of lg_backend.control_source */
 } lg_control_op;
 
+/* A communicator. A back end makes each call of it between these two. */
+typedef struct lg_comm lg_comm;
+lugra_status lg_comm_enter(lg_comm *comm, void **native);
+lugra_status lg_comm_leave(lg_comm *comm, lugra_status status);
+
+typedef struct lg_transfer {
+  lugra_pattern pattern;
+  lugra_reduction reduction;
+  lugra_dtype dtype;
+  int peer;
+  void *to;
+  const void *from;
+  size_t count; /* of the smaller array */
+} lg_transfer;
+
+typedef struct lg_exchange_op {
+  lg_comm *comm;
+  const lg_transfer *transfers;
+  int count;
+} lg_exchange_op;
+
 typedef enum lg_op_kind {
   LG_NOTHING, /* in graphs only */
   LG_LAUNCH,
   LG_COPY,
   LG_FILL,
   LG_ROUTINE,  /* only with a native solution */
+  LG_EXCHANGE, /* never in a body, and never updated */
   LG_PREFETCH, /* on streams only */
   LG_HOST,     /* in graphs only, and never in a body */
   LG_CONTROL   /* in graphs only */
@@ -79,6 +102,7 @@ typedef struct lg_op {
     lg_copy_op copy;
     lg_fill_op fill;
     lg_routine_op routine;
+    lg_exchange_op exchange;
     lg_prefetch_op prefetch;
     lg_host_op host;
     lg_control_op control;
@@ -115,6 +139,20 @@ typedef struct lg_tracer {
   void (*end)(uint64_t range);
   void (*name_stream)(void *stream, const char *name);
 } lg_tracer;
+
+typedef struct lg_comm_id {
+  char bytes[128];
+} lg_comm_id;
+
+/* Communicators. The last three may be called on any thread, as may lg_backend.event_done. */
+typedef struct lg_network {
+  lugra_status (*make_id)(lg_comm_id *id);
+  lugra_status (*describe)(lg_device *device, void *comm, int *rank, int *size);
+  lugra_status (*join)(lg_device *device, const lg_comm_id *id, int rank, int size, void **comm);
+  bool (*broken)(void *comm);
+  /* Aborting ends the work that waits for other ranks. */
+  void (*leave)(lg_device *device, void *comm, bool abort);
+} lg_network;
 
 /* Once a kernel has failed, a back end's calls return LUGRA_FAULT. None is made in a forked child
  * on a device of its parent. */
@@ -198,6 +236,7 @@ typedef struct lg_backend {
   lugra_status (*telemetry)(lg_device *device, lugra_telemetry *telemetry);
   /* Leaves `tracer` alone where no profiler is listening. */
   lugra_status (*tracer)(const lg_tracer **tracer);
+  const lg_network *network;
 } lg_backend;
 
 extern const lg_backend lg_cuda_backend; /* only with LUGRA_CUDA */

@@ -4,9 +4,9 @@
 enum { MAX_DEPTH = 4 * LUGRA_MAX_NESTING };
 
 static const char *kind_text(lg_kind kind) {
-  static const char *const texts[] = {"a context",   "an array", "a module", "a kernel",
-                                      "a launcher",  "a stream", "an event", "a graph",
-                                      "a parameter", "a buffer", "a queue",  "a pointer"};
+  static const char *const texts[] = {
+      "a context", "an array",    "a module", "a kernel", "a launcher", "a stream", "an event",
+      "a graph",   "a parameter", "a world",  "a buffer", "a queue",    "a pointer"};
   unsigned index = (unsigned)kind - LG_A_CONTEXT;
   return index < (unsigned)LG_COUNT(texts) ? texts[index] : "no object of lugra's";
 }

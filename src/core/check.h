@@ -15,6 +15,7 @@ typedef enum lg_kind {
   LG_AN_EVENT,
   LG_A_GRAPH,
   LG_A_PARAM,
+  LG_A_WORLD,
   LG_A_BUFFER,
   LG_A_QUEUE,  /* asked for only: a stream or a graph */
   LG_A_POINTER /* asked for only: anything but NULL */
@@ -41,6 +42,7 @@ typedef struct lg_object {
       const lugra_event *: LG_AN_EVENT,     \
       const lugra_graph *: LG_A_GRAPH,      \
       const lugra_param *: LG_A_PARAM,      \
+      const lugra_world *: LG_A_WORLD,      \
       const lugra_queue *: LG_A_QUEUE,      \
       default: LG_A_POINTER)
 /* clang-format on */

@@ -103,6 +103,8 @@ lugra_status lg_graph_accepts_work(const lugra_graph *graph);
 lugra_status lg_graph_admits(const lugra_queue *queue, const lg_buffer *buffer);
 bool lg_graph_owns(const lugra_queue *queue, const lugra_param *param);
 
+/* A copy whose source is of another context. */
+lugra_status lg_copy_across(lugra_queue *queue, lugra_array *to, lugra_array *from);
 /* A copy that goes through a new array, so that its operands may overlap. */
 lugra_status lg_copy_by_detour(lugra_queue *queue, lugra_array *to, lugra_array *from);
 

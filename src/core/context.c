@@ -1,6 +1,7 @@
 /* Finding devices, and opening and closing contexts. */
 #include "core/routines/routine.h"
 #include "core/share.h"
+#include "core/world/world.h"
 
 const lg_backend *const lg_backends[] = {
 #ifdef LUGRA_CUDA
@@ -124,6 +125,7 @@ lugra_stream *lugra_context_stream(lugra_context *context) {
 }
 
 lugra_status lg_waited(lugra_context *context) {
+  LG_TRY(lg_check_worlds(context));
   lg_collect_loans(context);
   if (context->retired) lg_reap(context);
   if (!atomic_load(&context->host_failure)) return LUGRA_OK;

@@ -130,7 +130,8 @@ static lugra_status lower_copy(lugra_queue *queue, const lg_call *call, lg_comma
                                   (size_t)walk.shape[0],
                                   pitched ? (size_t)walk.shape[1] : 1,
                                   (size_t)walk.to_strides[1],
-                                  (size_t)walk.from_strides[1]};
+                                  (size_t)walk.from_strides[1],
+                                  NULL};
   return LUGRA_OK;
 }
 
@@ -158,6 +159,10 @@ lugra_status lugra_copy(lugra_queue *queue, lugra_array *to, lugra_array *from) 
     lugra_value target = lugra_operand(to), source = lugra_operand(from);
     return lg_invalid("copy: expected %s, got %s", lg_value_text(&target).at,
                       lg_value_text(&source).at);
+  }
+  if (from->object.context != to->object.context) {
+    lugra_status status = lg_copy_across(queue, to, from);
+    return status ? lg_fail(status, "copy: %s", lugra_error()) : LUGRA_OK;
   }
   if (lg_usable(queue, to, true) || lg_usable(queue, from, false))
     return lg_invalid("copy: %s", lugra_error());

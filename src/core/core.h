@@ -112,11 +112,12 @@ typedef struct lg_buffer {
   size_t size, capacity, alignment;
   lg_role role;
   lugra_place place;
-  bool confined;  /* to the graph that made it */
-  bool returned;  /* a placeholder that streams may use, as the array that it is now */
-  bool kept;      /* by the context, until that closes */
-  uint64_t graph; /* the serial number of the graph that made it */
-  int index;      /* among that graph's temporaries or parameters */
+  bool confined;       /* to the graph that made it */
+  bool returned;       /* a placeholder that streams may use, as the array that it is now */
+  bool kept;           /* by the context, until that closes */
+  bool always_ordered; /* also where a graph's edges are explicit */
+  uint64_t graph;      /* the serial number of the graph that made it */
+  int index;           /* among that graph's temporaries or parameters */
   void (*release)(void *data);
   void *data;
   struct lg_buffer *next; /* in the cache, or among the retired */
@@ -178,6 +179,11 @@ static inline lg_access lg_resolve(lg_access access) {
   access.end += access.buffer->offset;
   access.buffer = access.buffer->backing;
   return access;
+}
+
+/* As lg_resolve(), but a temporary stays itself: the plan sees to those that share memory. */
+static inline lg_access lg_identify(lg_access access) {
+  return access.buffer->role == LG_TEMPORARY ? access : lg_resolve(access);
 }
 
 static inline bool lg_meet(lg_access a, lg_access b) {
@@ -295,6 +301,7 @@ struct lugra_context {
 
   const lg_reach *hosting; /* while a host node runs on this thread: what it may touch */
   atomic_int host_failure; /* the code of a host node that failed on another thread */
+  atomic_int lost;         /* why a world's watchdog has given up, or 0 */
 
   lg_buffer foreign; /* all addresses: it keeps the uses of adopted memory */
   size_t loans;

@@ -19,6 +19,7 @@ typedef enum lg_library_id {
   LG_CUFFT,
   LG_CUDNN,
   LG_CUB,
+  LG_NCCL,
   LG_NVML,
   LG_NVTX,
   LG_LIBRARIES

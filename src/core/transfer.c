@@ -43,7 +43,7 @@ static lg_access chunk_of(const lugra_array *array, size_t done) {
 static lugra_status copy_bytes(lugra_stream *stream, lg_access to, lg_access from) {
   to.write = true;
   from.write = false;
-  lg_copy_op copy = {address_of(to), address_of(from), to.end - to.begin, 1, 0, 0};
+  lg_copy_op copy = {address_of(to), address_of(from), to.end - to.begin, .rows = 1};
   return lg_run(stream, &(lg_command){.op = {LG_COPY, .copy = copy},
                                       .reach = {(lg_access[]){to, from}, 2, false}});
 }

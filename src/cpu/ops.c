@@ -73,6 +73,7 @@ void lg_cpu_execute(lg_device *device, const lg_op *op) {
   case LG_HOST: op->host.run(op->host.data); break;
   case LG_NOTHING:
   case LG_ROUTINE:
+  case LG_EXCHANGE:
   case LG_PREFETCH:
   case LG_CONTROL: break;
   }

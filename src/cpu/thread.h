@@ -1,19 +1,10 @@
-/* Host threads: starting them, waiting for one another, and sharing work among them. */
+/* Host threads: waiting for one another, and sharing work among them. */
 #ifndef LG_CPU_THREAD_H
 #define LG_CPU_THREAD_H
 
-#include <pthread.h>
-#include <stdatomic.h>
-
-#include "core/base.h"
+#include "core/thread.h"
 
 enum { LG_CACHE_LINE = 64 };
-
-/* Seconds on a clock that never steps back. */
-double lg_now(void);
-
-/* The thread blocks signals, and has the default floating-point environment. */
-lugra_status lg_thread_start(pthread_t *thread, void *(*run)(void *), void *data);
 
 /* A count that one thread raises and others wait for. It may wrap around. All zeros is a new one.
  * Threads that wait at the same time must wait for the same value. */

@@ -231,5 +231,6 @@ const lg_backend lg_cuda_backend = {
     .forget = lg_cuda_forget,
     .telemetry = lg_cuda_telemetry,
     .tracer = lg_cuda_tracer,
+    .network = &lg_cuda_network,
 };
 #endif

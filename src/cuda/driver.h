@@ -9,10 +9,12 @@
 
 /* Each function, at the version whose signature we call it by. */
 #define LG_DRIVER_SYMBOLS(X)                         \
+  X(CtxEnablePeerAccess, 4000)                       \
   X(CtxGetCurrent, 4000)                             \
   X(CtxGetDevice, 2000)                              \
   X(CtxGetStreamPriorityRange, 5050)                 \
   X(CtxSetCurrent, 4000)                             \
+  X(DeviceCanAccessPeer, 4000)                       \
   X(DeviceGet, 2000)                                 \
   X(DeviceGetAttribute, 2000)                        \
   X(DeviceGetCount, 2000)                            \
@@ -56,12 +58,15 @@
   X(MemHostAlloc, 2020)                              \
   X(MemPoolCreate, 11020)                            \
   X(MemPoolDestroy, 11020)                           \
+  X(MemPoolGetAccess, 11020)                         \
   X(MemPoolGetAttribute, 11020)                      \
+  X(MemPoolSetAccess, 11020)                         \
   X(MemPoolSetAttribute, 11020)                      \
   X(MemPoolTrimTo, 11020)                            \
   X(MemPrefetchAsync, 12020)                         \
   X(Memcpy3DAsync, 3020)                             \
   X(MemcpyAsync, 4000)                               \
+  X(MemcpyPeerAsync, 4000)                           \
   X(MemsetD16Async, 3020)                            \
   X(MemsetD32Async, 3020)                            \
   X(MemsetD8Async, 3020)                             \

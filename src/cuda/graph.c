@@ -65,9 +65,9 @@ static lugra_status translate(lg_device *device, const lg_op *op, CUgraphNodePar
   } else if (op->kind == LG_HOST) {
     params->type = CU_GRAPH_NODE_TYPE_HOST;
     params->host = (CUDA_HOST_NODE_PARAMS_v2){.fn = op->host.run, .userData = op->host.data};
-  } else if (op->kind == LG_ROUTINE) {
+  } else if (op->kind == LG_ROUTINE || op->kind == LG_EXCHANGE) {
     params->type = CU_GRAPH_NODE_TYPE_GRAPH;
-    return lg_cuda_capture(device, &op->routine, &params->graph.graph);
+    return lg_cuda_capture(device, op, &params->graph.graph);
   }
   return LUGRA_OK;
 }

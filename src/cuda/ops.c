@@ -47,7 +47,26 @@ LG_HOT static inline lugra_status launch(CUstream stream, const lg_launch_op *op
   return CU(LaunchKernelEx, &config, op->function, NULL, ready.extra);
 }
 
-static lugra_status copy(CUstream stream, const lg_copy_op *op) {
+/* Opens the source's memory to a GPU that has a way to it. Without that, the driver copies through
+ * the host, so a failure only costs time. */
+static void open_to_peer(const lg_device *source, const lg_device *device) {
+  int reaches = 0;
+  CUmemAccess_flags flags = CU_MEM_ACCESS_FLAGS_PROT_NONE;
+  CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, device->device},
+                            CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  if (!source->pool || lg_cu.MemPoolGetAccess(&flags, source->pool, &access.location) || flags ||
+      lg_cu.DeviceCanAccessPeer(&reaches, device->device, source->device) || !reaches)
+    return;
+  lg_cu.CtxEnablePeerAccess(source->context, 0);
+  lg_cu.MemPoolSetAccess(source->pool, &access, 1);
+}
+
+static lugra_status copy(const lg_device *device, CUstream stream, const lg_copy_op *op) {
+  if (op->source && op->source->context != device->context) {
+    open_to_peer(op->source, device);
+    return CU(MemcpyPeerAsync, (CUdeviceptr)op->to, device->context, (CUdeviceptr)op->from,
+              op->source->context, op->width, stream);
+  }
   if (op->rows == 1)
     return CU(MemcpyAsync, (CUdeviceptr)op->to, (CUdeviceptr)op->from, op->width, stream);
   CUDA_MEMCPY3D pitched = lg_cuda_copy(op);
@@ -79,8 +98,8 @@ LG_HOT lugra_status lg_cuda_run(lg_device *device, void *stream, const lg_op *op
     return LUGRA_OK;
   LG_ENTER(device);
   if (op->kind == LG_LAUNCH) return launch(stream, &op->launch);
-  if (op->kind == LG_ROUTINE) return lg_cuda_routine(device, stream, &op->routine);
-  if (op->kind == LG_COPY) return copy(stream, &op->copy);
+  if (op->kind == LG_ROUTINE || op->kind == LG_EXCHANGE) return lg_cuda_call(device, stream, op);
+  if (op->kind == LG_COPY) return copy(device, stream, &op->copy);
   if (op->kind == LG_FILL) return fill(stream, &op->fill);
   return prefetch(device, stream, &op->prefetch);
 }

@@ -119,6 +119,7 @@ static void try_place(search *s, const char *place) {
                                         "nvidia/cublas/lib",
                                         "nvidia/cufft/lib",
                                         "nvidia/cudnn/lib",
+                                        "nvidia/nccl/lib",
                                         "nvidia/nvtx/lib"};
   if (!place || !*place || is_settled(s)) return;
   size_t used = strlen(s->tried);

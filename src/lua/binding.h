@@ -53,7 +53,7 @@ typedef struct ll_handle {
 } ll_handle;
 
 extern const ll_class ll_context, ll_array, ll_module, ll_kernel, ll_launcher, ll_stream, ll_event,
-    ll_graph, ll_recorder, ll_node, ll_param;
+    ll_graph, ll_recorder, ll_node, ll_param, ll_world;
 
 void ll_register(lua_State *L, const ll_class *class);
 /* The class of the handle at `index`, or NULL for any other value. */
@@ -224,6 +224,7 @@ extern const luaL_Reg ll_queue_properties[];
 int ll_context_load(lua_State *L);
 int ll_devices(lua_State *L);
 int ll_open(lua_State *L);
+int ll_open_world(lua_State *L);
 int ll_cubin(lua_State *L);
 int ll_key(lua_State *L);
 int ll_contexts(lua_State *L);

@@ -60,6 +60,11 @@ lugra_status lugra_lua_push_graph(lua_State *L, lugra_graph *graph) {
   return push(L, &ll_graph, graph);
 }
 
+lugra_status lugra_lua_push_world(lua_State *L, lugra_world *world) {
+  LG_CHECK(world);
+  return push(L, &ll_world, world);
+}
+
 /* ---- To C ----------------------------------------------------------------------------------- */
 
 static int export_task(lua_State *L) {
@@ -100,6 +105,10 @@ lugra_status lugra_lua_get_stream(lua_State *L, int index, lugra_stream **stream
 
 lugra_status lugra_lua_get_array(lua_State *L, int index, lugra_array **array) {
   return get(L, index, &ll_array, array);
+}
+
+lugra_status lugra_lua_get_world(lua_State *L, int index, lugra_world **world) {
+  return get(L, index, &ll_world, world);
 }
 
 lugra_status lugra_lua_get_graph(lua_State *L, int index, lugra_graph **graph) {

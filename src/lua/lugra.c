@@ -3,7 +3,7 @@
 
 static const ll_class *const classes[] = {&ll_context,  &ll_array,  &ll_module, &ll_kernel,
                                           &ll_launcher, &ll_stream, &ll_event,  &ll_graph,
-                                          &ll_recorder, &ll_node,   &ll_param};
+                                          &ll_recorder, &ll_node,   &ll_param,  &ll_world};
 
 /* Registry keys: the modules loaded so far, and the globals that they see. */
 static const char loaded_key, globals_key;
@@ -117,6 +117,7 @@ static int gpu_sizeof(lua_State *L) {
 
 static const luaL_Reg functions[] = {{"devices", ll_devices},
                                      {"open", ll_open},
+                                     {"world", ll_open_world},
                                      {"cubin", ll_cubin},
                                      {"matmul", ll_matmul},
                                      {"mark", ll_mark},

@@ -9,7 +9,7 @@ ifndef verbose
   SILENT = @
 endif
 
-PROJECTS := static shared module cub lugra spec-host_streams spec-host_memory spec-host_nodes spec-starve spec-modules spec-fuzz_compile spec-fuzz_data spec-threads_lua spec-lua_live spec-lua_scripts spec-lua_objects spec-threads_dlpack spec-host_cuda spec-terminal spec-misuse bench-context bench-peak example-no_lua example-particles example-smallest bench-native
+PROJECTS := static shared module cub lugra spec-host_streams spec-host_memory spec-host_nodes spec-starve spec-modules spec-fuzz_compile spec-fuzz_data spec-threads_lua spec-lua_live spec-lua_scripts spec-threads_rendezvous spec-host_nccl spec-lua_objects spec-threads_dlpack spec-host_cuda spec-terminal spec-misuse bench-context bench-peak example-no_lua example-particles example-smallest bench-native
 GROUPS := spec-programs bench-programs example-programs
 
 .PHONY: $(PROJECTS) $(GROUPS) commands
@@ -32,6 +32,7 @@ spec-fuzz_compile: static
 spec-fuzz_data: static
 spec-host_cuda: static
 spec-host_memory: static
+spec-host_nccl: static
 spec-host_nodes: static
 spec-host_streams: static
 spec-lua_live: static
@@ -43,6 +44,7 @@ spec-starve: static
 spec-terminal: static
 spec-threads_dlpack: static
 spec-threads_lua: static
+spec-threads_rendezvous: static
 
 commands:
 	@for project in $(PROJECTS); do $(MAKE) -f tools/make/$$project.make $@ || exit; done

@@ -87,6 +87,7 @@ SOURCES :=
 
 GENERATED += $(OBJDIR)/embedded.c
 GENERATED += $(OBJDIR)/embedded.o
+GENERATED += $(OBJDIR)/src-core-across.o
 GENERATED += $(OBJDIR)/src-core-adopt.o
 GENERATED += $(OBJDIR)/src-core-annotate.o
 GENERATED += $(OBJDIR)/src-core-arguments.o
@@ -148,9 +149,15 @@ GENERATED += $(OBJDIR)/src-core-routines-routine.o
 GENERATED += $(OBJDIR)/src-core-routines-sequences.o
 GENERATED += $(OBJDIR)/src-core-stream.o
 GENERATED += $(OBJDIR)/src-core-support.o
+GENERATED += $(OBJDIR)/src-core-thread.o
 GENERATED += $(OBJDIR)/src-core-tie.o
 GENERATED += $(OBJDIR)/src-core-transfer.o
 GENERATED += $(OBJDIR)/src-core-value.o
+GENERATED += $(OBJDIR)/src-core-world-comm.o
+GENERATED += $(OBJDIR)/src-core-world-exchange.o
+GENERATED += $(OBJDIR)/src-core-world-launcher.o
+GENERATED += $(OBJDIR)/src-core-world-rendezvous.o
+GENERATED += $(OBJDIR)/src-core-world-world.o
 GENERATED += $(OBJDIR)/src-cpu-compile.o
 GENERATED += $(OBJDIR)/src-cpu-device.o
 GENERATED += $(OBJDIR)/src-cpu-diagnose.o
@@ -183,6 +190,7 @@ GENERATED += $(OBJDIR)/src-cuda-libraries-cublas.o
 GENERATED += $(OBJDIR)/src-cuda-libraries-cudnn.o
 GENERATED += $(OBJDIR)/src-cuda-libraries-cufft.o
 GENERATED += $(OBJDIR)/src-cuda-libraries-load.o
+GENERATED += $(OBJDIR)/src-cuda-libraries-nccl.o
 GENERATED += $(OBJDIR)/src-cuda-libraries-nvml.o
 GENERATED += $(OBJDIR)/src-cuda-libraries-nvtx.o
 GENERATED += $(OBJDIR)/src-cuda-libraries-routine.o
@@ -227,7 +235,9 @@ GENERATED += $(OBJDIR)/src-lua-share.o
 GENERATED += $(OBJDIR)/src-lua-snapshot.o
 GENERATED += $(OBJDIR)/src-lua-stream.o
 GENERATED += $(OBJDIR)/src-lua-watch.o
+GENERATED += $(OBJDIR)/src-lua-world.o
 OBJECTS += $(OBJDIR)/embedded.o
+OBJECTS += $(OBJDIR)/src-core-across.o
 OBJECTS += $(OBJDIR)/src-core-adopt.o
 OBJECTS += $(OBJDIR)/src-core-annotate.o
 OBJECTS += $(OBJDIR)/src-core-arguments.o
@@ -289,9 +299,15 @@ OBJECTS += $(OBJDIR)/src-core-routines-routine.o
 OBJECTS += $(OBJDIR)/src-core-routines-sequences.o
 OBJECTS += $(OBJDIR)/src-core-stream.o
 OBJECTS += $(OBJDIR)/src-core-support.o
+OBJECTS += $(OBJDIR)/src-core-thread.o
 OBJECTS += $(OBJDIR)/src-core-tie.o
 OBJECTS += $(OBJDIR)/src-core-transfer.o
 OBJECTS += $(OBJDIR)/src-core-value.o
+OBJECTS += $(OBJDIR)/src-core-world-comm.o
+OBJECTS += $(OBJDIR)/src-core-world-exchange.o
+OBJECTS += $(OBJDIR)/src-core-world-launcher.o
+OBJECTS += $(OBJDIR)/src-core-world-rendezvous.o
+OBJECTS += $(OBJDIR)/src-core-world-world.o
 OBJECTS += $(OBJDIR)/src-cpu-compile.o
 OBJECTS += $(OBJDIR)/src-cpu-device.o
 OBJECTS += $(OBJDIR)/src-cpu-diagnose.o
@@ -324,6 +340,7 @@ OBJECTS += $(OBJDIR)/src-cuda-libraries-cublas.o
 OBJECTS += $(OBJDIR)/src-cuda-libraries-cudnn.o
 OBJECTS += $(OBJDIR)/src-cuda-libraries-cufft.o
 OBJECTS += $(OBJDIR)/src-cuda-libraries-load.o
+OBJECTS += $(OBJDIR)/src-cuda-libraries-nccl.o
 OBJECTS += $(OBJDIR)/src-cuda-libraries-nvml.o
 OBJECTS += $(OBJDIR)/src-cuda-libraries-nvtx.o
 OBJECTS += $(OBJDIR)/src-cuda-libraries-routine.o
@@ -368,6 +385,7 @@ OBJECTS += $(OBJDIR)/src-lua-share.o
 OBJECTS += $(OBJDIR)/src-lua-snapshot.o
 OBJECTS += $(OBJDIR)/src-lua-stream.o
 OBJECTS += $(OBJDIR)/src-lua-watch.o
+OBJECTS += $(OBJDIR)/src-lua-world.o
 SOURCES += $(OBJDIR)/embedded.c
 
 # Rules
@@ -433,6 +451,9 @@ endif
 # File Rules
 # #############################################
 
+$(OBJDIR)/src-core-across.o: src/core/across.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-adopt.o: src/core/adopt.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -616,6 +637,9 @@ $(OBJDIR)/src-core-stream.o: src/core/stream.c
 $(OBJDIR)/src-core-support.o: src/core/support.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-thread.o: src/core/thread.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-tie.o: src/core/tie.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -623,6 +647,21 @@ $(OBJDIR)/src-core-transfer.o: src/core/transfer.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-value.o: src/core/value.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-world-comm.o: src/core/world/comm.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-world-exchange.o: src/core/world/exchange.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-world-launcher.o: src/core/world/launcher.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-world-rendezvous.o: src/core/world/rendezvous.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-world-world.o: src/core/world/world.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-compile.o: src/cpu/compile.c
@@ -719,6 +758,9 @@ $(OBJDIR)/src-cuda-libraries-cufft.o: src/cuda/libraries/cufft.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cuda-libraries-load.o: src/cuda/libraries/load.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-libraries-nccl.o: src/cuda/libraries/nccl.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cuda-libraries-nvml.o: src/cuda/libraries/nvml.c
@@ -853,6 +895,9 @@ $(OBJDIR)/src-lua-stream.o: src/lua/stream.c
 $(OBJDIR)/src-lua-watch.o: src/lua/watch.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-world.o: src/lua/world.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/embedded.c: tools/embed prebuild
 	$(SILENT) tools/embed $@ lua kernels src/cpu/include
 $(OBJDIR)/embedded.o: $(OBJDIR)/embedded.c
@@ -870,4 +915,4 @@ $(TARGET): $(OUT)/settings tools/make/static.make
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/core/adopt.c src/core/annotate.c src/core/arguments.c src/core/array.c src/core/base.c src/core/check.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/evict.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dlpack.c src/core/dtype.c src/core/event.c src/core/fault.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/ipc.c src/core/kernel.c src/core/launch.c src/core/loan.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/routines/conv.c src/core/routines/fft.c src/core/routines/matmul.c src/core/routines/product.c src/core/routines/request.c src/core/routines/routine.c src/core/routines/sequences.c src/core/stream.c src/core/support.c src/core/tie.c src/core/transfer.c src/core/value.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/ipc.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/libraries/cub.c src/cuda/libraries/cublas.c src/cuda/libraries/cudnn.c src/cuda/libraries/cufft.c src/cuda/libraries/load.c src/cuda/libraries/nvml.c src/cuda/libraries/nvtx.c src/cuda/libraries/routine.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/share.c src/cuda/toolkit.c src/lua/annotate.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/contexts.c src/lua/elements.c src/lua/exchange.c src/lua/graph.c src/lua/handle.c src/lua/hosts.c src/lua/io.c src/lua/io_input.c src/lua/io_json.c src/lua/io_output.c src/lua/io_upload.c src/lua/kernel.c src/lua/key.c src/lua/libraries.c src/lua/live.c src/lua/lugra.c src/lua/module.c src/lua/protect.c src/lua/recorder.c src/lua/routines.c src/lua/scope.c src/lua/share.c src/lua/snapshot.c src/lua/stream.c src/lua/watch.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/core/across.c src/core/adopt.c src/core/annotate.c src/core/arguments.c src/core/array.c src/core/base.c src/core/check.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/evict.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dlpack.c src/core/dtype.c src/core/event.c src/core/fault.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/ipc.c src/core/kernel.c src/core/launch.c src/core/loan.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/routines/conv.c src/core/routines/fft.c src/core/routines/matmul.c src/core/routines/product.c src/core/routines/request.c src/core/routines/routine.c src/core/routines/sequences.c src/core/stream.c src/core/support.c src/core/thread.c src/core/tie.c src/core/transfer.c src/core/value.c src/core/world/comm.c src/core/world/exchange.c src/core/world/launcher.c src/core/world/rendezvous.c src/core/world/world.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/ipc.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/libraries/cub.c src/cuda/libraries/cublas.c src/cuda/libraries/cudnn.c src/cuda/libraries/cufft.c src/cuda/libraries/load.c src/cuda/libraries/nccl.c src/cuda/libraries/nvml.c src/cuda/libraries/nvtx.c src/cuda/libraries/routine.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/share.c src/cuda/toolkit.c src/lua/annotate.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/contexts.c src/lua/elements.c src/lua/exchange.c src/lua/graph.c src/lua/handle.c src/lua/hosts.c src/lua/io.c src/lua/io_input.c src/lua/io_json.c src/lua/io_output.c src/lua/io_upload.c src/lua/kernel.c src/lua/key.c src/lua/libraries.c src/lua/live.c src/lua/lugra.c src/lua/module.c src/lua/protect.c src/lua/recorder.c src/lua/routines.c src/lua/scope.c src/lua/share.c src/lua/snapshot.c src/lua/stream.c src/lua/watch.c src/lua/world.c' $(CC) $(ALL_CFLAGS)

@@ -3,6 +3,7 @@
  * Most graphs are one piece. Tasks that the host must drive cut a graph into several, in program
  * order, so that a launch can run them one after another on its stream. */
 #include "core/graph/graph.h"
+#include "core/world/world.h"
 
 /* The back end's graphs, which outlive the plan while they run. */
 typedef struct pieces {
@@ -30,7 +31,8 @@ lugra_status lg_task_command(const lugra_graph *graph, int task, lg_command *com
                              &command->op.control.helper);
 }
 
-/* A device decides no loop or branch that has a host node anywhere inside it. */
+/* A device decides no loop or branch that has a host node anywhere inside it, and an exchange may
+ * have one. */
 static void mark_driven(lugra_graph *graph) {
   const lugra_context *context = lg_graph_context(graph);
   lg_task *tasks = graph->plan->tasks;
@@ -40,7 +42,8 @@ static void mark_driven(lugra_graph *graph) {
     tasks[i].driven |= lg_on_caller(&entry->call) ||
                        (entry->bodies && !(lg_has(context, LUGRA_CONDITIONALS) &&
                                            (one_armed || lg_has(context, LUGRA_SWITCHES))));
-    if (entry->scope.owner >= 0 && (tasks[i].driven || entry->call.verb == &lg_host_verb))
+    if (entry->scope.owner >= 0 && (tasks[i].driven || entry->call.verb == &lg_host_verb ||
+                                    entry->call.verb == &lg_exchange_verb))
       tasks[entry->scope.owner].driven = true;
   }
 }
@@ -67,17 +70,27 @@ static bool may_start_early(const lugra_graph *graph, const piece *p, const lg_t
          !node->op.launch.geometry.cooperative && task->hazard < p->oldest[node->after[0]];
 }
 
+/* Copies what the op has in the context's room, and notes its communicator. */
+static lugra_status keep_op(lg_plan *plan, piece *p, lg_op *op) {
+  if (op->kind == LG_LAUNCH)
+    op->launch.arguments = lg_arena_copy(&p->arguments, op->launch.arguments, op->launch.size);
+  if (op->kind != LG_EXCHANGE) return lg_arena_status(&p->arguments);
+  lg_exchange_op *exchange = &op->exchange;
+  exchange->transfers = (void *)lg_arena_copy(&p->arguments, exchange->transfers,
+                                              exchange->count * sizeof(lg_transfer));
+  LG_TRY(lg_arena_status(&p->arguments));
+  for (int i = 0; i < plan->comms.count; i++)
+    if (plan->comms.at[i] == exchange->comm) return LUGRA_OK;
+  return LG_PUSH(plan->comms, exchange->comm);
+}
+
 static lugra_status add_node(lugra_graph *graph, piece *p, int index, int first) {
   lg_plan *plan = graph->plan;
   lg_task *task = &plan->tasks[index];
   lg_scope scope = graph->entries.at[index].scope;
   lg_command command;
   LG_TRY(lg_task_command(graph, index, &command));
-  if (command.op.kind == LG_LAUNCH) {
-    lg_launch_op *launch = &command.op.launch;
-    launch->arguments = lg_arena_copy(&p->arguments, launch->arguments, launch->size);
-    if (!launch->arguments) return LUGRA_OUT_OF_MEMORY;
-  }
+  LG_TRY(keep_op(plan, p, &command.op));
   bool nested = scope.owner >= first;
   lg_node *node = &p->nodes[p->count];
   *node = (lg_node){.op = command.op,

@@ -1,5 +1,6 @@
 /* A graph's plan, in figures and as Graphviz text. */
 #include "core/graph/graph.h"
+#include "core/world/world.h"
 
 /* A launch that failed may have left the graph without a plan. */
 static lugra_status need_plan(lugra_graph *graph) {
@@ -74,6 +75,8 @@ static lugra_status put_node(FILE *out, const lugra_graph *graph, int index) {
     LG_TRY(lg_lower(call, &command));
     put_text(out, ((const lugra_launcher *)call->subject)->kernel->label);
     fprintf(out, "\\n%s", lg_geometry_text(&command.op.launch.geometry).at);
+  } else if (call->verb == &lg_exchange_verb) {
+    fputs(lg_exchange_text(call).at, out);
   } else if (entry->bodies || call->verb == &lg_host_verb) {
     fputs(entry->bodies ? controls[entry->control] : call->verb->name, out);
   } else {

@@ -100,7 +100,8 @@ static lugra_status locate(wiring *w, lg_access access, range *found) {
   access = lg_identify(access);
   lg_buffer *buffer = access.buffer;
   /* What the graph makes itself is ordered even where edges are explicit. */
-  uint64_t stamp = buffer->graph == w->graph->serial ? w->body : w->domain;
+  uint64_t stamp =
+      buffer->graph == w->graph->serial || buffer->always_ordered ? w->body : w->domain;
   LG_TRY(LG_RESERVE(w->segments, 3));
   if (buffer->stamp != stamp) {
     LG_TRY(LG_PUSH(w->trees, (tree){.root = w->segments.count}));

@@ -133,6 +133,7 @@ typedef struct lg_plan {
   LG_LIST(lg_edge) edges;
   LG_LIST(lg_link) turns;
   LG_LIST(lg_stage) stages;
+  LG_LIST(lg_comm *) comms; /* that it communicates by */
   lg_summary summary;
   bool everything;
   lg_buffer world; /* stands for all memory, where a kernel follows pointers */
@@ -193,11 +194,6 @@ static inline int lg_body_end(const lugra_graph *graph, int first) {
 static inline lg_span lg_accesses_of(const lugra_graph *graph, int task) {
   const lg_task *tasks = graph->plan->tasks;
   return (lg_span){tasks[task].access, tasks[graph->entries.at[task].end].access};
-}
-
-/* As lg_resolve(), but a temporary stays itself: the plan sees to those that share memory. */
-static inline lg_access lg_identify(lg_access access) {
-  return access.buffer->role == LG_TEMPORARY ? access : lg_resolve(access);
 }
 
 static inline bool lg_clash(lg_access a, lg_access b) {

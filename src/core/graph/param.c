@@ -210,7 +210,8 @@ static bool update_users(lugra_graph *graph, const lugra_param *param) {
     const lg_task *task = &graph->plan->tasks[param->users.at[i]];
     lg_command command;
     if (!task->call || task->driven || task->kind == LG_HOST) continue;
-    if (lg_task_command(graph, param->users.at[i], &command) || command.op.kind != task->kind)
+    if (lg_task_command(graph, param->users.at[i], &command) || command.op.kind != task->kind ||
+        task->kind == LG_EXCHANGE)
       return false;
     if (task->kind != LG_NOTHING &&
         !context->backend->graph_update(context->device, graph->plan->stages.at[task->stage].piece,

@@ -87,8 +87,13 @@ void lg_plan_free(lugra_graph *graph) {
   free_arenas(graph);
   lugra_release(plan->pieces);
   lg_summary_free(&plan->summary);
-  void *memory[] = {plan->tasks,    plan->accesses.at, plan->edges.at,
-                    plan->turns.at, plan->stages.at,   plan};
+  void *memory[] = {plan->tasks,
+                    plan->accesses.at,
+                    plan->edges.at,
+                    plan->turns.at,
+                    plan->stages.at,
+                    plan->comms.at,
+                    plan};
   for (int i = 0; i < LG_COUNT(memory); i++) free(memory[i]);
   graph->plan = NULL;
   graph->last_stream = NULL;

@@ -1,5 +1,6 @@
 /* Launching a graph. */
 #include "core/graph/graph.h"
+#include "core/world/world.h"
 
 typedef struct replay {
   lugra_graph *graph;
@@ -11,7 +12,11 @@ static lugra_status run_stages(const replay *r, int first, int end, int body);
 
 static lugra_status run_piece(const replay *r, void *piece) {
   lugra_context *context = lg_graph_context(r->graph);
-  return LG_DEVICE(context, graph_launch, piece, r->stream->native);
+  const lg_plan *plan = r->graph->plan;
+  if (plan->comms.count) LG_TRY(lg_check_worlds(context));
+  LG_TRY(LG_DEVICE(context, graph_launch, piece, r->stream->native));
+  for (int i = 0; i < plan->comms.count; i++) LG_TRY(lg_comm_watch(plan->comms.at[i], r->stream));
+  return LUGRA_OK;
 }
 
 /* A host node waits for the stages that it has edges from, while later ones go on. */

@@ -32,7 +32,7 @@ typedef struct lg_library {
   lugra_status (*run)(void *handle, const lg_routine_op *op, CUstream stream);
 } lg_library;
 
-extern const lg_library lg_cublas, lg_cufft, lg_cudnn, lg_cub, lg_nvml, lg_nvtx;
+extern const lg_library lg_cublas, lg_cufft, lg_cudnn, lg_cub, lg_nccl, lg_nvml, lg_nvtx;
 
 /* load.c */
 extern const lg_library *const lg_libraries[LG_LIBRARIES];
@@ -41,10 +41,14 @@ lugra_status lg_cuda_library(lg_library_id id, const char **path);
 /* routine.c */
 lugra_status lg_cuda_solve(lg_device *device, lg_solution *solution);
 void lg_cuda_forget(lg_device *device, const lg_solution *solution);
-lugra_status lg_cuda_routine(lg_device *device, CUstream stream, const lg_routine_op *op);
-/* The op as a graph, which the caller destroys. */
-lugra_status lg_cuda_capture(lg_device *device, const lg_routine_op *op, CUgraph *graph);
+/* These take a routine or an exchange. The second makes it a graph, which the caller destroys. */
+lugra_status lg_cuda_call(lg_device *device, CUstream stream, const lg_op *op);
+lugra_status lg_cuda_capture(lg_device *device, const lg_op *op, CUgraph *graph);
 void lg_cuda_close_libraries(lg_device *device);
+
+/* nccl.c */
+extern const lg_network lg_cuda_network;
+lugra_status lg_cuda_exchange(CUstream stream, const lg_exchange_op *op);
 
 /* nvml.c and nvtx.c */
 lugra_status lg_cuda_telemetry(lg_device *device, lugra_telemetry *telemetry);

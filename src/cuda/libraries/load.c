@@ -11,8 +11,8 @@
 #include "cuda/libraries/library.h"
 #include "cuda/toolkit.h"
 
-const lg_library *const lg_libraries[] = {&lg_cublas, &lg_cufft, &lg_cudnn,
-                                          &lg_cub,    &lg_nvml,  &lg_nvtx};
+const lg_library *const lg_libraries[] = {&lg_cublas, &lg_cufft, &lg_cudnn, &lg_cub,
+                                          &lg_nccl,   &lg_nvml,  &lg_nvtx};
 
 static const int MODE = RTLD_LAZY | RTLD_LOCAL;
 

@@ -19,19 +19,20 @@ void lg_cuda_forget(lg_device *device, const lg_solution *solution) {
   if (library->forget) library->forget(solution->native);
 }
 
-lugra_status lg_cuda_routine(lg_device *device, CUstream stream, const lg_routine_op *op) {
-  int64_t id = op->solution->problem.library;
-  return lg_libraries[id]->run(device->handles[id], op, stream);
+lugra_status lg_cuda_call(lg_device *device, CUstream stream, const lg_op *op) {
+  if (op->kind == LG_EXCHANGE) return lg_cuda_exchange(stream, &op->exchange);
+  int64_t id = op->routine.solution->problem.library;
+  return lg_libraries[id]->run(device->handles[id], &op->routine, stream);
 }
 
 /* The capture is on a stream that nothing else knows, and lasts for this one call. It is relaxed,
  * because a library's first call loads code and allocates. */
-lugra_status lg_cuda_capture(lg_device *device, const lg_routine_op *op, CUgraph *graph) {
+lugra_status lg_cuda_capture(lg_device *device, const lg_op *op, CUgraph *graph) {
   *graph = NULL;
   if (!device->capturing)
     LG_TRY(CU(StreamCreateWithPriority, &device->capturing, CU_STREAM_NON_BLOCKING, 0));
   LG_TRY(CU(StreamBeginCapture, device->capturing, CU_STREAM_CAPTURE_MODE_RELAXED));
-  lugra_status status = lg_cuda_routine(device, device->capturing, op);
+  lugra_status status = lg_cuda_call(device, device->capturing, op);
   CUresult result = lg_cu.StreamEndCapture(device->capturing, graph);
   return status ? status : lg_cuda_check(result, "cuStreamEndCapture");
 }

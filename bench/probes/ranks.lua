@@ -1,0 +1,32 @@
+-- One rank of sections/world.lua. peers/ranks.py is its twin.
+
+package.path = arg[0]:match "^(.*)probes/" .. "?.lua;" .. package.path
+
+local gpu = require "lugra"
+local measure = require "lib.measure"
+
+local world <close> = gpu.world()
+local ctx = world.context
+local calls, small, large = tonumber(arg[1]), tonumber(arg[2]), tonumber(arg[3])
+
+local function sync()
+  ctx:sync()
+end
+
+---@param elements integer
+---@return fun(count: integer?)
+local function sums_of(elements)
+  local x = ctx:zeros("f32", elements)
+  return function(count)
+    for _ = 1, count or 1 do
+      world:all_reduce(x)
+    end
+  end
+end
+
+-- Both ranks must make the same calls, so the count of readings is fixed.
+for _, sample in ipairs { measure.host(sums_of(small), sync, calls), measure.wall(sums_of(large), sync) } do
+  local readings = { sample(), sample(), sample(), sample(), sample() }
+  table.sort(readings)
+  print(readings[3])
+end
