@@ -61,9 +61,9 @@ void lg_forget_solutions(lugra_context *context) {
 /* ---- Commands ------------------------------------------------------------------------------- */
 
 /* An operand that `arrays[i]` must not overlap, and does; or -1. */
-static int clash(const lg_routine *routine, lugra_array *const *arrays, int i) {
-  for (int other = 0; routine->written >> i & 1 && arrays[i] && other < LG_ROUTINE_ARRAYS;
-       other++) {
+static inline int clash(const lg_routine *routine, lugra_array *const *arrays, int i) {
+  if (!(routine->written >> i & 1) || !arrays[i]) return -1;
+  for (int other = 0; other < LG_ROUTINE_ARRAYS; other++) {
     if (other == i || !arrays[other] || lg_plainly_apart(arrays[i], arrays[other])) continue;
     lugra_overlap overlap = lugra_array_overlap(arrays[i], arrays[other]);
     if (overlap == LUGRA_PARTIAL || (overlap == LUGRA_IDENTICAL && !routine->in_place))
