@@ -132,6 +132,7 @@ describe("the libraries", function()
     cufft = "cufft.h",
     cudnn = "cudnn.h",
     nccl = "nccl.h",
+    cupti = "cupti.h",
     nvml = "nvml.h",
     nvtx = "nvtx3/nvToolsExtCuda.h",
   } do

@@ -706,6 +706,29 @@ lugra_status lugra_queue_set_name(lugra_queue *queue, const char *name);
 /* That name, or NULL. */
 const char *lugra_queue_name(const lugra_queue *queue);
 
+/* ---- The checker and the profiler ----------------------------------------------------------- */
+
+/* A process may start one of the two, once, before it opens a context. `desc` may be NULL. */
+typedef struct lugra_tool_desc {
+  /* Writes the place that work is coming from, as "file:line", or leaves `text` empty. It is called
+   * inside lugra's calls, on their thread, and may not call lugra.h. */
+  void (*where)(void *data, char *text, size_t size);
+  void *data;
+} lugra_tool_desc;
+
+/* Every command then runs by itself, to its end. A kernel that reaches outside its arrays, or
+ * writes a const one, makes the call that launched it fail with LUGRA_FAULT. */
+lugra_status lugra_check_start(const lugra_tool_desc *desc);
+bool lugra_checking(void);
+/* The message of the first such fault, or NULL. */
+const char *lugra_check_finding(void);
+
+/* Times every kernel, copy and fill, also inside graphs, and keeps marks and ranges. */
+lugra_status lugra_profile_start(const lugra_tool_desc *desc);
+/* Waits for all work, and ends the profile. It writes JSON in the Trace Event Format to one file
+ * descriptor, and a table of time by kernel to another. No other thread may be using lugra. */
+lugra_status lugra_profile_end(int trace, int table);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

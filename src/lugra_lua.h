@@ -76,6 +76,10 @@ lugra_status lugra_lua_run_file(struct lua_State *L, const char *path, int argum
 /* The same for a function that lies under its arguments, and is popped with them. */
 lugra_status lugra_lua_call(struct lua_State *L, int arguments, int results);
 
+/* A lugra_tool_desc.where, whose `data` is a state's main thread. It writes the line that the
+ * script, or its running coroutine, has come to. Only the state's own thread may call it. */
+void lugra_lua_where(void *data, char *text, size_t size);
+
 /* ---- Live editing --------------------------------------------------------------------------- */
 
 /* A script that returns a graph, and runs again whenever one of its files changes: itself, the Lua

@@ -24,10 +24,10 @@ typedef struct cli_options {
   int argc;
   char **argv;
   cli_mode mode;
-  const char *device;
+  const char *device, *profile;
   int script; /* its index in argv, or 0 for none */
   bool script_is_stdin;
-  bool has_code, interactive, version, ignore_environment;
+  bool has_code, interactive, version, ignore_environment, check;
   cli_step *steps;
   int step_count;
 } cli_options;
@@ -50,6 +50,15 @@ bool cli_report(lua_State *L, int status, const char *prefix);
 
 /* Prompts for code and runs it, until the input ends. */
 void cli_repl(lua_State *L);
+
+/* ---- tools.c -------------------------------------------------------------------------------- */
+
+/* Starts the checker or the profiler, if the options ask for one, or says why not and is false. */
+bool cli_start_tool(const cli_options *options);
+/* Lets it see the lines of this state, and its os.exit. */
+void cli_attach_tool(lua_State *L);
+/* Has it report. Is whether all went well, which after a finding it did not. */
+bool cli_end_tool(bool succeeded);
 
 /* ---- info.c --------------------------------------------------------------------------------- */
 

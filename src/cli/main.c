@@ -72,6 +72,7 @@ static void open_libraries(lua_State *L, const cli_options *options) {
   lua_pushboolean(L, true);
   lua_setfield(L, LUA_REGISTRYINDEX, LUGRA_RESIDENT);
   offer_progress(L);
+  cli_attach_tool(L);
 }
 
 /* The script's name is arg[0], so its own arguments count up from 1 and ours down from -1. */
@@ -188,7 +189,7 @@ static bool obey(cli_options *options) {
   case CLI_HELP: return fputs(cli_help, stdout) != EOF;
   case CLI_SHOW_VERSION: return puts(CLI_VERSION) != EOF;
   case CLI_INFO: return cli_info();
-  default: return interpret(options);
+  default: return cli_start_tool(options) && cli_end_tool(interpret(options));
   }
 }
 

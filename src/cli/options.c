@@ -16,11 +16,20 @@ const char cli_help[] =
     "  -E             ignore LUA_INIT, LUA_PATH and LUA_CPATH\n"
     "  -W             turn Lua's warnings on\n"
     "  --device ID    make ID the default device: cuda, cuda:1, cpu\n"
+    "  --check        find kernels that reach outside their arrays, or write const ones\n"
+    "  --profile FILE print time by kernel, and write a trace for Perfetto to FILE\n"
     "  --info         describe the devices, the compilers and the cache\n"
     "  --version      print the version\n"
-    "  --help         print this text\n"
+    "  -h, --help     print this text\n"
     "  --             end the options\n"
-    "  -              end the options, and read the script from standard input\n";
+    "  -              end the options, and read the script from standard input\n"
+    "\n"
+    "Environment:\n"
+    "  LUGRA_DEVICE   the default device\n"
+    "  LUGRA_CACHE    the folder of compiled kernels\n"
+    "  LUGRA_CXX      the C++ compiler of the cpu device\n"
+    "  LUGRA_THREADS  the host threads of the cpu device\n"
+    "  LUGRA_NVRTC    the path of NVRTC; so too LUGRA_CUBLAS, and each library that --info lists\n";
 
 static bool is(const char *argument, const char *option) { return strcmp(argument, option) == 0; }
 
@@ -45,18 +54,36 @@ static bool parse_step(cli_options *options, int *i) {
   return true;
 }
 
-static bool parse_device(cli_options *options, int *i) {
+/* "--name" or "--name=value". */
+static bool is_long(const char *argument, const char *option) {
+  return strcspn(argument, "=") == strlen(option) && !strncmp(argument, option, strlen(option));
+}
+
+/* Its value, or NULL if that is missing or empty. */
+static const char *long_value(const cli_options *options, int *i) {
   const char *equals = strchr(options->argv[*i], '=');
-  options->device = equals ? equals + 1 : next_value(options, i);
-  if (options->device && *options->device) return true;
-  return refuse("--device", "needs an argument, such as cuda:0 or cpu");
+  const char *value = equals ? equals + 1 : next_value(options, i);
+  return value && *value ? value : NULL;
+}
+
+static bool parse_device(cli_options *options, int *i) {
+  options->device = long_value(options, i);
+  return options->device || refuse("--device", "needs an argument, such as cuda:0 or cpu");
+}
+
+/* With the trace's name forgotten, the script would be overwritten. */
+static bool parse_profile(cli_options *options, int *i) {
+  options->profile = long_value(options, i);
+  const char *ending = options->profile ? strrchr(options->profile, '.') : NULL;
+  if (options->profile && !(ending && is(ending, ".lua"))) return true;
+  return refuse("--profile", "needs a file to write, such as trace.json, before the script");
 }
 
 static bool parse_option(cli_options *options, int *i) {
   const char *option = options->argv[*i];
   if (option[1] == 'e' || option[1] == 'l') return parse_step(options, i);
-  if (is(option, "--device") || strncmp(option, "--device=", strlen("--device=")) == 0)
-    return parse_device(options, i);
+  if (is_long(option, "--device")) return parse_device(options, i);
+  if (is_long(option, "--profile")) return parse_profile(options, i);
 
   if (is(option, "-i"))
     options->interactive = options->version = true;
@@ -66,6 +93,8 @@ static bool parse_option(cli_options *options, int *i) {
     options->ignore_environment = true;
   else if (is(option, "-W"))
     options->steps[options->step_count++] = (cli_step){'W', NULL};
+  else if (is(option, "--check"))
+    options->check = true;
   else if (is(option, "--info"))
     options->mode = CLI_INFO;
   else if (is(option, "--version"))
@@ -91,5 +120,7 @@ bool cli_parse(cli_options *options) {
     }
     if (!parse_option(options, &i)) return false;
   }
+  if (options->check && options->profile)
+    return refuse("--check", "slows kernels down, so it cannot go with --profile");
   return true;
 }

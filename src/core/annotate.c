@@ -1,9 +1,9 @@
 /* Ranges, marks and names, for a profiler. */
-#include "core/graph/graph.h"
+#include "core/tools/tools.h"
 
 /* Writes NULL where no profiler is listening. */
 static lugra_status find_tracer(const lg_tracer **tracer) {
-  *tracer = NULL;
+  *tracer = lg_tool_now() ? lg_tool_now()->tracer : NULL;
   for (const lg_backend *const *backend = lg_backends; *backend && !*tracer; backend++)
     if ((*backend)->tracer) LG_TRY((*backend)->tracer(tracer));
   return LUGRA_OK;
@@ -38,7 +38,8 @@ lugra_status lugra_queue_set_name(lugra_queue *queue, const char *name) {
   if (!copy) return lg_no_memory();
   free(queue->name);
   queue->name = copy;
-  if (tracer && !queue->records && queue->object.context->backend->tracer)
+  if (tracer && !queue->records &&
+      (queue->object.context->backend->tracer || queue->object.context->watch))
     tracer->name_stream(((lugra_stream *)queue)->native, name);
   return LUGRA_OK;
 }

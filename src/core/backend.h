@@ -116,6 +116,8 @@ typedef struct lg_node {
   const int *after; /* earlier nodes of the same body */
   int after_count;
   bool programmatic; /* its one edge may let it start early */
+  int line;
+  const char *file; /* where it was recorded, or NULL */
 } lg_node;
 
 typedef struct lg_ipc_key {
@@ -153,6 +155,32 @@ typedef struct lg_network {
   /* Aborting ends the work that waits for other ranks. */
   void (*leave)(lg_device *device, void *comm, bool abort);
 } lg_network;
+
+/* Work that a device has done. Times are nanoseconds of CLOCK_MONOTONIC. */
+typedef struct lg_activity {
+  lg_op_kind kind;
+  const char *symbol; /* of a kernel */
+  int64_t start, end;
+  uint32_t call; /* the driver's number for the call that issued it */
+} lg_activity;
+
+/* Told on any thread, in any order, and some time after the event. */
+typedef struct lg_listener {
+  void (*ran)(const lg_activity *activity);
+  void (*tagged)(uint32_t call, uint64_t tag);
+} lg_listener;
+
+/* Times all work of the process on one back end. */
+typedef struct lg_stopwatch {
+  lugra_status (*start)(const lg_listener *listener);
+  /* The driver's calls that this thread makes between these two carry the tag. */
+  void (*enter)(uint64_t tag);
+  void (*leave)(void);
+  /* Tells what has not been told, and stops. */
+  void (*stop)(void);
+} lg_stopwatch;
+
+struct lg_grants;
 
 /* Once a kernel has failed, a back end's calls return LUGRA_FAULT. None is made in a forked child
  * on a device of its parent. */
@@ -237,6 +265,13 @@ typedef struct lg_backend {
   /* Leaves `tracer` alone where no profiler is listening. */
   lugra_status (*tracer)(const lg_tracer **tracer);
   const lg_network *network;
+
+  /* For the checker, and NULL where a device cannot: makes any access of the next launch fail that
+   * is outside `grants`. It is called again with none when that has ended. */
+  void (*confine)(lg_device *device, void *function, const struct lg_grants *grants);
+  /* For the profiler. NULL for a device that runs host ops in their turn on streams and in bodies,
+   * and is timed with those. */
+  const lg_stopwatch *stopwatch;
 } lg_backend;
 
 extern const lg_backend lg_cuda_backend; /* only with LUGRA_CUDA */

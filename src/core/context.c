@@ -1,6 +1,7 @@
 /* Finding devices, and opening and closing contexts. */
 #include "core/routines/routine.h"
 #include "core/share.h"
+#include "core/tools/tools.h"
 #include "core/world/world.h"
 
 const lg_backend *const lg_backends[] = {
@@ -96,6 +97,7 @@ static lugra_status start(lugra_context *context, const lugra_context_desc *desc
   lg_device *device;
   LG_TRY(context->backend->open(context->ordinal, desc, &device));
   context->device = device;
+  LG_TRY(lg_watch_context(context));
   lugra_stream *stream;
   LG_TRY(desc->native_stream ? lugra_stream_adopt(context, desc->native_stream, &stream)
                              : lugra_stream_create(context, 0, &stream));

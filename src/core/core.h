@@ -316,6 +316,7 @@ struct lugra_context {
 
   lg_launched launched[LG_LAUNCHES]; /* a ring */
   char fault[2400];
+  struct lg_watch *watch; /* under the checker or the profiler */
 };
 
 static inline bool lg_healthy(const lugra_context *context) {

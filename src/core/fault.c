@@ -1,7 +1,7 @@
 /* The two ways in which a context stops working for good: a kernel's fault, and a fork. */
 #include <pthread.h>
 
-#include "core/graph/graph.h"
+#include "core/tools/tools.h"
 
 static const char ADVICE[] =
     "To find the line, run the script with `lugra --check`, or the program under compute-sanitizer";
@@ -69,6 +69,8 @@ void lg_faulted(lugra_context *context) {
   snprintf(context->fault, sizeof context->fault,
            "%.1000s\nThe last launches on this context, ending with the newest:%s\n%s",
            lugra_error(), *launches ? launches : " none", ADVICE);
+  /* The checker has named the very command. */
+  if (lg_checked(context)) snprintf(context->fault, sizeof context->fault, "%s", lugra_error());
   context->healthy_in = 0;
   lg_set_error("%s", context->fault);
 }

@@ -22,6 +22,7 @@ typedef enum lg_library_id {
   LG_NCCL,
   LG_NVML,
   LG_NVTX,
+  LG_CUPTI,
   LG_LIBRARIES
 } lg_library_id;
 

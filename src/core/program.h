@@ -90,6 +90,7 @@ typedef struct lg_job {
   /* Built-in headers to offer beside the user's, under the names that #include uses: kernels/X as
    * lugra/X, and kernels/std/X as X. A NULL path ends them. */
   const lg_file *builtins;
+  bool checked; /* for the checker. Its options then ask for line information. */
 } lg_job;
 
 typedef struct lg_compiler {

@@ -1,7 +1,8 @@
 /* What differs between devices: their features, and the libraries that they can load. */
 #include "core/routines/routine.h"
 
-const char *const lg_library_titles[] = {"cuBLAS", "cuFFT", "cuDNN", "CUB", "NCCL", "NVML", "NVTX"};
+const char *const lg_library_titles[] = {"cuBLAS", "cuFFT", "cuDNN", "CUB",
+                                         "NCCL",   "NVML",  "NVTX",  "CUPTI"};
 
 /* The calls that a library serves. */
 static const struct {

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cpu/cpu.h"
+#include "cpu/inspect.h"
 #include "cpu/survey.h"
 
 #define XXH_INLINE_ALL
@@ -43,11 +43,27 @@ static const flags survey_pass = {
  * For clang: kernels shuffle variables that only some lanes have set, and it would conclude that
  * the other lanes do not exist. */
 static const flags final_pass = {
-    "-O3 -fstack-clash-protection -fno-plt -shared -nostdlib -s "
+    "-fstack-clash-protection -fno-plt -shared -nostdlib "
     "-Wl,-z,defs,-z,noexecstack,-z,separate-code",
     "-fwhole-program -mtls-dialect=gnu2 -fno-tree-slp-vectorize -fno-store-merging "
     "--param=logical-op-non-short-circuit=0 --param=vect-max-version-for-alias-checks=32",
     "-ftrivial-auto-var-init=pattern"};
+
+static const flags for_speed = {"-O3 -s", "", ""};
+
+/* AddressSanitizer's instrumentation, as a call for each access; include/lg_check.h takes those.
+ * It is optimised only so far that each access keeps its line, and products still fuse with sums.
+ */
+static const flags for_checking = {
+    "-DLG_CHECKED -O1 -g -gdwarf-4 -gz=none -fsanitize=kernel-address,integer-divide-by-zero "
+    "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset",
+    "-fno-tree-loop-optimize -fno-tree-loop-im -fno-tree-sink -fexpensive-optimizations "
+    "-fno-var-tracking "
+    "-fsanitize=bounds --param=asan-stack=0 "
+    "--param=asan-globals=0 --param=asan-instrumentation-with-call-threshold=0",
+    "-fsanitize=array-bounds -mllvm -disable-licm-promotion -mllvm -asan-stack=0 -mllvm "
+    "-asan-globals=0 "
+    "-mllvm -asan-instrumentation-with-call-threshold=0"};
 
 static const flags libraries = {"-x none -Wl,--as-needed -lm -lc -lgcc", "", ""};
 
@@ -89,6 +105,24 @@ static lugra_status add_flags(build *build, const flags *flags) {
   return LUGRA_OK;
 }
 
+/* lugra's own kernel headers load whole aligned chunks, and ignore what lies outside the array. */
+static bool loads_widely(const lugra_compile_desc *desc) {
+  static const char ours[] = "<lugra/";
+  bool found = strstr(strstr(desc->source, ours) + 1, ours); /* the first is the prelude */
+  for (const char *const *header = desc->headers; *header; header += 2)
+    found |= strstr(header[1], ours) != NULL;
+  return found;
+}
+
+static lugra_status add_checks(build *build) {
+  lg_arena *arena = &build->arena;
+  LG_TRY(add_flags(build, &for_checking));
+  if (loads_widely(&build->job->desc)) LG_TRY(LG_PUSH(build->command, "-DLG_WIDE_LOADS"));
+  LG_TRY(LG_PUSH(build->command, "-fdebug-prefix-map=/proc/self/cwd=."));
+  return LG_PUSH(build->command,
+                 lg_format(arena, "-fdebug-prefix-map=%s/include=" LG_OWN_HEADERS, build->folder));
+}
+
 static lugra_status write_command(build *build, const flags *pass) {
   lg_arena *arena = &build->arena;
   lg_words *command = &build->command;
@@ -96,6 +130,8 @@ static lugra_status write_command(build *build, const flags *pass) {
   LG_TRY(LG_PUSH(*command, build->toolchain.path));
   LG_TRY(add_flags(build, &both_passes));
   LG_TRY(add_flags(build, pass));
+  if (pass == &final_pass)
+    LG_TRY(build->job->checked ? add_checks(build) : add_flags(build, &for_speed));
   for (int i = 0; i < build->options.count; i++) LG_TRY(LG_PUSH(*command, build->options.at[i]));
   LG_TRY(LG_PUSH(*command, lg_format(arena, "-I%s/include", build->folder)));
   for (const char *const *folder = build->job->desc.include; *folder; folder++)
@@ -196,7 +232,7 @@ static lugra_status identify(char *text, size_t size) {
   char features[4096];
   lg_cpu_property("flags", features, sizeof features); /* which -march=native goes by */
   uint64_t hash = mix(0, features);
-  const flags lists[] = {both_passes, survey_pass, final_pass, libraries};
+  const flags lists[] = {both_passes, survey_pass, final_pass, for_speed, for_checking, libraries};
   for (int i = 0; i < LG_COUNT(lists); i++)
     hash = mix(mix(hash, lists[i].any), toolchain.clang ? lists[i].clang : lists[i].gcc);
   for (const lg_file *file = lg_files; file->path; file++)

@@ -7,6 +7,7 @@
 #include "cpu/thread.h"
 
 typedef struct lg_runner lg_runner;
+typedef struct lg_atlas lg_atlas; /* where an image keeps its own memory; see inspect.h */
 
 struct lg_device {
   lg_pool *pool;
@@ -18,6 +19,9 @@ struct lg_device {
   lg_runner *idle;
   atomic_int guards; /* guard pages that have split a mapping */
 
+  const struct lg_grants *grants; /* under the checker: those of the one launch that is running, */
+  const lg_atlas *atlas;          /* and that of its image */
+
   atomic_bool failed; /* for good, as on a GPU: later work is skipped */
   char fault[1024];
 };
@@ -25,7 +29,8 @@ struct lg_device {
 /* What lg_function.handle points to. */
 typedef struct lg_cpu_function {
   const lg_entry *entry;
-  _Atomic float pace; /* the seconds that a thread took in the last launch */
+  const lg_atlas *atlas; /* only under the checker */
+  _Atomic float pace;    /* the seconds that a thread took in the last launch */
 } lg_cpu_function;
 
 /* device.c. The first failure is kept, and is what every later wait returns. */

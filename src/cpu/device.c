@@ -105,6 +105,11 @@ static lugra_status occupancy(lg_device *device, void *function, int threads, in
   return LUGRA_OK;
 }
 
+static void confine(lg_device *device, void *function, const struct lg_grants *grants) {
+  device->grants = grants;
+  device->atlas = ((lg_cpu_function *)function)->atlas;
+}
+
 const lg_backend lg_cpu_backend = {
     .name = "cpu",
     .compiler = &lg_cpu_compiler,
@@ -140,4 +145,5 @@ const lg_backend lg_cpu_backend = {
     .stream_lend = lg_cpu_stream_lend,
     .ipc_open = lg_cpu_ipc_open,
     .ipc_close = lg_cpu_ipc_close,
+    .confine = confine,
 };

@@ -8,12 +8,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cpu/cpu.h"
+#include "cpu/inspect.h"
 #include "cpu/toolchain.h"
 
 typedef struct image {
   void *library;
   const lg_variable *variables;
+  lg_atlas *atlas;
   int count;
   lg_cpu_function functions[];
 } image;
@@ -47,7 +48,7 @@ static lugra_status wrap_library(void *library, void **wrapped) {
   while (entries[count].symbol) count++;
   image *image = calloc(1, sizeof *image + (size_t)count * sizeof *image->functions);
   if (!image) return lg_no_memory();
-  *image = (struct image){library, variables, count};
+  *image = (struct image){library, variables, NULL, count};
   for (int i = 0; i < count; i++) {
     image->functions[i].entry = &entries[i];
     image->functions[i].pace = 1; /* slow, until it is known: a first launch gets the pool */
@@ -56,8 +57,13 @@ static lugra_status wrap_library(void *library, void **wrapped) {
   return LUGRA_OK;
 }
 
+static lugra_status add_atlas(image *image, lg_bytes binary) {
+  LG_TRY(lg_atlas_create(image->library, binary, &image->atlas));
+  for (int i = 0; i < image->count; i++) image->functions[i].atlas = image->atlas;
+  return LUGRA_OK;
+}
+
 lugra_status lg_cpu_image_load(lg_device *device, lg_bytes binary, void **image) {
-  (void)device;
   int descriptor = memfd_create("lugra-module", MFD_CLOEXEC);
   if (descriptor < 0)
     return lg_fail(LUGRA_OUT_OF_MEMORY, "cannot load a module: %s", strerror(errno));
@@ -67,6 +73,9 @@ lugra_status lg_cpu_image_load(lg_device *device, lg_bytes binary, void **image)
   if (status) return status;
   status = wrap_library(library, image);
   if (status) dlclose(library);
+  if (status || !lugra_checking()) return status;
+  status = add_atlas(*image, binary);
+  if (status) lg_cpu_image_unload(device, *image);
   return status;
 }
 
@@ -74,6 +83,7 @@ void lg_cpu_image_unload(lg_device *device, void *handle) {
   (void)device;
   image *image = handle;
   dlclose(image->library);
+  lg_atlas_destroy(image->atlas);
   free(image);
 }
 

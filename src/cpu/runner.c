@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cpu/inspect.h"
 #include "cpu/runner.h"
 
 /* What lg_entry.sweep does, for one block of any kernel. */
@@ -36,6 +37,16 @@ LG_FIBER_ROOT static void loop(lg_context *context) {
   lg_switch(context, &block->home.context);
 }
 
+__attribute__((cold, noinline)) static void fail(const lg_runner *runner) {
+  const lg_block *block = &runner->block;
+  char line[512] = "";
+  if (block->culprit && !runner->device->failed)
+    lg_find_line(runner->device->atlas, block->culprit, line, sizeof line);
+  lg_cpu_fail(runner->device, "kernel %.200s failed in block (%u, %u, %u): %s%s",
+              runner->entry->name, block->index.x, block->index.y, block->index.z, block->failure,
+              line);
+}
+
 static void run_blocks(lg_runner *runner) {
   lg_block *block = &runner->block;
   while (runner->at < runner->end && !runner->device->failed) {
@@ -44,9 +55,7 @@ static void run_blocks(lg_runner *runner) {
     if (runner->at == runner->end) return;
     runner->at += block->index.x + 1 - runner->at % block->grid_size.x;
     if (!*block->failure) lg_run_fibers(runner);
-    if (*block->failure)
-      lg_cpu_fail(runner->device, "kernel %s failed in block (%u, %u, %u): %s", runner->entry->name,
-                  block->index.x, block->index.y, block->index.z, block->failure);
+    if (*block->failure) fail(runner);
   }
 }
 
@@ -62,6 +71,7 @@ static lg_runner *new_runner(lg_device *device) {
     return NULL;
   }
   runner->device = device;
+  runner->block.inspect = lg_inspect_access;
   return runner;
 }
 

@@ -37,6 +37,8 @@ struct lg_runner {
 char *lg_stacks_map(lg_device *device, int count);
 void lg_stacks_unmap(char *stacks, int count);
 void *lg_stack_top(char *stacks, int index);
+/* Whether an address is on the same one of the runner's stacks as `frame`. */
+bool lg_on_stack(const lg_runner *runner, uintptr_t address, uintptr_t frame);
 
 /* fibers.c. Runs the rest of a block that has just been split, unless it fails. */
 void lg_run_fibers(lg_runner *runner);

@@ -40,6 +40,14 @@ void lg_stacks_unmap(char *stacks, int count) {
   if (stacks) munmap(stacks, (size_t)count * STACK);
 }
 
+bool lg_on_stack(const lg_runner *runner, uintptr_t address, uintptr_t frame) {
+  if (address - frame >= STACK) return false;
+  uintptr_t base = (uintptr_t)runner->loop_stack;
+  for (int i = 0; frame - base >= (size_t)STACK * (i ? LG_WARP : 1); i++)
+    base = (uintptr_t)runner->stacks[i];
+  return (address - base) / STACK == (frame - base) / STACK;
+}
+
 /* The tops are staggered, or a warp's frames would all compete for the same few sets of the cache
  * and of the TLB. */
 void *lg_stack_top(char *stacks, int index) {

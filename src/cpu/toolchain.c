@@ -34,6 +34,10 @@ static bool try_name(lg_toolchain *toolchain, const char *name) {
   return false;
 }
 
+lugra_status lg_program_find(const char *name, lg_toolchain *program) {
+  return try_name(program, name) ? LUGRA_OK : lg_fail(LUGRA_UNAVAILABLE, "%s is not on PATH", name);
+}
+
 lugra_status lg_toolchain_find(lg_toolchain *toolchain) {
   const char *chosen = getenv("LUGRA_CXX");
   if (chosen && *chosen) {
@@ -62,10 +66,11 @@ static const char **child_environment(lg_arena *arena, const char *folder) {
                                         "LD_PRELOAD=",
                                         "LC_ALL=",
                                         "LANGUAGE=",
+                                        "PWD=",
                                         "TMPDIR="};
   size_t count = 0;
   while (environ && environ[count]) count++;
-  const char **list = lg_arena_alloc(arena, sizeof *list * (count + 3)), **at = list;
+  const char **list = lg_arena_alloc(arena, sizeof *list * (count + 4)), **at = list;
   if (!list) return NULL;
   for (size_t i = 0; i < count; i++) {
     int j = 0;
@@ -73,6 +78,7 @@ static const char **child_environment(lg_arena *arena, const char *folder) {
     if (j == LG_COUNT(dropped)) *at++ = environ[i];
   }
   *at++ = "LC_ALL=C";
+  *at++ = "PWD=/proc/self/cwd"; /* so that debugging information need not name the folder */
   *at = lg_format(arena, "TMPDIR=%s", folder);
   return list;
 }

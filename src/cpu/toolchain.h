@@ -16,6 +16,8 @@ typedef struct lg_toolchain {
 
 /* toolchain.c. Runs no process. */
 lugra_status lg_toolchain_find(lg_toolchain *toolchain);
+/* Finds another program on PATH. */
+lugra_status lg_program_find(const char *name, lg_toolchain *program);
 /* `arguments` start with the program and end with NULL. All that it prints goes to the file `log`,
  * and its own temporary files to `folder`. */
 lugra_status lg_toolchain_run(lg_arena *arena, const char *const *arguments, const char *folder,

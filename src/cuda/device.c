@@ -232,5 +232,6 @@ const lg_backend lg_cuda_backend = {
     .telemetry = lg_cuda_telemetry,
     .tracer = lg_cuda_tracer,
     .network = &lg_cuda_network,
+    .stopwatch = &lg_cuda_stopwatch,
 };
 #endif

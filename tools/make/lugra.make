@@ -89,6 +89,7 @@ GENERATED += $(OBJDIR)/src-cli-interrupt.o
 GENERATED += $(OBJDIR)/src-cli-main.o
 GENERATED += $(OBJDIR)/src-cli-options.o
 GENERATED += $(OBJDIR)/src-cli-repl.o
+GENERATED += $(OBJDIR)/src-cli-tools.o
 OBJECTS += $(OBJDIR)/src-cli-call.o
 OBJECTS += $(OBJDIR)/src-cli-editor.o
 OBJECTS += $(OBJDIR)/src-cli-info.o
@@ -96,6 +97,7 @@ OBJECTS += $(OBJDIR)/src-cli-interrupt.o
 OBJECTS += $(OBJDIR)/src-cli-main.o
 OBJECTS += $(OBJDIR)/src-cli-options.o
 OBJECTS += $(OBJDIR)/src-cli-repl.o
+OBJECTS += $(OBJDIR)/src-cli-tools.o
 
 # Rules
 # #############################################
@@ -180,6 +182,9 @@ $(OBJDIR)/src-cli-options.o: src/cli/options.c
 $(OBJDIR)/src-cli-repl.o: src/cli/repl.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cli-tools.o: src/cli/tools.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 
 -include $(OBJECTS:%.o=%.d)
 ifneq (,$(PCH))
@@ -192,4 +197,4 @@ $(TARGET): $(OUT)/settings tools/make/lugra.make
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/cli/call.c src/cli/editor.c src/cli/info.c src/cli/interrupt.c src/cli/main.c src/cli/options.c src/cli/repl.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/cli/call.c src/cli/editor.c src/cli/info.c src/cli/interrupt.c src/cli/main.c src/cli/options.c src/cli/repl.c src/cli/tools.c' $(CC) $(ALL_CFLAGS)

@@ -151,6 +151,13 @@ GENERATED += $(OBJDIR)/src-core-stream.o
 GENERATED += $(OBJDIR)/src-core-support.o
 GENERATED += $(OBJDIR)/src-core-thread.o
 GENERATED += $(OBJDIR)/src-core-tie.o
+GENERATED += $(OBJDIR)/src-core-tools-check.o
+GENERATED += $(OBJDIR)/src-core-tools-grants.o
+GENERATED += $(OBJDIR)/src-core-tools-profile.o
+GENERATED += $(OBJDIR)/src-core-tools-timeline.o
+GENERATED += $(OBJDIR)/src-core-tools-trace.o
+GENERATED += $(OBJDIR)/src-core-tools-watch.o
+GENERATED += $(OBJDIR)/src-core-tools-witness.o
 GENERATED += $(OBJDIR)/src-core-transfer.o
 GENERATED += $(OBJDIR)/src-core-value.o
 GENERATED += $(OBJDIR)/src-core-world-comm.o
@@ -167,6 +174,7 @@ GENERATED += $(OBJDIR)/src-cpu-fibers.o
 GENERATED += $(OBJDIR)/src-cpu-folder.o
 GENERATED += $(OBJDIR)/src-cpu-graph.o
 GENERATED += $(OBJDIR)/src-cpu-image.o
+GENERATED += $(OBJDIR)/src-cpu-inspect.o
 GENERATED += $(OBJDIR)/src-cpu-ipc.o
 GENERATED += $(OBJDIR)/src-cpu-machine.o
 GENERATED += $(OBJDIR)/src-cpu-memory.o
@@ -189,6 +197,7 @@ GENERATED += $(OBJDIR)/src-cuda-libraries-cub.o
 GENERATED += $(OBJDIR)/src-cuda-libraries-cublas.o
 GENERATED += $(OBJDIR)/src-cuda-libraries-cudnn.o
 GENERATED += $(OBJDIR)/src-cuda-libraries-cufft.o
+GENERATED += $(OBJDIR)/src-cuda-libraries-cupti.o
 GENERATED += $(OBJDIR)/src-cuda-libraries-load.o
 GENERATED += $(OBJDIR)/src-cuda-libraries-nccl.o
 GENERATED += $(OBJDIR)/src-cuda-libraries-nvml.o
@@ -227,6 +236,7 @@ GENERATED += $(OBJDIR)/src-lua-libraries.o
 GENERATED += $(OBJDIR)/src-lua-live.o
 GENERATED += $(OBJDIR)/src-lua-lugra.o
 GENERATED += $(OBJDIR)/src-lua-module.o
+GENERATED += $(OBJDIR)/src-lua-places.o
 GENERATED += $(OBJDIR)/src-lua-protect.o
 GENERATED += $(OBJDIR)/src-lua-recorder.o
 GENERATED += $(OBJDIR)/src-lua-routines.o
@@ -301,6 +311,13 @@ OBJECTS += $(OBJDIR)/src-core-stream.o
 OBJECTS += $(OBJDIR)/src-core-support.o
 OBJECTS += $(OBJDIR)/src-core-thread.o
 OBJECTS += $(OBJDIR)/src-core-tie.o
+OBJECTS += $(OBJDIR)/src-core-tools-check.o
+OBJECTS += $(OBJDIR)/src-core-tools-grants.o
+OBJECTS += $(OBJDIR)/src-core-tools-profile.o
+OBJECTS += $(OBJDIR)/src-core-tools-timeline.o
+OBJECTS += $(OBJDIR)/src-core-tools-trace.o
+OBJECTS += $(OBJDIR)/src-core-tools-watch.o
+OBJECTS += $(OBJDIR)/src-core-tools-witness.o
 OBJECTS += $(OBJDIR)/src-core-transfer.o
 OBJECTS += $(OBJDIR)/src-core-value.o
 OBJECTS += $(OBJDIR)/src-core-world-comm.o
@@ -317,6 +334,7 @@ OBJECTS += $(OBJDIR)/src-cpu-fibers.o
 OBJECTS += $(OBJDIR)/src-cpu-folder.o
 OBJECTS += $(OBJDIR)/src-cpu-graph.o
 OBJECTS += $(OBJDIR)/src-cpu-image.o
+OBJECTS += $(OBJDIR)/src-cpu-inspect.o
 OBJECTS += $(OBJDIR)/src-cpu-ipc.o
 OBJECTS += $(OBJDIR)/src-cpu-machine.o
 OBJECTS += $(OBJDIR)/src-cpu-memory.o
@@ -339,6 +357,7 @@ OBJECTS += $(OBJDIR)/src-cuda-libraries-cub.o
 OBJECTS += $(OBJDIR)/src-cuda-libraries-cublas.o
 OBJECTS += $(OBJDIR)/src-cuda-libraries-cudnn.o
 OBJECTS += $(OBJDIR)/src-cuda-libraries-cufft.o
+OBJECTS += $(OBJDIR)/src-cuda-libraries-cupti.o
 OBJECTS += $(OBJDIR)/src-cuda-libraries-load.o
 OBJECTS += $(OBJDIR)/src-cuda-libraries-nccl.o
 OBJECTS += $(OBJDIR)/src-cuda-libraries-nvml.o
@@ -377,6 +396,7 @@ OBJECTS += $(OBJDIR)/src-lua-libraries.o
 OBJECTS += $(OBJDIR)/src-lua-live.o
 OBJECTS += $(OBJDIR)/src-lua-lugra.o
 OBJECTS += $(OBJDIR)/src-lua-module.o
+OBJECTS += $(OBJDIR)/src-lua-places.o
 OBJECTS += $(OBJDIR)/src-lua-protect.o
 OBJECTS += $(OBJDIR)/src-lua-recorder.o
 OBJECTS += $(OBJDIR)/src-lua-routines.o
@@ -643,6 +663,27 @@ $(OBJDIR)/src-core-thread.o: src/core/thread.c
 $(OBJDIR)/src-core-tie.o: src/core/tie.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-tools-check.o: src/core/tools/check.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-tools-grants.o: src/core/tools/grants.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-tools-profile.o: src/core/tools/profile.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-tools-timeline.o: src/core/tools/timeline.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-tools-trace.o: src/core/tools/trace.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-tools-watch.o: src/core/tools/watch.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-tools-witness.o: src/core/tools/witness.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-transfer.o: src/core/transfer.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -689,6 +730,9 @@ $(OBJDIR)/src-cpu-graph.o: src/cpu/graph.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-image.o: src/cpu/image.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cpu-inspect.o: src/cpu/inspect.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cpu-ipc.o: src/cpu/ipc.c
@@ -755,6 +799,9 @@ $(OBJDIR)/src-cuda-libraries-cudnn.o: src/cuda/libraries/cudnn.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cuda-libraries-cufft.o: src/cuda/libraries/cufft.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cuda-libraries-cupti.o: src/cuda/libraries/cupti.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cuda-libraries-load.o: src/cuda/libraries/load.c
@@ -871,6 +918,9 @@ $(OBJDIR)/src-lua-lugra.o: src/lua/lugra.c
 $(OBJDIR)/src-lua-module.o: src/lua/module.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-places.o: src/lua/places.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-lua-protect.o: src/lua/protect.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -915,4 +965,4 @@ $(TARGET): $(OUT)/settings tools/make/static.make
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/core/across.c src/core/adopt.c src/core/annotate.c src/core/arguments.c src/core/array.c src/core/base.c src/core/check.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/evict.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dlpack.c src/core/dtype.c src/core/event.c src/core/fault.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/ipc.c src/core/kernel.c src/core/launch.c src/core/loan.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/routines/conv.c src/core/routines/fft.c src/core/routines/matmul.c src/core/routines/product.c src/core/routines/request.c src/core/routines/routine.c src/core/routines/sequences.c src/core/stream.c src/core/support.c src/core/thread.c src/core/tie.c src/core/transfer.c src/core/value.c src/core/world/comm.c src/core/world/exchange.c src/core/world/launcher.c src/core/world/rendezvous.c src/core/world/world.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/ipc.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/libraries/cub.c src/cuda/libraries/cublas.c src/cuda/libraries/cudnn.c src/cuda/libraries/cufft.c src/cuda/libraries/load.c src/cuda/libraries/nccl.c src/cuda/libraries/nvml.c src/cuda/libraries/nvtx.c src/cuda/libraries/routine.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/share.c src/cuda/toolkit.c src/lua/annotate.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/contexts.c src/lua/elements.c src/lua/exchange.c src/lua/graph.c src/lua/handle.c src/lua/hosts.c src/lua/io.c src/lua/io_input.c src/lua/io_json.c src/lua/io_output.c src/lua/io_upload.c src/lua/kernel.c src/lua/key.c src/lua/libraries.c src/lua/live.c src/lua/lugra.c src/lua/module.c src/lua/protect.c src/lua/recorder.c src/lua/routines.c src/lua/scope.c src/lua/share.c src/lua/snapshot.c src/lua/stream.c src/lua/watch.c src/lua/world.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/core/across.c src/core/adopt.c src/core/annotate.c src/core/arguments.c src/core/array.c src/core/base.c src/core/check.c src/core/command.c src/core/compile/arena.c src/core/compile/cache.c src/core/compile/compile.c src/core/compile/dwarf.c src/core/compile/entry.c src/core/compile/evict.c src/core/compile/includes.c src/core/compile/job.c src/core/compile/program.c src/core/compile/reflect.c src/core/compile/source.c src/core/compile/spelling.c src/core/compile/types.c src/core/context.c src/core/copy.c src/core/dlpack.c src/core/dtype.c src/core/event.c src/core/fault.c src/core/geometry.c src/core/graph/arena.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/offer.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/reduce.c src/core/graph/replay.c src/core/graph/snapshot.c src/core/graph/structure.c src/core/graph/summary.c src/core/graph/table.c src/core/image.c src/core/ipc.c src/core/kernel.c src/core/launch.c src/core/loan.c src/core/memory.c src/core/module.c src/core/object.c src/core/order.c src/core/routines/conv.c src/core/routines/fft.c src/core/routines/matmul.c src/core/routines/product.c src/core/routines/request.c src/core/routines/routine.c src/core/routines/sequences.c src/core/stream.c src/core/support.c src/core/thread.c src/core/tie.c src/core/tools/check.c src/core/tools/grants.c src/core/tools/profile.c src/core/tools/timeline.c src/core/tools/trace.c src/core/tools/watch.c src/core/tools/witness.c src/core/transfer.c src/core/value.c src/core/world/comm.c src/core/world/exchange.c src/core/world/launcher.c src/core/world/rendezvous.c src/core/world/world.c src/cpu/compile.c src/cpu/device.c src/cpu/diagnose.c src/cpu/entries.c src/cpu/event.c src/cpu/fibers.c src/cpu/folder.c src/cpu/graph.c src/cpu/image.c src/cpu/inspect.c src/cpu/ipc.c src/cpu/machine.c src/cpu/memory.c src/cpu/naming.c src/cpu/object.c src/cpu/ops.c src/cpu/options.c src/cpu/pool.c src/cpu/runner.c src/cpu/stacks.c src/cpu/stream.c src/cpu/survey.c src/cpu/thread.c src/cpu/toolchain.c src/cuda/device.c src/cuda/driver.c src/cuda/graph.c src/cuda/image.c src/cuda/libraries/cub.c src/cuda/libraries/cublas.c src/cuda/libraries/cudnn.c src/cuda/libraries/cufft.c src/cuda/libraries/cupti.c src/cuda/libraries/load.c src/cuda/libraries/nccl.c src/cuda/libraries/nvml.c src/cuda/libraries/nvtx.c src/cuda/libraries/routine.c src/cuda/nvrtc.c src/cuda/nvrtc_library.c src/cuda/nvrtc_pass.c src/cuda/ops.c src/cuda/ptx.c src/cuda/ptx_code.c src/cuda/ptx_globals.c src/cuda/ptx_trace.c src/cuda/ptx_waits.c src/cuda/share.c src/cuda/toolkit.c src/lua/annotate.c src/lua/arguments.c src/lua/array.c src/lua/callback.c src/lua/context.c src/lua/contexts.c src/lua/elements.c src/lua/exchange.c src/lua/graph.c src/lua/handle.c src/lua/hosts.c src/lua/io.c src/lua/io_input.c src/lua/io_json.c src/lua/io_output.c src/lua/io_upload.c src/lua/kernel.c src/lua/key.c src/lua/libraries.c src/lua/live.c src/lua/lugra.c src/lua/module.c src/lua/places.c src/lua/protect.c src/lua/recorder.c src/lua/routines.c src/lua/scope.c src/lua/share.c src/lua/snapshot.c src/lua/stream.c src/lua/watch.c src/lua/world.c' $(CC) $(ALL_CFLAGS)

@@ -36,6 +36,7 @@ static lg_key key_of(const lg_prepared *prepared, const char *identity) {
   XXH3_INITSTATE(&hash);
   XXH3_128bits_reset(&hash);
   hash_list(&hash, (const char *[]){format, identity, job->arch, prepared->essence, NULL});
+  if (job->checked) hash_text(&hash, "checked");
   hash_list(&hash, job->desc.headers);
   hash_list(&hash, job->desc.options);
   hash_list(&hash, job->desc.kernels);

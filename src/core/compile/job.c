@@ -54,7 +54,7 @@ static bool is_debugging(const char *option) {
 }
 
 static lugra_status read_settings(lg_arena *arena, const lugra_compile_desc *desc, settings *s) {
-  size_t room = sizeof(char *) * (length_of(desc->include) + length_of(desc->options) + 1);
+  size_t room = sizeof(char *) * (length_of(desc->include) + length_of(desc->options) + 2);
   *s = (settings){"", "", lg_arena_alloc(arena, room), lg_arena_alloc(arena, room), false};
   if (!s->folders || !s->options) return LUGRA_OUT_OF_MEMORY;
   const char **folder = s->folders, **kept = s->options, *value;
@@ -74,6 +74,8 @@ static lugra_status read_settings(lg_arena *arena, const lugra_compile_desc *des
       *kept++ = *at;
     }
   }
+  if (lugra_checking() && !s->debugging) *kept = "-lineinfo";
+  s->debugging |= lugra_checking();
   return LUGRA_OK;
 }
 
@@ -143,6 +145,7 @@ lugra_status lg_prepare(lg_arena *arena, const char *arch, const lugra_compile_d
   settings s;
   LG_TRY(read_settings(arena, desc, &s));
   prepared->job = (lg_job){.arch = arch,
+                           .checked = lugra_checking(),
                            .desc = {.name = desc->name && *desc->name ? desc->name : "source",
                                     .line = LG_MAX(desc->line, 1),
                                     .defines = none,

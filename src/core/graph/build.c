@@ -2,7 +2,7 @@
  *
  * Most graphs are one piece. Tasks that the host must drive cut a graph into several, in program
  * order, so that a launch can run them one after another on its stream. */
-#include "core/graph/graph.h"
+#include "core/tools/tools.h"
 #include "core/world/world.h"
 
 /* The back end's graphs, which outlive the plan while they run. */
@@ -32,18 +32,19 @@ lugra_status lg_task_command(const lugra_graph *graph, int task, lg_command *com
 }
 
 /* A device decides no loop or branch that has a host node anywhere inside it, and an exchange may
- * have one. */
+ * have one. The checker runs every other command by itself. */
 static void mark_driven(lugra_graph *graph) {
   const lugra_context *context = lg_graph_context(graph);
   lg_task *tasks = graph->plan->tasks;
   for (int i = graph->entries.count; i--;) {
     const lg_entry *entry = &graph->entries.at[i];
     bool one_armed = entry->control != LUGRA_SWITCH && entry->bodies == 1;
+    bool hosted = entry->call.verb == &lg_host_verb || entry->call.verb == &lg_exchange_verb;
+    tasks[i].driven |= lg_checked(context) && tasks[i].call && !hosted;
     tasks[i].driven |= lg_on_caller(&entry->call) ||
                        (entry->bodies && !(lg_has(context, LUGRA_CONDITIONALS) &&
                                            (one_armed || lg_has(context, LUGRA_SWITCHES))));
-    if (entry->scope.owner >= 0 && (tasks[i].driven || entry->call.verb == &lg_host_verb ||
-                                    entry->call.verb == &lg_exchange_verb))
+    if (entry->scope.owner >= 0 && (tasks[i].driven || hosted))
       tasks[entry->scope.owner].driven = true;
   }
 }
@@ -87,13 +88,16 @@ static lugra_status keep_op(lg_plan *plan, piece *p, lg_op *op) {
 static lugra_status add_node(lugra_graph *graph, piece *p, int index, int first) {
   lg_plan *plan = graph->plan;
   lg_task *task = &plan->tasks[index];
-  lg_scope scope = graph->entries.at[index].scope;
+  const lg_entry *entry = &graph->entries.at[index];
+  lg_scope scope = entry->scope;
   lg_command command;
   LG_TRY(lg_task_command(graph, index, &command));
   LG_TRY(keep_op(plan, p, &command.op));
   bool nested = scope.owner >= first;
   lg_node *node = &p->nodes[p->count];
   *node = (lg_node){.op = command.op,
+                    .file = entry->file < 0 ? NULL : graph->files.at[entry->file],
+                    .line = entry->line,
                     .owner = nested ? plan->tasks[scope.owner].node : -1,
                     .body = nested ? scope.body : 0,
                     .after = p->after + p->edges};

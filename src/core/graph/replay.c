@@ -1,5 +1,5 @@
 /* Launching a graph. */
-#include "core/graph/graph.h"
+#include "core/tools/tools.h"
 #include "core/world/world.h"
 
 typedef struct replay {
@@ -47,7 +47,8 @@ static lugra_status run_stages(const replay *r, int first, int end, int body) {
     const lg_entry *entry = &r->graph->entries.at[stage->task];
     if (entry->scope.body != body) continue;
     if (!stage->piece && !entry->bodies) {
-      LG_TRY(run_host(r, stage->task));
+      LG_TRY(entry->call.verb == &lg_host_verb ? run_host(r, stage->task)
+                                               : lg_check_task(r->graph, stage->task, r->stream));
       continue;
     }
     LG_TRY(stage->piece ? run_piece(r, stage->piece) : run_control(r, s));

@@ -14,6 +14,10 @@ enum { LG_SWEEP_BLOCKS = (1 << 21) - 4 };
  * added to a launch bound. */
 enum { LG_KERNEL_MARK = 1024, LG_CONSTANT_MARK = 8192, LG_BOUND_MARK = 1000 };
 
+/* Under the checker: the size of a finding's text, and the alignment of each shared variable, which
+ * leaves a gap after it. */
+enum { LG_FINDING = 400, LG_SHARED_SPACING = 64 << 10 };
+
 typedef struct lg_dim {
   unsigned x, y, z;
 } lg_dim;
@@ -52,6 +56,10 @@ typedef struct lg_block {
   unsigned in_favour; /* votes at the last barrier */
   int printed;
   char failure[768];
+  /* Under the checker. It is false for a bad access, and writes why. `anchor` is lg_anchor. */
+  int (*inspect)(struct lg_block *block, const void *address, unsigned long size, int write,
+                 const char *anchor, char *finding);
+  const void *culprit; /* the code that made that access */
 } lg_block;
 
 /* Stops a thread for `wait`. It returns its own fiber, so that no caller has to keep that. */

@@ -14,10 +14,15 @@
 #define __global__ __attribute__((__noreturn__, __used__, __aligned__(LG_KERNEL_MARK)))
 #define __constant__ __attribute__((__aligned__(LG_CONSTANT_MARK)))
 #define noreturn __unused__  // so that no other function passes for a kernel
-#define __forceinline__ inline
 #else
 #define __global__
 #define __constant__
+#endif
+
+// Less optimised, a recursive function that must be inlined would be an error.
+#if defined LG_SURVEY || defined LG_CHECKED
+#define __forceinline__ inline
+#else
 #define __forceinline__ inline __attribute__((__always_inline__))
 #endif
 
@@ -29,12 +34,23 @@ constexpr int lg_bound(int threads, int = 0, int = 0) { return LG_BOUND_MARK + t
 #define __launch_bounds__(...)
 #endif
 
+// A host thread runs one block at a time. The checker wants room around each shared variable, so
+// our own thread-local ones then go to a section ahead of them.
+#ifdef LG_CHECKED
+#define LG_SHARED_ALIGNMENT LG_SHARED_SPACING
+#define __shared__ __attribute__((__aligned__(LG_SHARED_ALIGNMENT))) thread_local
+#define LG_OWN_THREAD __attribute__((__section__(".tdata"))) __thread
+#else
+#define LG_SHARED_ALIGNMENT 1024
+#define __shared__ thread_local
+#define LG_OWN_THREAD __thread
+#endif
+
 #define __host__
 #define __device__
 #define __managed__
 #define __grid_constant__
 #define __maxnreg__(count)
-#define __shared__ thread_local  // a host thread runs one block at a time
 #define __noinline__ __attribute__((noinline))
 #define __align__(bytes) __attribute__((__aligned__(bytes)))
 #ifndef __clang__
@@ -61,6 +77,9 @@ LG_INLINE To lg_bits(From from) {
 #include "lg_warp.h"
 #include "lg_atomics.h"
 #include "lg_entries.h"
+#ifdef LG_CHECKED
+#include "lg_check.h"
+#endif
 // clang-format on
 
 // Inline PTX is an error only in code that is used, as a header may have it beside much else. The

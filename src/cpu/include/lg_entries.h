@@ -30,9 +30,18 @@ template <auto kernel, class... Params, bool nothrow>
 struct lg_kernel<kernel, void (*)(Params...) noexcept(nothrow)> {
   static constexpr unsigned lg_sizes[] = {sizeof(Params)..., 0};
 
+#ifdef LG_CHECKED  // Inlined into the loops below, a kernel's stores would lose their lines.
+  __attribute__((noinline, noipa, flatten)) static void run(Params... arguments) {
+    kernel(arguments...);
+  }
+#define LG_RUN run
+#else
+#define LG_RUN kernel
+#endif
+
   // The work is done in constructors because only braces evaluate arguments from left to right.
   struct call {
-    LG_INLINE call(Params... arguments) { kernel(arguments...); }
+    LG_INLINE call(Params... arguments) { LG_RUN(arguments...); }
   };
 
   // Runs one row of a block's threads, and says whether one of them split it.
@@ -48,7 +57,7 @@ struct lg_kernel<kernel, void (*)(Params...) noexcept(nothrow)> {
       threadIdx.x = i - base;
       threadIdx.y = y;
       threadIdx.z = z;
-      kernel(arguments...);
+      LG_RUN(arguments...);
       if (lg_this_fiber) return true;
     }
     return false;
@@ -102,8 +111,9 @@ struct lg_kernel<kernel, void (*)(Params...) noexcept(nothrow)> {
 
 // The survey shows which `extern __shared__` arrays there are, as thread-local symbols that nothing
 // defines.
-#define LG_DEFINE_DYNAMIC_SHARED                                                        \
-  extern "C" {                                                                          \
-  __attribute__((__used__, __aligned__(1024))) __thread char lg_dynamic[LG_MAX_SHARED]; \
+#define LG_DEFINE_DYNAMIC_SHARED                                                             \
+  extern "C" {                                                                               \
+  __attribute__((__used__,                                                                   \
+                 __aligned__(LG_SHARED_ALIGNMENT))) __thread char lg_dynamic[LG_MAX_SHARED]; \
   }
 #define LG_NAME_DYNAMIC_SHARED(symbol) __asm__(".set " symbol ", lg_dynamic");

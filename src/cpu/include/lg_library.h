@@ -32,6 +32,10 @@ __attribute__((noinline, cold)) inline void lg_fail(const char *what) {
   lg_go_home(block);
 }
 
+__attribute__((noinline, cold)) inline void lg_blame_caller() {
+  lg_this_block->culprit = __builtin_return_address(0);
+}
+
 __attribute__((noinline, cold)) inline void lg_fail_assertion(const char *test, const char *file,
                                                               unsigned line) {
   char what[sizeof lg_this_block->failure];
@@ -46,6 +50,9 @@ LG_INLINE void __assertfail(const char *test, const char *file, unsigned line, c
 }
 
 LG_INLINE void __trap() {
+#ifdef LG_CHECKED
+  lg_blame_caller();
+#endif
   lg_fail("called __trap()");
   __builtin_unreachable();
 }

@@ -3,11 +3,11 @@
 
 // These are static and their addresses are not taken, so the compiler knows that no store of a
 // kernel changes them, and keeps them in registers.
-static __thread uint3 threadIdx, blockIdx;
-static __thread dim3 blockDim(0, 0, 0), gridDim(0, 0, 0);
-static __thread lg_block *lg_this_block;
-static __thread lg_fiber *lg_this_fiber;  // NULL until the block is split
-static __thread unsigned lg_polls;
+static LG_OWN_THREAD uint3 threadIdx, blockIdx;
+static LG_OWN_THREAD dim3 blockDim(0, 0, 0), gridDim(0, 0, 0);
+static LG_OWN_THREAD lg_block *lg_this_block;
+static LG_OWN_THREAD lg_fiber *lg_this_fiber;  // NULL until the block is split
+static LG_OWN_THREAD unsigned lg_polls;
 
 inline constexpr int warpSize = LG_WARP;
 

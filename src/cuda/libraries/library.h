@@ -32,7 +32,7 @@ typedef struct lg_library {
   lugra_status (*run)(void *handle, const lg_routine_op *op, CUstream stream);
 } lg_library;
 
-extern const lg_library lg_cublas, lg_cufft, lg_cudnn, lg_cub, lg_nccl, lg_nvml, lg_nvtx;
+extern const lg_library lg_cublas, lg_cufft, lg_cudnn, lg_cub, lg_nccl, lg_nvml, lg_nvtx, lg_cupti;
 
 /* load.c */
 extern const lg_library *const lg_libraries[LG_LIBRARIES];
@@ -53,5 +53,8 @@ lugra_status lg_cuda_exchange(CUstream stream, const lg_exchange_op *op);
 /* nvml.c and nvtx.c */
 lugra_status lg_cuda_telemetry(lg_device *device, lugra_telemetry *telemetry);
 lugra_status lg_cuda_tracer(const lg_tracer **tracer);
+
+/* cupti.c */
+extern const lg_stopwatch lg_cuda_stopwatch;
 
 #endif

@@ -12,7 +12,7 @@
 #include "cuda/toolkit.h"
 
 const lg_library *const lg_libraries[] = {&lg_cublas, &lg_cufft, &lg_cudnn, &lg_cub,
-                                          &lg_nccl,   &lg_nvml,  &lg_nvtx};
+                                          &lg_nccl,   &lg_nvml,  &lg_nvtx,  &lg_cupti};
 
 static const int MODE = RTLD_LAZY | RTLD_LOCAL;
 

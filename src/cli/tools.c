@@ -1,0 +1,75 @@
+/* --check and --profile: starting one, and what it has to say at the end. */
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+static struct {
+  lua_State *L;
+  pthread_t thread;
+  pid_t process; /* 0 unless a tool is running */
+  int trace;
+  const char *path;
+} tool;
+
+/* A C module may issue work from threads of its own. */
+static void where(void *data, char *text, size_t size) {
+  (void)data;
+  if (pthread_equal(pthread_self(), tool.thread)) lugra_lua_where(tool.L, text, size);
+}
+
+static bool complain(const char *what, const char *why) {
+  fprintf(stderr, "lugra: %s: %s\n", what, why);
+  return false;
+}
+
+bool cli_start_tool(const cli_options *options) {
+  const lugra_tool_desc desc = {where, NULL};
+  if (!options->check && !options->profile) return true;
+  tool.thread = pthread_self();
+  tool.process = getpid();
+  tool.path = options->profile;
+  if (options->check) return !lugra_check_start(&desc) || complain("--check", lugra_error());
+  tool.trace = open(tool.path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (tool.trace < 0) return complain(tool.path, strerror(errno));
+  return !lugra_profile_start(&desc) || complain("--profile", lugra_error());
+}
+
+bool cli_end_tool(bool succeeded) {
+  tool.L = NULL;
+  if (!tool.process) return succeeded;
+  fflush(stdout);
+  const char *finding = lugra_check_finding();
+  if (finding && succeeded)
+    return complain("--check found a fault that the script caught", finding);
+  if (!tool.path || tool.process != getpid()) return succeeded; /* a forked child writes nothing */
+  tool.process = 0;
+  bool written =
+      !lugra_profile_end(tool.trace, STDERR_FILENO) || complain(tool.path, lugra_error());
+  return succeeded && written;
+}
+
+/* os.exit. The C library's exit handlers would come too late, after the driver's own. */
+static int exit_after_tool(lua_State *L) {
+  bool succeeded = lua_isboolean(L, 1) ? lua_toboolean(L, 1) : luaL_optinteger(L, 1, 0) % 256 == 0;
+  lua_settop(L, 2);
+  if (cli_end_tool(succeeded) != succeeded) {
+    lua_pushboolean(L, false);
+    lua_replace(L, 1);
+  }
+  return lua_tocfunction(L, lua_upvalueindex(1))(L);
+}
+
+void cli_attach_tool(lua_State *L) {
+  if (!tool.process) return;
+  tool.L = L;
+  lua_getglobal(L, "os");
+  lua_getfield(L, -1, "exit");
+  lua_pushcclosure(L, exit_after_tool, 1);
+  lua_setfield(L, -2, "exit");
+  lua_pop(L, 1);
+}
