@@ -34,18 +34,22 @@
 ---@field place? lugra.Place
 ---@field only? string[]|fun(name: string): any the tensors to load, by name or by a test
 
+--- An open device, with its memory and streams.
 ---@class lugra.Context: lugra.Object
 ---@field device string the id that was opened
 ---@field recording? lugra.Recorder the graph that is recording this code
 local Context = {}
 
+--- Whether this device and machine have something.
 ---@param feature lugra.Feature|string or a library such as "cublas", or a call such as "fft"
 ---@return boolean # false for a name that this version does not know
 function Context:supports(feature) end
 
+--- Describes its device.
 ---@return lugra.Device
 function Context:attributes() end
 
+--- Bytes that its live arrays hold, now and at most so far, and those of the device.
 ---@return { used: integer, peak: integer, free: integer, total: integer }
 function Context:memory() end
 
@@ -71,18 +75,21 @@ function Context:trim() end
 --- Waits for all of its work.
 function Context:sync() end
 
+--- An array whose elements are not set.
 ---@param dtype lugra.Dtype
 ---@param shape lugra.Shape
 ---@param options? lugra.ArrayOptions
 ---@return lugra.Array
 function Context:empty(dtype, shape, options) end
 
+--- An array of zeros.
 ---@param dtype lugra.Dtype
 ---@param shape lugra.Shape
 ---@param options? lugra.ArrayOptions
 ---@return lugra.Array
 function Context:zeros(dtype, shape, options) end
 
+--- An array with these elements.
 ---@param dtype lugra.Dtype
 ---@param data table|string nested tables, or bytes
 ---@param options? lugra.DataOptions
@@ -96,16 +103,19 @@ function Context:array(dtype, data, options) end
 ---@return table<string, string>? metadata where the file has any
 function Context:load(path, options) end
 
+--- Compiles a source, or takes it from the cache.
 ---@param source string CUDA C
 ---@param options? lugra.CompileOptions
 ---@return lugra.Module
 function Context:compile(source, options) end
 
+--- As `compile`, from a file.
 ---@param path string a .cu, .ptx, .cubin or .fatbin file
 ---@param options? lugra.CompileOptions
 ---@return lugra.Module
 function Context:module(path, options) end
 
+--- Compiles a source, and gives one of its kernels.
 ---@param source string CUDA C
 ---@param name? string not needed where there is one kernel
 ---@param options? lugra.CompileOptions
@@ -113,6 +123,7 @@ function Context:module(path, options) end
 ---@overload fun(self: lugra.Context, source: string, options: lugra.CompileOptions): lugra.Kernel
 function Context:kernel(source, name, options) end
 
+--- Makes a stream.
 ---@param options? { priority?: integer, name?: string } a higher priority runs first
 ---@return lugra.Stream
 function Context:stream(options) end
@@ -144,6 +155,7 @@ function Context:from_dlpack(tensor) end
 ---@return lugra.Array
 function Context:shareable(dtype, shape) end
 
+--- Opens another process's array.
 ---@param handle string from `ipc_handle` in another process
 ---@return lugra.Array
 function Context:open_ipc(handle) end

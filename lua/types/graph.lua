@@ -8,16 +8,20 @@
 ---@field programmatic integer edges that let a kernel start before the last has ended
 ---@field builds integer times instantiated
 
+--- Recorded work.
 ---@class lugra.Graph: lugra.Object
 ---@field name? string
 local Graph = {}
 
+--- Runs it on the current stream; inside another recording, copies its commands in.
 ---@param params? table<string, number|boolean|lugra.Array> which hold from this launch on
 function Graph:launch(params) end
 
+--- Counts its parts, after fusion.
 ---@return lugra.GraphInfo
 function Graph:info() end
 
+--- Draws its nodes, and each edge with its cause.
 ---@return string text for Graphviz
 function Graph:dot() end
 
@@ -40,12 +44,14 @@ function Graph:snapshot() end
 ---@class lugra.Recorder: lugra.Object
 local Recorder = {}
 
+--- A placeholder for a number or an array, which `graph:launch` sets by its name.
 ---@param name string
 ---@param initial number|boolean
 ---@return lugra.Param
 ---@overload fun(self: lugra.Recorder, name: string, initial: lugra.Array): lugra.Array
 function Recorder:param(name, initial) end
 
+--- Groups what `body` issues.
 ---@param options? lugra.NodeOptions
 ---@param body function
 ---@return lugra.Node node
@@ -53,19 +59,23 @@ function Recorder:param(name, initial) end
 ---@overload fun(self: lugra.Recorder, body: function): lugra.Node, ...
 function Recorder:node(options, body) end
 
+--- Repeats what `body` issues while `flag` is not 0. The function itself runs once.
 ---@param flag lugra.Array one i32, tested before each round
 ---@param body fun()
 function Recorder:loop(flag, body) end
 
+--- Runs what `body` issues if `flag` is not 0, and else what `otherwise` does.
 ---@param flag lugra.Array one i32
 ---@param body fun()
 ---@param otherwise? fun()
 function Recorder:when(flag, body, otherwise) end
 
+--- Runs what the body at `index` issues, or nothing if there is none.
 ---@param index lugra.Array one i32, which counts from 1
 ---@param bodies fun()[]
 function Recorder:switch(index, bodies) end
 
+--- Calls `body` on each launch. It may read and write the arrays listed, and issues no other work.
 ---@param options? { reads?: lugra.Array|lugra.Array[], writes?: lugra.Array|lugra.Array[] }
 ---@param body fun()
 function Recorder:host(options, body) end

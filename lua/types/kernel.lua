@@ -8,14 +8,17 @@
 ---@field options? string[] as NVRTC spells them
 ---@field kernels? string[] instances of templates to compile now
 
+--- Compiled code, with globals of its own.
 ---@class lugra.Module: lugra.Object
 local Module = {}
 
+--- One of its kernels. A module with one kernel needs no name.
 ---@param name? string such as "ns::scale<float, 4>"
 ---@param options? { signature?: string } a C parameter list, for a module with no source
 ---@return lugra.Kernel
 function Module:kernel(name, options) end
 
+--- A `__device__` or `__constant__` variable, as an array.
 ---@param name string
 ---@return lugra.Array
 function Module:global(name) end
@@ -24,11 +27,11 @@ function Module:global(name) end
 
 ---@class lugra.LaunchOptions
 ---@field threads? lugra.Size exact while it fits one block, rounded up to whole blocks beyond
----@field grid? lugra.Size
+---@field grid? lugra.Size with `block`, in the place of `threads`
 ---@field block? lugra.Size
----@field cluster? lugra.Size
+---@field cluster? lugra.Size blocks; needs "clusters"
 ---@field shared? integer|lugra.Param dynamic bytes
----@field cooperative? boolean
+---@field cooperative? boolean lets the whole grid synchronise
 ---@field reads? lugra.Array|lugra.Array[] what the kernel reads by address
 ---@field writes? lugra.Array|lugra.Array[] what it writes by address
 ---@field apart? boolean refuse an argument that is written and partly overlaps another
@@ -40,19 +43,22 @@ function Module:global(name) end
 ---@field max_threads integer in a block
 ---@field waits boolean it may start under a programmatic edge
 
+--- A `__global__` function. Calling it with a launch size makes a launcher.
 ---@class lugra.Kernel: lugra.Object
 ---@field name string
 ---@field signature string such as "float a, const float *x"
 ---@overload fun(options: lugra.LaunchOptions): lugra.Launcher
 local Kernel = {}
 
+--- What the compiled code takes.
 ---@return lugra.KernelAttributes
 function Kernel:attributes() end
 
+--- How well blocks of this size fill the device.
 ---@param options { block: integer, shared?: integer }
 ---@return integer blocks that fit on one multiprocessor
 function Kernel:occupancy(options) end
 
 --- A kernel and its launch size. Calling it launches.
----@class lugra.Launcher: lugra.Object
+---@class lugra.Launcher: lugra.Object, function
 ---@overload fun(...: any)

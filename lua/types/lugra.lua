@@ -6,9 +6,11 @@
 ---@field null lightuserdata a null pointer, for a kernel's argument
 local gpu = {}
 
+--- The devices of this machine.
 ---@return lugra.Device[] devices GPUs first
 function gpu.devices() end
 
+--- Opens a device.
 ---@param id? string "cuda", "cuda:N" or "cpu"; default: LUGRA_DEVICE, the first GPU, or "cpu"
 ---@param options? lugra.OpenOptions
 ---@return lugra.Context
@@ -20,9 +22,11 @@ function gpu.open(id, options) end
 ---@return lugra.World
 function gpu.world(options) end
 
+--- The open contexts.
 ---@return lugra.Context[] contexts those that have an open handle in this Lua state, in no order
 function gpu.contexts() end
 
+--- Where compiled kernels are kept.
 ---@return string? path of the cache, if there is a usable one
 function gpu.cache_folder() end
 
@@ -41,6 +45,7 @@ function gpu.cubin(source, options) end
 ---@return lugra.Kind?
 function gpu.type(value) end
 
+--- The size of an element.
 ---@param dtype lugra.Dtype
 ---@return integer bytes
 function gpu.sizeof(dtype) end
@@ -94,8 +99,10 @@ function gpu.range(text, options) end
 gpu.conv2d = require "lugra.conv2d"
 gpu.conv2d_backward = require "lugra.conv2d_backward"
 gpu.fft = require "lugra.fft"
+--- Evaluates a CUDA C expression for each element, with NumPy's broadcasting.
 gpu.map = require "lugra.map"
 gpu.random = require "lugra.random"
+--- Folds an array, or an expression as in `gpu.map`, along one axis or all.
 gpu.reduce = require "lugra.reduce"
 gpu.rmsnorm = require "lugra.rmsnorm"
 gpu.rmsnorm_backward = require "lugra.rmsnorm_backward"
@@ -103,6 +110,7 @@ gpu.save = require "lugra.save"
 gpu.scan = require "lugra.scan"
 gpu.softmax = require "lugra.softmax"
 gpu.sort = require "lugra.sort"
+--- Times the work of each candidate, and puts back what that overwrote.
 gpu.tune = require "lugra.tune"
 
 ---@alias lugra.GraphKind "graph"|"recorder"|"node"|"param"

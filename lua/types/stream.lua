@@ -1,5 +1,6 @@
 ---@meta
 
+--- A queue of work, which runs beside that of others unless they share bytes.
 ---@class lugra.Stream: lugra.Object
 ---@field name? string
 local Stream = {}
@@ -10,11 +11,14 @@ local Stream = {}
 ---@return any ... its results
 function Stream:run(body, ...) end
 
+--- Waits for its work.
 function Stream:sync() end
 
+--- An event that follows its work so far.
 ---@return lugra.Event
 function Stream:record() end
 
+--- Holds its later work until the event.
 ---@param event lugra.Event
 function Stream:wait(event) end
 
@@ -26,11 +30,14 @@ function Stream:callback(callback) end
 ---@return lightuserdata native
 function Stream:share() end
 
+--- A point in a stream's work.
 ---@class lugra.Event: lugra.Object
 local Event = {}
 
+--- Waits for it.
 function Event:sync() end
 
+--- Whether it has been reached.
 ---@return boolean
 function Event:done() end
 
