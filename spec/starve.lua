@@ -144,6 +144,12 @@ function steps.sharing()
   assert(add:occupancy { block = 32 } > 0)
 end
 
+function steps.worlds()
+  local world = gpu.world { context = ctx }
+  local gathered, elsewhere = world:all_gather(x:fill(6)), expose(gpu.open()):zeros("i32", { 2, 2 })
+  assert(elsewhere:copy(gathered):get(2, 2) == 6)
+end
+
 local scratch = os.tmpname()
 local path = scratch .. ".safetensors"
 

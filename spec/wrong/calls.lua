@@ -58,6 +58,10 @@ function make.event()
   return ctx:stream():record()
 end
 
+function make.world()
+  return gpu.world { context = ctx }
+end
+
 function make.range()
   return gpu.range "range"
 end
@@ -101,6 +105,7 @@ assert(io.open("add.cu", "w")):write(SOURCE):close()
 local calls = {
   ["gpu.open"] = { ctx.device, { memory_limit = 1 << 20, shuffle = 1, without = { "managed" } } },
   ["gpu.cubin"] = { "not CUDA", { arch = "sm_90", name = "source" }, fails = true },
+  ["gpu.world"] = { { timeout = 1, folder = ".", context = ctx } },
   ["gpu.sizeof"] = { "f32" },
   ["gpu.mark"] = { "text", { color = "red" } },
   ["gpu.range"] = { "text", { color = 255 } },
@@ -161,6 +166,12 @@ local calls = {
   ["stream.callback"] = { idle },
   ["event.elapsed"] = { make.event() },
   ["graph.launch"] = { { x = x, value = 2 } },
+
+  ["world.all_reduce"] = { x, { op = "max", out = y } },
+  ["world.broadcast"] = { x, { root = 0, out = y } },
+  ["world.all_gather"] = { x, { out = y } },
+  ["world.reduce_scatter"] = { x, { op = "sum", out = y } },
+  ["world.group"] = { { { "send", x, 0 }, { "receive", y, 0 } } },
 
   ["recorder.param"] = { "name", 1 },
   ["recorder.node"] = { { name = "name", after = {} }, clear },
