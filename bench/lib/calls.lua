@@ -16,7 +16,7 @@ local ctx = device.ctx
 ---@field grows? number its time may grow as this power of the size
 
 ---No size is round, so none is one that a kernel or an allocator was tuned to.
-local LISTS, BYTES, OBJECTS = { 37, 200003 }, { 37, 3000017 }, { 20011 }
+local LISTS, BYTES, OBJECTS = { 37, 200003 }, { 37, 3000017 }, { 10007 }
 
 ---The other extent of every matrix.
 local WIDTH = 611
