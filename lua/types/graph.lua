@@ -76,7 +76,7 @@ function Recorder:when(flag, body, otherwise) end
 function Recorder:switch(index, bodies) end
 
 --- Calls `body` on each launch. It may read and write the arrays listed, and issues no other work.
----@param options? { reads?: lugra.Array|lugra.Array[], writes?: lugra.Array|lugra.Array[] }
+---@param options { reads?: lugra.Array|lugra.Array[], writes?: lugra.Array|lugra.Array[] }|nil
 ---@param body fun()
 function Recorder:host(options, body) end
 
