@@ -179,6 +179,7 @@ static void getters(void) {
   EACH(1, !lugra_context_stream(H(context)));
   EACH(1, !lugra_context_used(H(context)));
   EACH(1, !lugra_context_native(H(context)));
+  lugra_interrupt_waits(NULL);
   EACH(1, (lugra_context_trim(H(context)), true));
   EACH(1, !lugra_stream_native(H(stream)));
   EACH(1, !lugra_array_layout(H(array))->count);

@@ -169,9 +169,23 @@ describe("on a terminal,", function()
       drive("exit 0", { "?started", ">" .. CTRL_C }, { "-e", code })
     end)
 
-    it("ends a wait at the prompt", function()
-      local steps = { "?> ", "@", ">spin() ctx:sync()" .. ENTER, "?started", "~", ">" .. CTRL_C }
-      assert.matches("cancelled.*in 'sync'", drive("signal 2", steps, { "-i", "setup.lua" }))
+    it("ends each kind of wait at the prompt, which goes on", function()
+      local steps = { "?> ", "@", ">spin()" .. ENTER, "?started" }
+      local function add(more)
+        table.move(more, 1, #more, #steps + 1, steps)
+      end
+      for _, wait in ipairs { "ctx:sync()", "print(x)", "ctx:current_stream():record():sync()" } do
+        add { "?> ", "@", ">print(6 * 7) " .. wait .. ENTER, "?42", "~", ">" .. CTRL_C }
+        add { "?interrupted! The work goes on" }
+      end
+      add { "?> ", "@", ">" .. CTRL_D, "?\n", ">" .. CTRL_C, "?not waiting any longer" }
+      -- A GPU may hold up a first read-back, to allocate for it, until its kernels have ended.
+      drive("signal 2", steps, { "-e", "dofile 'setup.lua' x:get(1)", "-i" })
+    end)
+
+    it("asks for a second before it ends a prompt that is stuck in anything else", function()
+      local line = "coroutine.wrap(load 'print(6 * 7) repeat until false')()" .. ENTER
+      drive("signal 2", { "?> ", "@", ">" .. line, "?42", ">" .. CTRL_C, "?again", ">" .. CTRL_C })
     end)
   end)
 end)

@@ -60,6 +60,7 @@ typedef enum lugra_status {
   LUGRA_DEVICE_ERROR,  /* the driver refused, or the context is from before a fork */
   LUGRA_HOST_ERROR,    /* a host node failed */
   LUGRA_SCRIPT_ERROR,  /* from lugra_lua.h: a script raised an error, or could not be loaded */
+  LUGRA_INTERRUPTED,   /* a wait was given up, and its work goes on */
   LUGRA_FAULT /* a kernel went wrong or a rank is lost; later calls on the context fail too */
 } lugra_status;
 
@@ -238,6 +239,10 @@ lugra_status lugra_context_memory(lugra_context *context, lugra_memory *memory);
 size_t lugra_context_used(const lugra_context *context);
 /* Gives cached memory back to the device, without waiting for work in flight. */
 void lugra_context_trim(lugra_context *context);
+
+/* From now on this thread's waits poll the device, which is slower, and give up once `asked` is
+ * true. Releasing an object still waits to the end. NULL brings back the plain waits. */
+void lugra_interrupt_waits(bool (*asked)(void));
 
 /* ---- Streams and events --------------------------------------------------------------------- */
 

@@ -2,7 +2,9 @@
  *
  * No hook runs during a wait for the device, and no device can cancel a kernel. So Ctrl-C also
  * starts a timer, and the process ends if that runs out first. The timer sends SIGINT too, which
- * leaves the other signals to scripts. None of this costs anything until the key is pressed. */
+ * leaves the other signals to scripts. None of this costs anything until the key is pressed.
+ *
+ * The prompt has a state to lose and no hurry, so there waits poll for the key and can fail. */
 #include "interrupt.h"
 
 #include <lauxlib.h>
@@ -10,6 +12,8 @@
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "lugra.h"
 
 /* In milliseconds: to reach the hook, and to close everything after its error. */
 enum { TO_RAISE = 500, TO_CLOSE = 2000 };
@@ -35,13 +39,19 @@ static void set_timer(long milliseconds) {
   if (timer_owner == getpid()) timer_settime(timer, 0, &once, NULL);
 }
 
+/* Is true once for a press of the key, and the caller then raises. */
+static bool take_interrupt(void) {
+  if (now != HOOKED) return false;
+  now = RAISED;
+  set_timer(0);
+  return true;
+}
+
+/* It may be late: a wait has raised already, or a coroutine has inherited it. */
 static void raise_interrupt(lua_State *L, lua_Debug *where) {
   (void)where;
   lua_sethook(L, NULL, 0, 0);
-  if (now != HOOKED) return; /* a coroutine has inherited the hook */
-  now = RAISED;
-  set_timer(0);
-  luaL_error(L, "interrupted!");
+  if (take_interrupt()) luaL_error(L, "interrupted!");
 }
 
 /* The stack has stood still since the hook was set, and reading it so allocates nothing. */
@@ -76,6 +86,9 @@ static void give_up(const char *message, bool with_stack) {
 }
 
 static void on_timeout(void) {
+  static const char busy[] =
+      "\nlugra: this call cannot be cancelled; Ctrl-C again ends the process\n";
+  if (now == HOOKED && prompting && write(STDERR_FILENO, busy, sizeof busy - 1) > 0) return;
   if (now == HOOKED)
     give_up(
         "interrupted in a call that cannot be cancelled, so the process ends, and any work on "
@@ -132,5 +145,6 @@ void cli_unwinding(void) {
 
 void cli_set_prompting(bool on) {
   prompting = on;
+  lugra_interrupt_waits(on ? take_interrupt : NULL);
   take_signal();
 }

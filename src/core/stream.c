@@ -1,4 +1,7 @@
 /* Streams, and the points in them that others wait for. */
+#include <sched.h>
+#include <unistd.h>
+
 #include "core/command.h"
 
 /* ---- Points --------------------------------------------------------------------------------- */
@@ -39,9 +42,27 @@ static lugra_status need_mark(lg_point point, lg_mark **mark) {
   return LUGRA_OK;
 }
 
+static _Thread_local bool (*interrupted)(void);
+
+void lugra_interrupt_waits(bool (*asked)(void)) { interrupted = asked; }
+
+/* Returns once a wait for the event would be short. */
+static lugra_status linger(lugra_context *context, void *event) {
+  enum { EAGER_POLLS = 4096, PAUSE_MICROSECONDS = 200 };
+  for (uint64_t polls = 0;; polls++) {
+    bool done;
+    LG_TRY(LG_DEVICE(context, event_done, event, &done));
+    if (done) return LUGRA_OK;
+    if (interrupted())
+      return lg_fail(LUGRA_INTERRUPTED, "interrupted! The work goes on running on the device");
+    polls < EAGER_POLLS ? sched_yield() : usleep(PAUSE_MICROSECONDS);
+  }
+}
+
 lugra_status lg_wait_for_event(lugra_stream *stream, void *event, lg_point point) {
   lugra_context *context = point.stream->queue.object.context;
   if (!stream) {
+    if (interrupted) LG_TRY(linger(context, event));
     LG_TRY(LG_DEVICE(context, event_sync, event));
     lg_pass(point);
     return LUGRA_OK;
@@ -58,7 +79,7 @@ lugra_status lg_wait(lugra_stream *stream, lg_point point) {
   int index = point.stream->index;
   if (stream && index < stream->seen.count && stream->seen.at[index] >= point.number)
     return LUGRA_OK;
-  if (!stream && !mark_after(point)) return lg_stream_drain(point.stream);
+  if (!stream && !interrupted && !mark_after(point)) return lg_stream_drain(point.stream);
   lg_mark *mark;
   LG_TRY(need_mark(point, &mark));
   return lg_wait_for_event(stream, mark->event, (lg_point){point.stream, mark->number});
@@ -77,8 +98,10 @@ bool lg_poll(lg_point point) {
 lugra_status lg_stream_drain(lugra_stream *stream) {
   lugra_context *context = stream->queue.object.context;
   if (stream->done == stream->issued) return LUGRA_OK;
-  if (given_back(stream)) return lg_wait(NULL, (lg_point){stream, stream->issued});
-  LG_TRY(LG_DEVICE(context, stream_sync, stream->native));
+  /* Callers go on to free what the work uses, so this wait is never given up. */
+  const lg_mark *last = given_back(stream) ? mark_after((lg_point){stream, stream->issued}) : NULL;
+  LG_TRY(last ? LG_DEVICE(context, event_sync, last->event)
+              : LG_DEVICE(context, stream_sync, stream->native));
   lg_pass((lg_point){stream, stream->issued});
   return LUGRA_OK;
 }
@@ -89,7 +112,7 @@ void lg_catch_up(lugra_stream *stream) {
 
 lugra_status lg_stream_finish(lugra_stream *stream) {
   lg_catch_up(stream);
-  return lg_stream_drain(stream);
+  return interrupted ? lg_wait(NULL, (lg_point){stream, stream->issued}) : lg_stream_drain(stream);
 }
 
 /* ---- Streams -------------------------------------------------------------------------------- */
