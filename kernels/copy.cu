@@ -19,6 +19,26 @@ __device__ void locate(const lg_walk &walk, Index i, long long &to, long long &f
   }
 }
 
+#ifdef __LUGRA_CPU__
+// A block runs on one core, so it has a single thread, which divides once for each run.
+template <int Size>
+__global__ void copy(const __grid_constant__ lg_walk walk) {
+  lugra::wait();
+  constexpr long long each = LG_WALK_BLOCK * LG_WALK_UNITS;
+  long long end = min(walk.count, (blockIdx.x + 1) * each);
+  long long to_step = walk.to_strides[0], from_step = walk.from ? walk.from_strides[0] : 0;
+  Unit<Size> pattern;
+  memcpy(&pattern, walk.pattern, Size);
+  for (long long i = blockIdx.x * each, run; i < end; i += run) {
+    long long to = 0, from = 0;
+    locate<0>(walk, i, to, from);
+    run = min(end - i, walk.shape[0] - i % walk.shape[0]);
+    Unit<Size> *target = (Unit<Size> *)walk.to + to;
+    const Unit<Size> *source = walk.from ? (const Unit<Size> *)walk.from + from : &pattern;
+    for (long long k = 0; k < run; k++) target[k * to_step] = source[k * from_step];
+  }
+}
+#else
 template <int Size>
 __global__ void copy(const __grid_constant__ lg_walk walk) {
   lugra::wait();
@@ -44,6 +64,7 @@ __global__ void copy(const __grid_constant__ lg_walk walk) {
   for (int k = 0; k < LG_WALK_UNITS; k++)
     if (first + k * LG_WALK_BLOCK < walk.count) ((Unit<Size> *)walk.to)[to[k]] = units[k];
 }
+#endif
 
 // For a target that is dense along axis 0 and a source that is dense along axis 1. A tile turns in
 // shared memory, so that both the loads and the stores are coalesced.
