@@ -1,5 +1,6 @@
 #include "core/compile/job.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,20 +22,21 @@ static size_t length_of(const char *const *list) {
 /* The user's lists, with the preprocessor's options taken out. Its macros and forced includes
  * become source text that follows the prelude, which a macro called T would otherwise break. */
 typedef struct settings {
-  const char *macros, *forced;
+  char *macros, *macros_end; /* with room for all of them */
+  const char *forced;
   const char **folders, **options;
   bool debugging; /* an option puts source lines into the binary */
 } settings;
 
-static lugra_status define(lg_arena *arena, settings *s, const char *macro) {
+static lugra_status define(settings *s, const char *macro) {
   int name = (int)strcspn(macro, "=");
   if (!name || strpbrk(macro, "\r\n") || macro[strlen(macro) - 1] == '\\')
     return lg_invalid("a define must be one line, NAME or NAME=value, not '%s'", macro);
   const char *value = macro[name] ? macro + name + 1 : "1";
-  s->macros = lg_format(arena, "%s#define %.*s %s\n", s->macros, name, macro, value);
+  s->macros_end += sprintf(s->macros_end, "#define %.*s %s\n", name, macro, value);
   /* The built-in assert was defined too soon to see this. */
   if (name == 6 && !strncmp(macro, "NDEBUG", 6))
-    s->macros = lg_format(arena, "%s#include <assert.h>\n", s->macros);
+    s->macros_end = stpcpy(s->macros_end, "#include <assert.h>\n");
   return LUGRA_OK;
 }
 
@@ -53,20 +55,30 @@ static bool is_debugging(const char *option) {
          strstr(option, "lineinfo") || strstr(option, "line-info");
 }
 
+/* The most text that these words can give as macros. */
+static size_t room_for(const char *const *words) {
+  size_t room = 1;
+  for (words = or_none(words); *words; words++)
+    room += strlen(*words) + sizeof "#define  1\n#include <assert.h>\n";
+  return room;
+}
+
 static lugra_status read_settings(lg_arena *arena, const lugra_compile_desc *desc, settings *s) {
   size_t room = sizeof(char *) * (length_of(desc->include) + length_of(desc->options) + 2);
-  *s = (settings){"", "", lg_arena_alloc(arena, room), lg_arena_alloc(arena, room), false};
-  if (!s->folders || !s->options) return LUGRA_OUT_OF_MEMORY;
+  char *macros = lg_arena_alloc(arena, room_for(desc->defines) + room_for(desc->options));
+  *s = (settings){macros, macros, "", lg_arena_alloc(arena, room), lg_arena_alloc(arena, room),
+                  false};
+  if (!macros || !s->folders || !s->options) return LUGRA_OUT_OF_MEMORY;
   const char **folder = s->folders, **kept = s->options, *value;
   for (const char *const *at = or_none(desc->include); *at; at++) *folder++ = *at;
-  for (const char *const *at = or_none(desc->defines); *at; at++) LG_TRY(define(arena, s, *at));
+  for (const char *const *at = or_none(desc->defines); *at; at++) LG_TRY(define(s, *at));
   for (const char *const *at = or_none(desc->options); *at; at++) {
     if ((value = value_of(&at, "-I", "--include-path"))) {
       *folder++ = value;
     } else if ((value = value_of(&at, "-D", "--define-macro"))) {
-      LG_TRY(define(arena, s, value));
+      LG_TRY(define(s, value));
     } else if ((value = value_of(&at, "-U", "--undefine-macro"))) {
-      s->macros = lg_format(arena, "%s#undef %s\n", s->macros, value);
+      s->macros_end += sprintf(s->macros_end, "#undef %s\n", value);
     } else if ((value = value_of(&at, "-include", "--pre-include"))) {
       s->forced = lg_format(arena, "%s#include \"%s\"\n", s->forced, value);
     } else {
