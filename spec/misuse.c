@@ -71,6 +71,7 @@ static void worlds(void) {
   OK(lugra_world_open(context, NULL, &world));
   FAILS(1, lugra_world_device(P(OUT), 16));
   FAILS(2, lugra_world_open(H(context), NULL, P(OUT)));
+  EACH(1, !lugra_world_rank(H(world)));
   EACH(1, !lugra_world_size(H(world)));
   FAILS(3, lugra_communicate(H(queue), H(world), P(&exchange), 1));
   FAILS(2, lugra_communicate(queue, world, &(lugra_exchange){.to = H(array), .from = H(array)}, 1));

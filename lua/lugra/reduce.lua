@@ -203,7 +203,7 @@ end
 
 ---@param op "sum"|"mean"|"max"|"min"|"argmax"|"argmin"
 ---@param text string|lugra.Array a CUDA C expression
----@param args lugra.Arguments
+---@param args table as for gpu.map
 ---@param options lugra.ReduceOptions?
 ---@return lugra.Array
 ---@overload fun(op: string, x: lugra.Array, options: lugra.ReduceOptions?): lugra.Array

@@ -111,7 +111,8 @@ function rmsnorm(x, weight, options)
     if options == nil and type(weight) == "table" then
       return rmsnorm(x, nil, weight --[[@as table]])
     end
-    plan = plans.keep(ctx, key, make_plan(x, weight, options == nil and NONE or options))
+    local given = options == nil and NONE or options --[[@as table]]
+    plan = plans.keep(ctx, key, make_plan(x, weight, given))
   end
   if options == nil then return plan(x, weight, x:like(), nil, EPS, 0) end
   local out = options.out or x:like()

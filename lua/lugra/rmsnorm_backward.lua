@@ -105,6 +105,7 @@ end
 ---@param options lugra.RmsnormBackwardOptions?
 ---@return lugra.Array dx
 ---@return lugra.Array? dweight if there is a weight
+---@overload fun(dy: lugra.Array, x: lugra.Array, options: table): lugra.Array
 function backward(dy, x, weight, options)
   if options == nil and type(weight) == "table" then
     weight, options = nil, weight --[[@as lugra.RmsnormBackwardOptions]]

@@ -78,7 +78,7 @@ static lugra_status by_kernel(lugra_context *context, lg_walk *walk, size_t alig
   char name[16];
   snprintf(name, sizeof name, "%s<%d>", tiles ? "turn" : "copy", (int)unit);
   unsigned blocks = (unsigned)(tiles ? tiles : (walk->count + each - 1) / each);
-  unsigned threads = context->backend == &lg_cpu_backend ? 1 : LG_WALK_BLOCK;
+  unsigned threads = lg_has(context, LUGRA_HOST_MEMORY) ? 1 : LG_WALK_BLOCK;
   command->op.kind = LG_LAUNCH;
   command->op.launch =
       (lg_launch_op){.geometry = {.grid = {blocks, 1, 1}, .block = {threads, 1, 1}},

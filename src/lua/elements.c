@@ -187,6 +187,9 @@ int ll_array_copy(lua_State *L) {
   lua_settop(L, 2);
   lugra_layout layout = *lugra_array_layout(ll_object(L, 1, &ll_array));
   if (lua_isuserdata(L, 2)) {
+    const ll_scope *source = ll_check(L, 2, &ll_array)->scope;
+    if (source != ll_check(L, 1, &ll_array)->scope)
+      ll_not_recording(L, source, "copy to another context");
     LL_RETRY(L, lugra_copy(queue_of(L), ll_object(L, 1, &ll_array), ll_object(L, 2, &ll_array)));
   } else {
     nest n = {.dtype = layout.dtype};

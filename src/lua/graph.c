@@ -158,7 +158,8 @@ static int graph_dot(lua_State *L) {
 
 static int graph_describe(lua_State *L) {
   lugra_graph_info info = info_of(L);
-  lua_pushfstring(L, "graph of %d nodes and %d edges", info.nodes, info.edges);
+  lua_pushfstring(L, "graph of %d node%s and %d edge%s", info.nodes, info.nodes == 1 ? "" : "s",
+                  info.edges, info.edges == 1 ? "" : "s");
   return 1;
 }
 

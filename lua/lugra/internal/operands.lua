@@ -3,7 +3,7 @@ local gpu = require "lugra"
 
 local operands = {}
 
----@param x lugra.Array
+---@param x { dtype: lugra.Dtype, shape: integer[] }|lugra.Array
 ---@return string
 function operands.describe(x)
   return ("%s {%s}"):format(x.dtype, table.concat(x.shape, ", "))
@@ -27,7 +27,7 @@ end
 ---@param shape integer[]
 function operands.expect(operation, name, value, dtype, shape)
   operands.array(operation, name, value)
-  local wanted = operands.describe { dtype = dtype, shape = shape } --[[@as lugra.Array]]
+  local wanted = operands.describe { dtype = dtype, shape = shape }
   if operands.describe(value) ~= wanted then
     local message = "%s: %s: expected an array of %s, got %s"
     gpu.error(message:format(operation, name, wanted, operands.describe(value)))
@@ -90,9 +90,9 @@ local Scope = {
 
 --- For a `<close>` variable: a function that has its argument closed along with it. That frees a
 --- call's own arrays and views at once, and not at the collector's pace.
----@return fun(array: lugra.Array): lugra.Array
+---@return any scope to call with an array, which it returns
 function operands.scope()
-  return setmetatable({}, Scope) --[[@as function]]
+  return setmetatable({}, Scope)
 end
 
 return operands
