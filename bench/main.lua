@@ -19,9 +19,12 @@ local SECTIONS = {
   "libraries",
   "draws",
   "files",
-  "llama",
+  "world",
   "calls",
 }
+
+---Its peer compiles for minutes, so it runs only when it is named.
+local SLOW = "llama"
 
 local USAGE = ([[
 Usage: lugra bench/main.lua [options] [section...]
@@ -30,7 +33,8 @@ Usage: lugra bench/main.lua [options] [section...]
   --csv FILE   sweep RMSNorm over widths, after any sections named, for chart.lua to draw
 Sections, all by default:
   %s
-]]):format(table.concat(SECTIONS, " "))
+and only by name: %s
+]]):format(table.concat(SECTIONS, " "), SLOW)
 
 ---@param problem string
 local function refuse(problem)
@@ -47,7 +51,7 @@ end
 ---@param words string[]
 ---@return Options
 local function parse(words)
-  local known = {}
+  local known = { [SLOW] = true }
   for _, name in ipairs(SECTIONS) do
     known[name] = true
   end
