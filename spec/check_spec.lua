@@ -54,7 +54,9 @@ local module = ctx:compile [[
     __syncthreads();
     *y = room[i / 2];
   }
-  __global__ void chase(float *const *table, int i) { table[0][i] = 3; }
+  __global__ void chase(float *const *table, int i) {
+    table[0][i] = 3; // chase
+  }
   __global__ void address(long long *table, float *y) { *table = (long long)y; }
   __global__ void traps() {
     __trap(); // traps
@@ -62,7 +64,7 @@ local module = ctx:compile [[
 local k = setmetatable({}, { __index = function(_, name)
   return module:kernel(name) { threads = 1 }
 end })
-local x, y = ctx:zeros("f32", 5), ctx:zeros("f32", 64)
+local x, y, table = ctx:zeros("f32", 5), ctx:zeros("f32", 64), ctx:zeros("i64", 1)
 local blind = $blind
 $code
 print "finished"
@@ -146,6 +148,8 @@ describe("--check", function()
       "dynamic",
       "outside its dynamic shared memory, at byte 16 of its 16",
     },
+    { "k.address(table, x) k.chase(table, 5)", "chase", "past the end of an array that a pointer" },
+    { "k.address(table, x) x:close() k.chase(table, 0)", "chase", "that has been freed" },
     { "k.traps()", "traps", "called __trap()" },
   } do
     local code, kernel, what, mark = table.unpack(case)
@@ -189,10 +193,12 @@ describe("--check", function()
     has(finds(code, "poke", "past the end"), "launched at " .. line_of "-- here")
   end)
 
-  it("names the line of a .cu file", function()
-    box:write("k.cu", "\n__global__ void far(int *y) {\n  y[9] = 1;\n}")
+  it("names the line of a .cu file, or of its header", function()
+    box:write("k.cu", '#include "k.cuh"\n__global__ void far(int *y) {\n  y[9] = 1;\n}')
+    box:write("k.cuh", "\n__global__ void farther(int *y) { y[10] = 1; }")
     local code = "ctx:module 'k.cu':kernel 'far' { threads = 1 }(ctx:zeros('i32', 9)) -- here"
     has(finds(code, "far", "past the end", false, "cpu"), "\n  at k.cu:3\n")
+    has(finds(code:gsub("far", "farther"), "farther", "past the end", false, "cpu"), "k.cuh:2\n")
   end)
 
   it("fails even if the script catches the error", function()
@@ -211,7 +217,6 @@ describe("--check", function()
       module:kernel "tile" { threads = 32 }(y, 0)
       module:kernel "dynamic" { threads = 1, shared = 16 }(y, 3)
       k.lend(y, 255)
-      local table = ctx:zeros("i64", 1)
       k.address(table, x)
       k.chase(table, 1)
       local rows = ctx:zeros("f16", { 5, 37 }):fill(1):slice(2, 34, 2)

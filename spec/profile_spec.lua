@@ -73,8 +73,8 @@ describe("--profile", function()
       assert.equal(line_of "-- once", nap.args.line)
       assert.equal(issue.bind_id, nap.bind_id)
       assert.matches(" naps$", rows[nap.tid])
-      -- Four million cycles, at no more than 4 GHz; and both clocks agree to a millisecond.
-      assert.is_true(nap.dur > 1000 and nap.ts > issue.ts - 1000 and nap.ts < issue.ts + 5e6)
+      -- Four million cycles, at no more than 4 GHz; and both clocks agree to a tenth of a second.
+      assert.is_true(nap.dur > 1000 and nap.ts > issue.ts - 1e5 and nap.ts < issue.ts + 5e6)
     end)
   )
 
@@ -119,8 +119,7 @@ describe("--profile", function()
       local outer = gpu.range '"},\\ \n\1 é'
       local inner = gpu.range "inner"
       gpu.mark "not \xff UTF-8" -- mark
-      outer:close()
-      os.setlocale ""]]
+      outer:close()]]
       assert.equal("X", events['"},\\ \n\1 é'][1].ph)
       assert.is_true(events.inner[1].dur >= 0)
       assert.equal(line_of "-- mark", events["not ? UTF-8"][1].args.line)

@@ -3,6 +3,7 @@
  * A cached buffer keeps its list of uses. Whoever gets it next is therefore ordered after them like
  * any other command, and neither freeing nor reusing has to wait. */
 #include "core/share.h"
+#include "core/tools/tools.h"
 
 enum {
   SPARE_BYTES = 256 << 20, /* a cache that holds more, and still misses, is emptied */
@@ -242,6 +243,7 @@ static lugra_status obtain(lugra_stream *stream, lg_buffer *buffer, size_t capac
   if (status) return status == LUGRA_OUT_OF_MEMORY ? exhausted(context, buffer->size) : status;
   buffer->address = address;
   buffer->capacity = capacity;
+  if (lg_checked(context)) lg_check_note(buffer);
   if (buffer->place == LUGRA_PLACE_DEVICE && !lg_has(context, LUGRA_HOST_MEMORY))
     lg_note(stream, (lg_reach){&(lg_access){buffer, 0, capacity, "", true, false}, 1, false});
   return LUGRA_OK;

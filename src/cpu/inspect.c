@@ -135,10 +135,9 @@ int lg_inspect_access(lg_block *block, const void *address, unsigned long size, 
   if (variable && lg_inside(touch, locals + variable->offset, size_of(variable, grants)))
     return true;
   bool among_locals = touch.address - locals < atlas->locals_size;
-  if (!among_locals &&
-      (grants->open ? !lg_in_guard_zone(grants, touch) : atlas->allocates && !near))
+  if (!among_locals && (grants->open ? !lg_trespassed(grants, touch) : atlas->allocates && !near))
     return true;
-  if (variable)
+  if (variable && !lg_trespassed(grants, touch))
     snprintf(finding, LG_FINDING, "%s %lu byte%s outside %s, at byte %td of its %zu",
              write ? "wrote" : "read", size, size == 1 ? "" : "s",
              variable->dynamic ? "its dynamic shared memory" : "a __shared__ variable",

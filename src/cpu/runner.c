@@ -40,7 +40,7 @@ LG_FIBER_ROOT static void loop(lg_context *context) {
 __attribute__((cold, noinline)) static void fail(const lg_runner *runner) {
   const lg_block *block = &runner->block;
   char line[512] = "";
-  if (block->culprit && !runner->device->failed)
+  if (block->culprit && runner->device->atlas && !runner->device->failed)
     lg_find_line(runner->device->atlas, block->culprit, line, sizeof line);
   lg_cpu_fail(runner->device, "kernel %.200s failed in block (%u, %u, %u): %s%s",
               runner->entry->name, block->index.x, block->index.y, block->index.z, block->failure,

@@ -30,7 +30,21 @@ static lugra_status allocate(lg_device *device, void *stream, lugra_place place,
 }
 
 static void release(lg_device *device, void *stream, lugra_place place, void *address) {
-  lg_watch_of(device)->plain->free(device, stream, place, (char *)address - guard);
+  lg_watch *watch = lg_watch_of(device);
+  int row = lg_table_find(&watch->by_address, (uintptr_t)address, -1);
+  if (row >= 0) watch->buffers.at[row] = NULL;
+  watch->plain->free(device, stream, place, (char *)address - guard);
+}
+
+/* With no room to note a buffer, a kernel that follows pointers is only less well watched. */
+void lg_check_note(lg_buffer *buffer) {
+  lg_watch *watch = buffer->object.context->watch;
+  int row = lg_table_find(&watch->by_address, (uintptr_t)buffer->address, -1);
+  if (row >= 0)
+    watch->buffers.at[row] = buffer;
+  else if (!LG_RESERVE(watch->buffers, 1) &&
+           !lg_table_add(&watch->by_address, (uintptr_t)buffer->address))
+    watch->buffers.at[watch->buffers.count++] = buffer;
 }
 
 /* ---- What a launch was given ---------------------------------------------------------------- */
@@ -71,6 +85,24 @@ static void add_strides(lg_grants *grants, const lg_known *kernel, const char *a
   }
 }
 
+static int by_floor(const void *a, const void *b) {
+  uintptr_t first = ((const lg_grant *)a)->floor, second = ((const lg_grant *)b)->floor;
+  return (first > second) - (first < second);
+}
+
+static lugra_status list_allocations(const lg_watch *watch, lg_grants *grants) {
+  for (int i = 0; i < watch->buffers.count; i++) {
+    lg_buffer *buffer = watch->buffers.at[i];
+    if (!buffer) continue;
+    bool live = buffer->object.references || buffer->pins || buffer->kept;
+    lg_access whole = {buffer, 0, live ? buffer->size : 0, .write = true};
+    LG_TRY(LG_PUSH(grants->allocations, grant_of(&whole)));
+  }
+  if (grants->allocations.count)
+    qsort(grants->allocations.at, (size_t)grants->allocations.count, sizeof(lg_grant), by_floor);
+  return LUGRA_OK;
+}
+
 static lugra_status list_grants(const lg_watch *watch, const lg_command *command,
                                 lg_grants *grants) {
   const lg_launch_op *launch = &command->op.launch;
@@ -81,7 +113,7 @@ static lugra_status list_grants(const lg_watch *watch, const lg_command *command
     if (command->reach.at[i].buffer->address)
       LG_TRY(LG_PUSH(grants->arrays, grant_of(&command->reach.at[i])));
   add_strides(grants, lg_known_kernel(watch, launch->function), launch->arguments);
-  return LUGRA_OK;
+  return grants->open && watch->plain->confine ? list_allocations(watch, grants) : LUGRA_OK;
 }
 
 /* ---- Commands ------------------------------------------------------------------------------- */
@@ -126,6 +158,7 @@ static lugra_status run_kernel(const lg_watch *watch, void *stream, const lg_com
   if (!status) status = run_watched(&witness, &command->op);
   lg_witness_free(&witness);
   free(grants.arrays.at);
+  free(grants.allocations.at);
   return status;
 }
 

@@ -1,6 +1,7 @@
 #include "core/tools/grants.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 /* An access is told by its distance from an array, if that is no more than this. */
 static const size_t NEAR = (size_t)1 << 30;
@@ -50,14 +51,17 @@ bool lg_granted(const lg_grants *grants, lg_touching touch) {
   return false;
 }
 
-bool lg_in_guard_zone(const lg_grants *grants, lg_touching touch) {
-  for (int i = 0; i < grants->arrays.count; i++) {
-    const lg_grant *grant = &grants->arrays.at[i];
-    if (touch.address - grant->floor < grant->ceiling - grant->floor &&
-        grant->ceiling > grant->last && !lg_inside(touch, grant->first, grant->last - grant->first))
-      return true;
-  }
-  return false;
+static int by_address(const void *key, const void *item) {
+  uintptr_t address = *(const uintptr_t *)key;
+  const lg_grant *allocation = item;
+  return address < allocation->floor ? -1 : address >= allocation->ceiling;
+}
+
+const lg_grant *lg_trespassed(const lg_grants *grants, lg_touching touch) {
+  if (!grants->allocations.count) return NULL;
+  const lg_grant *found = bsearch(&touch.address, grants->allocations.at,
+                                  (size_t)grants->allocations.count, sizeof *found, by_address);
+  return found && !covers(found, touch) ? found : NULL;
 }
 
 /* How far an access is from an array. One in another allocation counts as further than any in its
@@ -73,16 +77,19 @@ static size_t distance(const lg_grant *grant, lg_touching touch) {
 }
 
 static void tell_place(const lg_grant *grant, lg_touching touch, char *text, size_t size) {
-  const char *name = *grant->name ? grant->name : "(unnamed)";
   size_t offset = touch.address - grant->begin, span = grant->end - grant->begin;
-  if (covers(grant, touch))
-    snprintf(text, size, "at byte %zu of '%s', which is const", offset, name);
+  char name[128] = "an array that a pointer led it to";
+  if (grant->name) snprintf(name, sizeof name, "'%s'", *grant->name ? grant->name : "(unnamed)");
+  if (!span)
+    snprintf(text, size, "in the memory of an array that has been freed");
+  else if (covers(grant, touch))
+    snprintf(text, size, "at byte %zu of %s, which is const", offset, name);
   else if (touch.address < grant->begin)
-    snprintf(text, size, "before the start of '%s', at byte -%zu of its %zu", name, -offset, span);
+    snprintf(text, size, "before the start of %s, at byte -%zu of its %zu", name, -offset, span);
   else if (!lg_inside(touch, grant->begin, span))
-    snprintf(text, size, "past the end of '%s', at byte %zu of its %zu", name, offset, span);
+    snprintf(text, size, "past the end of %s, at byte %zu of its %zu", name, offset, span);
   else
-    snprintf(text, size, "between the elements of the view '%s', at byte %zu", name, offset);
+    snprintf(text, size, "between the elements of the view %s, at byte %zu", name, offset);
 }
 
 void lg_explain(const lg_grants *grants, lg_touching touch, char *text, size_t size) {
@@ -94,6 +101,8 @@ void lg_explain(const lg_grants *grants, lg_touching touch, char *text, size_t s
     least = far;
     nearest = &grants->arrays.at[i];
   }
+  const lg_grant *allocation = lg_trespassed(grants, touch);
+  if (allocation && !(nearest && nearest->floor == allocation->floor)) nearest = allocation;
   char amount[32] = "", place[256];
   if (touch.size)
     snprintf(amount, sizeof amount, " %zu byte%s", touch.size, touch.size == 1 ? "" : "s");

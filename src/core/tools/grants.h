@@ -17,7 +17,9 @@ typedef struct lg_grant {
 
 typedef struct lg_grants {
   LG_LIST(lg_grant) arrays;
-  bool open;                /* the kernel follows pointers, so only guard zones are forbidden */
+  /* If it is open: every allocation, by address and with no name. One that is free has no bytes. */
+  LG_LIST(lg_grant) allocations;
+  bool open;                /* the kernel follows pointers, and so may reach any array */
   size_t arguments, shared; /* the launch's bytes of each */
 } lg_grants;
 
@@ -35,7 +37,8 @@ static inline bool lg_inside(lg_touching touch, uintptr_t begin, size_t size) {
 void lg_grant_stride(lg_grant *grant, int rank, const int64_t *shape, const int64_t *strides,
                      size_t item);
 bool lg_granted(const lg_grants *grants, lg_touching touch);
-bool lg_in_guard_zone(const lg_grants *grants, lg_touching touch);
+/* The allocation whose guard zones or freed memory an access is in, or NULL. */
+const lg_grant *lg_trespassed(const lg_grants *grants, lg_touching touch);
 /* Says what is wrong with an access that was not granted: "wrote 4 bytes just past the end of". */
 void lg_explain(const lg_grants *grants, lg_touching touch, char *text, size_t size);
 

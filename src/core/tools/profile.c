@@ -145,7 +145,7 @@ typedef struct timed_graph {
   int nodes[]; /* where each of the core's nodes is in `native` */
 } timed_graph;
 
-/* Runs an op, or else launches a graph. */
+/* Launches a graph, or else runs an op. */
 static lugra_status issue(lg_device *device, void *stream, const lg_op *op,
                           const timed_graph *graph) {
   const lg_watch *watch = lg_watch_of(device);
@@ -155,18 +155,18 @@ static lugra_status issue(lg_device *device, void *stream, const lg_op *op,
   if (enter()) {
     int track = lg_track_of(&timeline, stream);
     timeline.tracks.at[track].device = label_of(watch->context->info.id);
-    name = op ? name_of(watch, op) : label_of("(graph)");
-    tag =
-        begin((lg_timed){LG_ISSUE, name, .track = track, .graph = op ? 0 : graph->number}, &place);
+    name = graph ? label_of("(graph)") : name_of(watch, op);
+    tag = begin((lg_timed){LG_ISSUE, name, .track = track, .graph = graph ? graph->number : 0},
+                &place);
   }
   lg_op before = starter(tag + 1), after = stopper(name, 0);
   lugra_status status = plain->stopwatch ? LUGRA_OK : plain->run(device, stream, &before);
   if (plain->stopwatch) plain->stopwatch->enter((uint64_t)tag);
   if (!status)
     status =
-        op ? plain->run(device, stream, op) : plain->graph_launch(device, graph->native, stream);
+        graph ? plain->graph_launch(device, graph->native, stream) : plain->run(device, stream, op);
   if (plain->stopwatch) plain->stopwatch->leave();
-  if (!status && op && !plain->stopwatch) status = plain->run(device, stream, &after);
+  if (!status && !graph && !plain->stopwatch) status = plain->run(device, stream, &after);
   end((uint64_t)tag);
   return status;
 }
@@ -176,7 +176,7 @@ static lugra_status run(lg_device *device, void *stream, const lg_op *op) {
 }
 
 static lugra_status graph_launch(lg_device *device, void *graph, void *stream) {
-  return issue(device, stream, NULL, graph);
+  return issue(device, stream, &(lg_op){.kind = LG_NOTHING}, graph);
 }
 
 /* ---- Graphs --------------------------------------------------------------------------------- */

@@ -28,6 +28,8 @@ typedef struct lg_watch {
   lg_table by_handle;
   const lugra_graph *graph; /* one of whose tasks the checker is running, or NULL */
   int task;
+  LG_LIST(lg_buffer *) buffers; /* under the checker: those that have memory of their own */
+  lg_table by_address;
   LIST_ENTRY(lg_watch) among_all;
 } lg_watch;
 
@@ -69,6 +71,8 @@ static inline bool lg_checked(const lugra_context *context) {
   return context->watch && lg_tool_now() == &lg_checker;
 }
 
+/* Told of a buffer that has just been given memory. */
+void lg_check_note(lg_buffer *buffer);
 /* Runs one task of a graph by itself, to its end. */
 lugra_status lg_check_task(lugra_graph *graph, int task, lugra_stream *stream);
 

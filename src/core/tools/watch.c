@@ -142,6 +142,8 @@ static void close_device(lg_device *device) {
   watch->plain->close(device);
   for (int i = 0; i < watch->kernels.count; i++) forget_kernel(&watch->kernels.at[i]);
   lg_table_free(&watch->by_handle);
+  lg_table_free(&watch->by_address);
+  free(watch->buffers.at);
   free(watch->kernels.at);
   free(watch);
 }

@@ -9,9 +9,11 @@
 #include "cuda/driver.h"
 
 /* A library's list of functions is X(result, name, parameters...), and this makes its table. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the table is being declared */
 #define LG_FUNCTIONS(table, list)           \
   static struct { list(LG_POINTER) } table; \
   static const char *const symbols[] = {list(LG_NAME) NULL}
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define LG_POINTER(result, name, ...) result (*name)(__VA_ARGS__);
 #define LG_NAME(result, name, ...) #name,
 
