@@ -1,5 +1,6 @@
 /* The calls that compile, as a C program uses and misuses them. It writes in the current folder. */
 #include <limits.h>
+#include <signal.h>
 
 #include "host.h"
 
@@ -47,7 +48,26 @@ static void wrong_arguments_are_refused(void) {
   REFUSED(lugra_cache_folder(brief, sizeof brief), "room for 2");
 }
 
+static void on_signal(int number, siginfo_t *about, void *context) {
+  (void)number, (void)about, (void)context;
+}
+
+/* The source is new to the cache, and wrong, so that it is never kept. */
+static void signals_survive_nvrtc(void) {
+  struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO};
+  void *cubin;
+  size_t size;
+  sigaction(SIGTERM, &action, NULL);
+  CHECK(
+      lugra_cubin(&(lugra_compile_desc){.source = "mistake"}, "sm_90", &cubin, &size, NULL, NULL));
+  sigaction(SIGTERM, NULL, &action);
+  CHECK(action.sa_sigaction == on_signal &&
+        (action.sa_flags & (SA_SIGINFO | SA_RESTART)) == SA_SIGINFO);
+  signal(SIGTERM, SIG_DFL);
+}
+
 int main(void) {
+  signals_survive_nvrtc();
   OK(lugra_context_open(NULL, &context));
   a_caller_is_told_of_files_until_the_call_returns();
   wrong_arguments_are_refused();

@@ -1,6 +1,8 @@
 #ifdef LUGRA_CUDA
 #include "cuda/nvrtc_pass.h"
 
+#include <pthread.h>
+#include <signal.h>
 #include <string.h>
 
 /* The symbols of an anonymous namespace contain a hash of the program's name and its first external
@@ -104,9 +106,25 @@ lugra_status lg_pass_create(lg_pass *pass, bool debug) {
   return LUGRA_OK;
 }
 
+/* NVRTC borrows these signals while it compiles, and gives their handlers back without their flags.
+ * So the first pass to start saves them, and the last to end restores them. */
+static void guard_signals(bool starting) {
+  static const int borrowed[] = {SIGINT, SIGTERM, SIGXFSZ};
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static struct sigaction saved[LG_COUNT(borrowed)];
+  static int running;
+  pthread_mutex_lock(&lock);
+  bool alone = starting ? !running++ : !--running;
+  for (int i = 0; alone && i < LG_COUNT(borrowed); i++)
+    sigaction(borrowed[i], starting ? NULL : &saved[i], starting ? &saved[i] : NULL);
+  pthread_mutex_unlock(&lock);
+}
+
 void *lg_pass_run(void *data) {
   lg_pass *pass = data;
+  guard_signals(true);
   pass->result = pass->nvrtc->CompileProgram(pass->program, pass->option_count, pass->options);
+  guard_signals(false);
   return NULL;
 }
 
