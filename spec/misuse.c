@@ -53,6 +53,7 @@ static void libraries(void) {
   FAILS(3, lugra_scan(H(queue), H(array), H(array), 0, false));
   FAILS(1, lugra_mark(P("text"), 0));
   FAILS(2, lugra_range_start(P("text"), 0, P(OUT)));
+  lugra_range_end(12345); /* was never started */
   FAILS(2, lugra_queue_set_name(H(queue), P("name")));
   EACH(1, !lugra_queue_name(H(queue)));
   REFUSED(lugra_context_supports(context, "fast"), "unknown feature");
@@ -72,6 +73,8 @@ static void worlds(void) {
   FAILS(1, lugra_world_device(P(OUT), 16));
   FAILS(2, lugra_world_open(H(context), NULL, P(OUT)));
   EACH(1, !lugra_world_rank(H(world)));
+  FAILS(1, lugra_world_set_timeout(H(world), 1));
+  REFUSED(lugra_world_set_timeout(world, 0), "expected seconds");
   EACH(1, !lugra_world_size(H(world)));
   FAILS(3, lugra_communicate(H(queue), H(world), P(&exchange), 1));
   FAILS(2, lugra_communicate(queue, world, &(lugra_exchange){.to = H(array), .from = H(array)}, 1));

@@ -155,22 +155,26 @@ describe("a world", function()
     dies = "os.execute 'kill -9 $PPID'",
     ["stops calling"] = "while not io.open 'noticed' do os.execute 'sleep 0.1' end os.exit(true)",
   } do
-    for where, call in pairs { ["a stream"] = "sum()", ["a graph"] = "graph:launch()" } do
+    for where, call in pairs {
+      -- Loading code and freeing pinned memory can wait for the GPU, inside the driver.
+      ["a stream"] = "sum() ctx:empty('u8', 1, { place = 'pinned' }):close() ctx:trim() "
+        .. "ctx:kernel '__global__ void k() {}'",
+      ["a graph"] = "graph:launch()",
+    } do
       it(
         ("gives an error in time when a rank %s, on %s"):format(fate, where),
         needs("nccl", function()
           local script = [[
             local gpu = require "lugra"
-            local ctx = gpu.open()
+            local world = gpu.world()
+            local ctx = world.context
             local x = ctx:empty("f32", 1000):fill(1)
-            -- A first world, with time to spare, brings the two ranks into step.
-            gpu.world({ context = ctx }):close()
-            local world = gpu.world { context = ctx, timeout = 4 }
             local function sum() world:all_reduce(x) end
             sum()
             local graph = ctx:graph(sum)
             assert(x:get(1) == 2)
             if world.rank == 1 then os.execute "sleep 0.2" %s end
+            world:set_timeout(1)
             print(pcall(function() %s return x:get(1) end))
             io.open("noticed", "w"):close()
             print(pcall(sum))]]

@@ -652,6 +652,8 @@ typedef struct lugra_world_desc {
 /* Waits for all the ranks to do the same. `desc` may be NULL. */
 lugra_status lugra_world_open(lugra_context *context, const lugra_world_desc *desc,
                               lugra_world **world);
+/* Changes the timeout, as once the ranks have got through their slow start. */
+lugra_status lugra_world_set_timeout(lugra_world *world, double timeout);
 /* This rank's number, from 0, and how many there are. */
 int lugra_world_rank(const lugra_world *world);
 int lugra_world_size(const lugra_world *world);

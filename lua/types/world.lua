@@ -56,3 +56,7 @@ function World:receive(x, rank) end
 ---@param calls table[]
 ---@return lugra.Array ... the result of each
 function World:group(calls) end
+
+--- Changes how long to wait for the other ranks, as once they have got through their slow start.
+---@param seconds number
+function World:set_timeout(seconds) end

@@ -146,14 +146,16 @@ typedef struct lg_comm_id {
   char bytes[128];
 } lg_comm_id;
 
-/* Communicators. The last three may be called on any thread, as may lg_backend.event_done. */
+/* Communicators. The last three are called on a thread of their own. */
 typedef struct lg_network {
   lugra_status (*make_id)(lg_comm_id *id);
   lugra_status (*describe)(lg_device *device, void *comm, int *rank, int *size);
+  /* Has a stream write 32 bits of pinned memory, in its turn. */
+  lugra_status (*signal)(lg_device *device, void *stream, void *address, unsigned value);
   lugra_status (*join)(lg_device *device, const lg_comm_id *id, int rank, int size, void **comm);
   bool (*broken)(void *comm);
   /* Aborting ends the work that waits for other ranks. */
-  void (*leave)(lg_device *device, void *comm, bool abort);
+  void (*leave)(void *comm, bool abort);
 } lg_network;
 
 /* Work that a device has done. Times are nanoseconds of CLOCK_MONOTONIC. */

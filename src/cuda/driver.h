@@ -82,7 +82,8 @@
   X(StreamEndCapture, 10000)                         \
   X(StreamGetCtx, 9020)                              \
   X(StreamSynchronize, 2000)                         \
-  X(StreamWaitEvent, 3020)
+  X(StreamWaitEvent, 3020)                           \
+  X(StreamWriteValue32, 11070)
 
 typedef struct lg_driver {
 #define LG_MEMBER(name, version) PFN_cu##name##_v##version name;

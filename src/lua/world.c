@@ -55,6 +55,12 @@ static int world_size(lua_State *L) {
   return 1;
 }
 
+static int world_set_timeout(lua_State *L) {
+  luaL_checktype(L, 2, LUA_TNUMBER);
+  ll_raise_if(L, lugra_world_set_timeout(self(L), lua_tonumber(L, 2)));
+  return 0;
+}
+
 static int world_describe(lua_State *L) {
   lugra_device_info device = *lugra_context_device(lugra_context_of(self(L)));
   lua_pushfstring(L, "rank %d of %d, on %s", lugra_world_rank(self(L)), lugra_world_size(self(L)),
@@ -174,6 +180,7 @@ static const luaL_Reg methods[] = {{"all_reduce", world_all_reduce},
                                    {"send", world_send},
                                    {"receive", world_receive},
                                    {"group", world_group},
+                                   {"set_timeout", world_set_timeout},
                                    {NULL, NULL}};
 
 static const luaL_Reg properties[] = {{"rank", world_rank}, {"size", world_size}, {NULL, NULL}};

@@ -17,13 +17,15 @@ static const double LOOK_EVERY = 0.05; /* seconds */
 
 struct lg_comm {
   lugra_context *context;
-  void *native, *event; /* that follows its newest work */
+  void *native;
   lg_rank rank;
   lg_comm_id id;
-  double timeout;
   bool adopted, watched;
 
-  _Atomic double issued; /* when its newest call began */
+  /* Its calls are counted, and the device writes each one's number to pinned memory after it. The
+   * driver itself cannot be asked, as a caller that is stuck in it may hold its locks. */
+  atomic_uint calls, *ended;
+  _Atomic double issued, timeout; /* the first is when its newest call began */
   atomic_bool calling;
 
   pthread_t thread;
@@ -59,12 +61,8 @@ static void begin(lg_comm *comm, phase phase) {
 /* ---- The thread ----------------------------------------------------------------------------- */
 
 static int trouble(lg_comm *comm) {
-  const lugra_context *context = comm->context;
-  bool done = false;
-  /* After a fault nothing runs, and nothing hangs. */
-  if (!comm->calling && (context->backend->event_done(context->device, comm->event, &done) || done))
-    return 0;
-  if (context->backend->network->broken(comm->native)) return BROKEN;
+  if (!comm->calling && *comm->ended == comm->calls) return 0;
+  if (comm->context->backend->network->broken(comm->native)) return BROKEN;
   return lg_now() - comm->issued > comm->timeout ? TIMED_OUT : 0;
 }
 
@@ -86,7 +84,7 @@ static void *serve(void *data) {
     pthread_mutex_unlock(&comm->lock);
     /* No call starts now. One that is under way ends in a moment, unless it is what hangs. */
     if (cause && comm->calling) usleep((unsigned)(LOOK_EVERY * 1e6));
-    if (cause || !comm->adopted) network->leave(device, comm->native, cause);
+    if (cause || !comm->adopted) network->leave(comm->native, cause);
     pthread_mutex_lock(&comm->lock);
   }
   begin(comm, ENDED);
@@ -101,7 +99,7 @@ static void *serve(void *data) {
 static void comm_release(void *data) {
   lg_comm *comm = data;
   const lugra_context *context = comm->context;
-  void *event = comm->event;
+  void *ended = comm->ended;
   bool abandoned = false;
   if (comm->watched) {
     pthread_t thread = comm->thread;
@@ -115,13 +113,19 @@ static void comm_release(void *data) {
     else
       pthread_join(thread, NULL);
   }
-  if (event) context->backend->event_destroy(context->device, event);
+  if (ended)
+    context->backend->free(context->device, context->streams.at[0]->native, LUGRA_PLACE_PINNED,
+                           ended);
   if (!abandoned) comm_free(comm);
 }
 
 static lugra_status start(lg_comm *comm) {
   if (!comm->timeout) return LUGRA_OK;
-  LG_TRY(LG_DEVICE(comm->context, event_create, false, &comm->event));
+  void *word;
+  LG_TRY(LG_DEVICE(comm->context, allocate, comm->context->streams.at[0]->native,
+                   LUGRA_PLACE_PINNED, sizeof *comm->ended, &word));
+  comm->ended = word;
+  *comm->ended = 0;
   LG_TRY(lg_thread_start(&comm->thread, serve, comm));
   comm->watched = true;
   pthread_mutex_lock(&comm->lock);
@@ -183,5 +187,15 @@ lugra_status lg_comm_leave(lg_comm *comm, lugra_status status) {
 lugra_status lg_comm_watch(lg_comm *comm, lugra_stream *stream) {
   if (!comm->watched) return LUGRA_OK;
   comm->issued = lg_now();
-  return LG_DEVICE(comm->context, event_record, comm->event, stream->native);
+  LG_TRY(LG_DEVICE(comm->context, network->signal, stream->native, comm->ended, comm->calls + 1));
+  comm->calls++;
+  return LUGRA_OK;
+}
+
+lugra_status lg_comm_set_timeout(lg_comm *comm, double timeout) {
+  if (!comm->watched)
+    return lg_invalid("a host's communicator has a timeout only from its opening");
+  comm->issued = lg_now();
+  comm->timeout = timeout;
+  return LUGRA_OK;
 }

@@ -56,5 +56,12 @@ lugra_status lugra_world_open(lugra_context *context, const lugra_world_desc *de
   return lg_hand_out(status, made, world);
 }
 
+lugra_status lugra_world_set_timeout(lugra_world *world, double timeout) {
+  LG_CHECK(world);
+  if (!(timeout > 0)) return lg_invalid("timeout: expected seconds, got %g", timeout);
+  return world->comm ? lg_comm_set_timeout(world->comm->data, LG_MIN(timeout, LONGEST_TIMEOUT))
+                     : LUGRA_OK;
+}
+
 int lugra_world_rank(const lugra_world *world) { return LG_IS(world) ? world->rank : 0; }
 int lugra_world_size(const lugra_world *world) { return LG_IS(world) ? world->size : 0; }

@@ -36,6 +36,7 @@ lugra_status lg_comm_adopt(lugra_context *context, void *native, double timeout,
                            lg_buffer **resource);
 /* Has the watchdog look after the work that has just gone to a stream. */
 lugra_status lg_comm_watch(lg_comm *comm, lugra_stream *stream);
+lugra_status lg_comm_set_timeout(lg_comm *comm, double timeout);
 /* Ends the context's use if a watchdog has given up on one of its worlds. */
 lugra_status lg_check_worlds(lugra_context *context);
 

@@ -58,7 +58,7 @@ static lugra_status check(int result) {
 static lugra_status make_id(lg_comm_id *id) { return check(nccl.ncclGetUniqueId(id)); }
 
 static lugra_status join(lg_device *device, const lg_comm_id *id, int rank, int size, void **comm) {
-  LG_ENTER(device);
+  LG_TRY(CU(CtxSetCurrent, device->context)); /* for as long as this thread lasts */
   return check(nccl.ncclCommInitRank(comm, size, *id, rank));
 }
 
@@ -71,6 +71,11 @@ static lugra_status describe(lg_device *device, void *comm, int *rank, int *size
   return check(nccl.ncclCommCount(comm, size));
 }
 
+static lugra_status signal_end(lg_device *device, void *stream, void *address, unsigned value) {
+  LG_ENTER(device);
+  return CU(StreamWriteValue32, stream, (CUdeviceptr)address, value, CU_STREAM_WRITE_VALUE_DEFAULT);
+}
+
 static int state_of(void *comm) {
   int state, result = nccl.ncclCommGetAsyncError(comm, &state);
   return result ? result : state;
@@ -81,12 +86,12 @@ static bool broken(void *comm) {
   return state && state != ncclInProgress;
 }
 
-static void leave(lg_device *device, void *comm, bool abort) {
-  LG_ENTER(device);
+/* NCCL finds the device itself, and tells its kernels to stop before it calls the driver. */
+static void leave(void *comm, bool abort) {
   (abort ? nccl.ncclCommAbort : nccl.ncclCommDestroy)(comm);
 }
 
-const lg_network lg_cuda_network = {make_id, describe, join, broken, leave};
+const lg_network lg_cuda_network = {make_id, describe, signal_end, join, broken, leave};
 
 /* ---- Transfers ------------------------------------------------------------------------------ */
 

@@ -1,0 +1,2 @@
+#include <stdint.h>
+template <class T> __global__ void set(T *x) { *x = 1; }
