@@ -68,6 +68,14 @@ describe("a new array", function()
   it("is refused bad data, with the place of the fault", function()
     local endless = {}
     endless[1] = endless
+    local hollow = {}
+    for _ = 1, 6 do
+      local inner = hollow
+      hollow = {}
+      for i = 1, 1000 do
+        hollow[i] = inner
+      end
+    end
     for message, data in pairs {
       ["data[2]: expected a list of 2; the tables are ragged"] = { { 1, 2 }, { 3 } },
       ["data[2][1]: expected an integer"] = { { 1 }, { "2" } },
@@ -77,6 +85,7 @@ describe("a new array", function()
       ["got the key 9"] = { 1, 2, [9] = 3 },
       ["got the key x"] = { x = 1 },
       ["at most 8 axes"] = endless,
+      ["which is too many"] = hollow,
       ["5 bytes are not a whole number of i32"] = "12345",
       ["expected a table or a string of bytes, got number"] = 7,
     } do

@@ -29,10 +29,13 @@ static void measure(lua_State *L, int index, nest *n) {
   if (n->dtype == LUGRA_C64 && n->rank > 1 && n->shape[n->rank - 1] == 2) n->rank--;
   if (n->rank > LUGRA_MAX_RANK) ll_error(L, "an array has at most %d axes", LUGRA_MAX_RANK);
   lua_settop(L, top);
-  double count = 1;
-  for (int axis = 0; axis < n->rank; axis++) count *= (double)n->shape[axis];
-  if (count * (double)lugra_dtype_size(n->dtype) > MAX_TABLE_BYTES)
-    ll_error(L, "the tables hold %f elements, which is too many", count);
+  double count = 1, most = 1; /* empty rows take time too */
+  for (int axis = 0; axis < n->rank; axis++) {
+    count *= (double)n->shape[axis];
+    if (count > most) most = count;
+  }
+  if (most * (double)lugra_dtype_size(n->dtype) > MAX_TABLE_BYTES)
+    ll_error(L, "the tables hold %f elements, which is too many", most);
   n->count = (int64_t)count;
 }
 
