@@ -1,2 +1,5 @@
 #include <stdint.h>
-template <class T> __global__ void set(T *x) { *x = 1; }
+template <class T>
+__global__ void set(T *x) {
+  *x = 1;
+}

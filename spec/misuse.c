@@ -86,6 +86,14 @@ static void worlds(void) {
   lugra_release(world);
 }
 
+/* A tool stays for the rest of the process. */
+static void tools(void) {
+  REFUSED(lugra_profile_end(-1, -1), "profile");
+  CHECK(!lugra_checking() && !lugra_check_finding());
+  OK(lugra_check_start(NULL));
+  REFUSED(lugra_profile_start(NULL), "one checker or one profiler");
+}
+
 static void contexts_and_streams(void) {
   FAILS(2, lugra_devices(P(OUT), 1, P(OUT)));
   FAILS(1, lugra_context_open(NULL, P(OUT)));
@@ -274,5 +282,6 @@ int main(void) {
   CHECK(int_at(array, 0) == 7);
   void *objects[] = {param, finished, graph, event, launcher, kernel, module, array, context};
   for (size_t i = 0; i < sizeof objects / sizeof(void *); i++) lugra_release(objects[i]);
+  tools();
   puts("ok");
 }

@@ -86,7 +86,8 @@ static lugra_compile_desc compile_options(lua_State *L, int index) {
 /* ---- Compiling ------------------------------------------------------------------------------ */
 
 /* Finds the source at `index` in the calling script, so that messages can name that file's lines.
- * It reads the script, so it waits until there is an error to report. */
+ * It reads the script, so it waits until there is an error to report, or a checker that may find
+ * one. */
 static bool locate(lua_State *L, int index, lugra_compile_desc *desc) {
   if (desc->name) return false;
   ll_require(L, "lugra.internal.locate");
@@ -102,6 +103,7 @@ static void push_compiled(lua_State *L, lugra_compile_desc *desc) {
   desc->source = ll_string(L, 2, "source");
   lugra_module **module = (lugra_module **)&ll_push(L, &ll_module, 1)->object;
   int top = lua_gettop(L);
+  if (lugra_checking()) locate(L, 2, desc);
   lugra_status status = lugra_module_compile(ll_object(L, 1, &ll_context), desc, module);
   if (status == LUGRA_COMPILE_ERROR) locate(L, 2, desc);
   if (status) LL_RETRY(L, lugra_module_compile(ll_object(L, 1, &ll_context), desc, module));
