@@ -33,6 +33,7 @@ static bool is(lg_rank rank, int number, int size, int local) {
 static void launchers(void) {
   CHECK(is(UNDER(SBATCH), 0, 1, 0));
   CHECK(is(UNDER(SRUN), 1, 2, 0));
+  CHECK(is(UNDER(SRUN, "WORLD_SIZE", "8"), 1, 2, 0));
   CHECK(is(UNDER(SRUN, TORCHRUN), 5, 8, 1));
   CHECK(is(UNDER(SRUN, OPEN_MPI), 3, 4, 2));
   CHECK(is(UNDER(SRUN, MPICH), 4, 6, 3));

@@ -146,4 +146,9 @@ end)
 twice:launch()
 expect(result, all(3 * size * size))
 
+local tuned, refusal = pcall(gpu.tune, { 1 }, function()
+  world:all_reduce(x, { out = out })
+end, { context = ctx })
+assert(size == 1 and tuned or refusal:find "work that communicates")
+
 io.write("ok ", rank, "\n")

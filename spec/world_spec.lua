@@ -56,7 +56,11 @@ describe("a world", function()
     local world = gpu.world()
     assert.same({ 0, 1, ctx.device }, { world.rank, world.size, world.context.device })
     assert.equal("rank 0 of 1, on " .. ctx.device, tostring(world))
-    assert.equal(world, gpu.world())
+    local context = world.context
+    world = nil -- luacheck: ignore
+    collectgarbage()
+    world = gpu.world()
+    assert.equal(context, world.context)
     world:close()
     local again <close> = gpu.world()
     assert.equal(1, again.size)

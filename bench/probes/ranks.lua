@@ -25,7 +25,10 @@ local function sums_of(elements)
 end
 
 -- Both ranks must make the same calls, so the count of readings is fixed.
-for _, sample in ipairs { measure.host(sums_of(small), sync, calls), measure.wall(sums_of(large), sync) } do
+for _, sample in ipairs {
+  measure.host(sums_of(small), sync, calls),
+  measure.wall(sums_of(large), sync),
+} do
   local readings = { sample(), sample(), sample(), sample(), sample() }
   table.sort(readings)
   print(readings[3])

@@ -16,7 +16,7 @@ local CALLS, SMALL, LARGE = 50, 1 << 10, 1 << 24
 ---@return number? large
 local function as_two_ranks(command, folder)
   local children = {}
-  table.move({ CALLS, SMALL, LARGE }, 1, 3, #command + 1, command)
+  table.move({ tostring(CALLS), tostring(SMALL), tostring(LARGE) }, 1, 3, #command + 1, command)
   for rank = 0, 1 do
     children[rank + 1] = {
       assert(native.spawn(command, {
@@ -52,7 +52,14 @@ local function collectives(options)
   assert(host and large, "the ranks failed")
   report.speed { "the host's time for an all-reduce", host, "PyTorch", their_host, target = 2 }
   local unit = report.rate(4 * LARGE)
-  report.speed { "an all-reduce of 64 MiB", large, "PyTorch", their_large, target = 0.97, unit = unit }
+  report.speed {
+    "an all-reduce of 64 MiB",
+    large,
+    "PyTorch",
+    their_large,
+    target = 0.97,
+    unit = unit,
+  }
 end
 
 ---@param options Options

@@ -55,7 +55,7 @@ static lugra_status find_device(const char *id, const lg_backend **backend, int 
 static void context_drop(void *object) {
   lugra_context *context = object;
   context->object.references = 1; /* what follows retains and releases its objects */
-  if (lg_leave_to_borrowers(context)) return;
+  if (lg_leave_to_borrowers(context) || lg_outlasts_worlds(context)) return;
   if (context->device) {
     lg_forget_solutions(context);
     lg_memory_close(context);

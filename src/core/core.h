@@ -301,6 +301,7 @@ struct lugra_context {
 
   const lg_reach *hosting; /* while a host node runs on this thread: what it may touch */
   atomic_int host_failure; /* the code of a host node that failed on another thread */
+  int watchdogs;           /* while there are any, waits poll, so that a lost rank can end them */
   atomic_int lost;         /* why a world's watchdog has given up, or 0 */
 
   lg_buffer foreign; /* all addresses: it keeps the uses of adopted memory */
@@ -353,6 +354,9 @@ static inline lg_point lg_stream_advance(lugra_stream *stream) {
   stream->queue.object.context->epoch++;
   return (lg_point){stream, ++stream->issued};
 }
+
+/* Ends the context's use if a watchdog has given up on one of its worlds. */
+lugra_status lg_check_worlds(lugra_context *context);
 
 /* Ends a wait or poll: frees what is no longer in use, and reports a host node's failure. */
 lugra_status lg_waited(lugra_context *context);

@@ -47,22 +47,24 @@ static _Thread_local bool (*interrupted)(void);
 void lugra_interrupt_waits(bool (*asked)(void)) { interrupted = asked; }
 
 /* Returns once a wait for the event would be short. */
-static lugra_status linger(lugra_context *context, void *event) {
+static lugra_status linger(lugra_context *context, void *event, bool (*asked)(void)) {
   enum { EAGER_POLLS = 4096, PAUSE_MICROSECONDS = 200 };
-  for (uint64_t polls = 0;; polls++) {
+  for (uint64_t polls = 0; asked || context->watchdogs; polls++) {
     bool done;
     LG_TRY(LG_DEVICE(context, event_done, event, &done));
     if (done) return LUGRA_OK;
-    if (interrupted())
+    LG_TRY(lg_check_worlds(context));
+    if (asked && asked())
       return lg_fail(LUGRA_INTERRUPTED, "interrupted! The work goes on running on the device");
     polls < EAGER_POLLS ? sched_yield() : usleep(PAUSE_MICROSECONDS);
   }
+  return LUGRA_OK;
 }
 
 lugra_status lg_wait_for_event(lugra_stream *stream, void *event, lg_point point) {
   lugra_context *context = point.stream->queue.object.context;
   if (!stream) {
-    if (interrupted) LG_TRY(linger(context, event));
+    LG_TRY(linger(context, event, interrupted));
     LG_TRY(LG_DEVICE(context, event_sync, event));
     lg_pass(point);
     return LUGRA_OK;
@@ -98,8 +100,12 @@ bool lg_poll(lg_point point) {
 lugra_status lg_stream_drain(lugra_stream *stream) {
   lugra_context *context = stream->queue.object.context;
   if (stream->done == stream->issued) return LUGRA_OK;
-  /* Callers go on to free what the work uses, so this wait is never given up. */
-  const lg_mark *last = given_back(stream) ? mark_after((lg_point){stream, stream->issued}) : NULL;
+  /* Callers go on to free what the work uses, so only a context that has failed gives this up. */
+  lg_mark *last = NULL;
+  if (given_back(stream) || context->watchdogs) {
+    LG_TRY(need_mark((lg_point){stream, stream->issued}, &last));
+    LG_TRY(linger(context, last->event, NULL));
+  }
   LG_TRY(last ? LG_DEVICE(context, event_sync, last->event)
               : LG_DEVICE(context, stream_sync, stream->native));
   lg_pass((lg_point){stream, stream->issued});

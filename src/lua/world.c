@@ -3,7 +3,8 @@
 
 /* ---- Opening -------------------------------------------------------------------------------- */
 
-static const char own_key; /* in the registry: a weak table that has this process's world */
+static const char
+    own_key; /* in the registry, so that no rank's collector closes its world unasked */
 
 /* The stack of gpu.world. */
 enum { OPTIONS = 1, KNOWN, FOLDER, CONTEXT, WORLD };
@@ -22,8 +23,7 @@ int ll_open_world(lua_State *L) {
   lua_settop(L, OPTIONS);
   bool own =
       !ll_options(L, OPTIONS, (const char *[]){"timeout", "folder", "context", "native", NULL});
-  ll_registry_table(L, &own_key, "v");
-  lua_rawgeti(L, KNOWN, 1);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &own_key);
   const ll_handle *known = ll_test(L, -1, &ll_world);
   if (own && known && known->object) return 1;
 
@@ -37,9 +37,9 @@ int ll_open_world(lua_State *L) {
   ll_check(L, CONTEXT, &ll_context);
   lugra_world **world = (lugra_world **)&ll_push(L, &ll_world, CONTEXT)->object;
   ll_raise_if(L, lugra_world_open(ll_object(L, CONTEXT, &ll_context), &desc, world));
-  if (desc.native) return 1;
+  if (desc.native || (known && known->object)) return 1;
   lua_pushvalue(L, WORLD);
-  lua_rawseti(L, KNOWN, 1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &own_key);
   return 1;
 }
 

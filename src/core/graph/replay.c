@@ -13,10 +13,15 @@ static lugra_status run_stages(const replay *r, int first, int end, int body);
 static lugra_status run_piece(const replay *r, void *piece) {
   lugra_context *context = lg_graph_context(r->graph);
   const lg_plan *plan = r->graph->plan;
-  if (plan->comms.count) LG_TRY(lg_check_worlds(context));
-  LG_TRY(LG_DEVICE(context, graph_launch, piece, r->stream->native));
-  for (int i = 0; i < plan->comms.count; i++) LG_TRY(lg_comm_watch(plan->comms.at[i], r->stream));
-  return LUGRA_OK;
+  lugra_status status = LUGRA_OK;
+  void *native;
+  for (int i = 0; !status && i < plan->comms.count; i++)
+    status = lg_comm_enter(plan->comms.at[i], &native);
+  if (!status) status = LG_DEVICE(context, graph_launch, piece, r->stream->native);
+  for (int i = 0; i < plan->comms.count; i++)
+    status = lg_comm_leave(plan->comms.at[i],
+                           status ? status : lg_comm_watch(plan->comms.at[i], r->stream));
+  return status;
 }
 
 /* A host node waits for the stages that it has edges from, while later ones go on. */

@@ -47,6 +47,9 @@ lugra_status lugra_graph_snapshot(lugra_graph *graph, lugra_graph **undo) {
   LG_CHECK(graph, undo);
   lugra_graph_info planned;
   LG_TRY(lugra_graph_describe(graph, &planned));
+  if (graph->plan->comms.count)
+    return lg_invalid(
+        "work that communicates cannot be tried and undone, as other ranks take part");
   lugra_graph *made;
   LG_TRY(lugra_graph_create(lg_graph_context(graph), NULL, &made));
   const lg_summary *summary = &graph->plan->summary;

@@ -118,7 +118,8 @@ static lugra_status convolve(lg_request *request, lugra_conv_unknown unknown,
   problem->dtype = arrays[X]->layout.dtype;
   problem->unknown = unknown;
   /* cuDNN has few engines for f64 with its channels last. */
-  problem->channels_last = problem->dtype != LUGRA_F64 && (prefers_channels_last(arrays[X]) || prefers_channels_last(arrays[Y]));
+  problem->channels_last = problem->dtype != LUGRA_F64 &&
+                           (prefers_channels_last(arrays[X]) || prefers_channels_last(arrays[Y]));
   /* cuDNN's fast engines need the alignment. */
   LG_TRY(problem->channels_last ? make_channels_last(request)
                                 : lg_request_make_dense(request, LG_ENOUGH_ALIGNMENT));

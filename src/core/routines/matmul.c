@@ -256,7 +256,8 @@ static lugra_status multiply(lg_request *request, const lugra_matmul_desc *desc)
   }
   if (all.calls == 1) return lg_submit_product(request, p);
   LG_TRY(submit_part(request, &all, &p, 0));
-  for (int64_t call = 1; call < all.calls; call++) LG_TRY(lg_past_retrying(submit_part(request, &all, &p, call)));
+  for (int64_t call = 1; call < all.calls; call++)
+    LG_TRY(lg_past_retrying(submit_part(request, &all, &p, call)));
   return LUGRA_OK;
 }
 

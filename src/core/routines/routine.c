@@ -39,7 +39,9 @@ lugra_status lg_solve(lugra_context *context, const lg_problem *problem, lg_buff
   lg_buffer **ways =
       &context->solutions[XXH3_64bits(problem, sizeof *problem) % (LG_SOLUTIONS / WAYS) * WAYS];
   int way = 0;
-  while (way < WAYS && ways[way] && memcmp(ways[way]->data, problem, sizeof *problem) != 0) way++;
+  while (way < WAYS && ways[way] &&
+         memcmp(ways[way]->data, (const char *)problem, sizeof *problem) != 0)
+    way++;
   if (way < WAYS && ways[way]) {
     *solution = ways[way];
   } else {

@@ -13,7 +13,8 @@
 typedef enum phase { JOINING, WATCHING, LEAVING, ENDED } phase;
 enum { TIMED_OUT = 1, BROKEN };
 
-static const double LOOK_EVERY = 0.05; /* seconds */
+/* In seconds. Leaving takes NCCL a second or so, however short the timeout. */
+static const double LOOK_EVERY = 0.05, TO_LEAVE = 10;
 
 struct lg_comm {
   lugra_context *context;
@@ -61,6 +62,7 @@ static void begin(lg_comm *comm, phase phase) {
 /* ---- The thread ----------------------------------------------------------------------------- */
 
 static int trouble(lg_comm *comm) {
+  if (comm->context->lost) return comm->context->lost;
   if (!comm->calling && *comm->ended == comm->calls) return 0;
   if (comm->context->backend->network->broken(comm->native)) return BROKEN;
   return lg_now() - comm->issued > comm->timeout ? TIMED_OUT : 0;
@@ -98,14 +100,15 @@ static void *serve(void *data) {
 
 static void comm_release(void *data) {
   lg_comm *comm = data;
-  const lugra_context *context = comm->context;
+  lugra_context *context = comm->context;
   void *ended = comm->ended;
   bool abandoned = false;
   if (comm->watched) {
     pthread_t thread = comm->thread;
+    context->watchdogs--;
     pthread_mutex_lock(&comm->lock);
     if (comm->phase == WATCHING) begin(comm, LEAVING);
-    outlast(comm, LEAVING, comm->timeout);
+    outlast(comm, LEAVING, context->lost ? TO_LEAVE : LG_MAX(comm->timeout, TO_LEAVE));
     abandoned = comm->abandoned = comm->phase != ENDED;
     pthread_mutex_unlock(&comm->lock);
     if (abandoned)
@@ -128,6 +131,7 @@ static lugra_status start(lg_comm *comm) {
   *comm->ended = 0;
   LG_TRY(lg_thread_start(&comm->thread, serve, comm));
   comm->watched = true;
+  comm->context->watchdogs++;
   pthread_mutex_lock(&comm->lock);
   lugra_status status = LUGRA_OK;
   if (!outlast(comm, JOINING, comm->timeout))
@@ -176,6 +180,10 @@ lugra_status lg_comm_enter(lg_comm *comm, void **native) {
   comm->issued = lg_now();
   comm->calling = true;
   *native = comm->native;
+  /* NCCL can spin for good on calls that it gets after a break. */
+  if (comm->watched && !comm->context->lost && *comm->ended != comm->calls &&
+      comm->context->backend->network->broken(*native))
+    comm->context->lost = BROKEN;
   return comm->context->lost ? lg_comm_leave(comm, LUGRA_FAULT) : LUGRA_OK;
 }
 
@@ -187,9 +195,10 @@ lugra_status lg_comm_leave(lg_comm *comm, lugra_status status) {
 lugra_status lg_comm_watch(lg_comm *comm, lugra_stream *stream) {
   if (!comm->watched) return LUGRA_OK;
   comm->issued = lg_now();
-  LG_TRY(LG_DEVICE(comm->context, network->signal, stream->native, comm->ended, comm->calls + 1));
-  comm->calls++;
-  return LUGRA_OK;
+  lugra_status status =
+      LG_DEVICE(comm->context, network->signal, stream->native, comm->ended, ++comm->calls);
+  if (status) comm->calls--;
+  return status;
 }
 
 lugra_status lg_comm_set_timeout(lg_comm *comm, double timeout) {
@@ -198,4 +207,16 @@ lugra_status lg_comm_set_timeout(lg_comm *comm, double timeout) {
   comm->issued = lg_now();
   comm->timeout = timeout;
   return LUGRA_OK;
+}
+
+bool lg_outlasts_worlds(lugra_context *context) {
+  double end = lg_now() + TO_LEAVE;
+  for (int i = 0; context->lost && i < context->streams.count; i++) {
+    lugra_stream *stream = context->streams.at[i];
+    while (!lg_poll((lg_point){stream, stream->issued})) {
+      if (lg_now() > end) return true;
+      usleep(1000);
+    }
+  }
+  return false;
 }

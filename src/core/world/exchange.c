@@ -51,7 +51,7 @@ static lg_transfer transfer_of(const lugra_value *fields) {
                           to ? lg_address(to) : NULL,
                           from ? lg_address(from) : NULL,
                           LG_MIN(to ? to->span : SIZE_MAX, from ? from->span : SIZE_MAX)};
-  lugra_dtype dtype = (to ? to : from)->layout.dtype;
+  lugra_dtype dtype = lugra_array_layout(to ? to : from)->dtype;
   if (reduces(transfer.pattern) && dtype != LUGRA_BOOL)
     transfer.dtype = dtype == LUGRA_C64 ? LUGRA_F32 : dtype;
   transfer.count /= lugra_dtype_size(transfer.dtype);

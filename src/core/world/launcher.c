@@ -11,10 +11,7 @@ typedef struct launcher {
 
 /* One may be started by another, so the innermost come first. */
 static const launcher launchers[] = {
-    {"WORLD_SIZE",
-     "RANK",
-     "LOCAL_RANK",
-     {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"}},
+    {"WORLD_SIZE", "RANK", "LOCAL_RANK", {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID"}},
     {"OMPI_COMM_WORLD_SIZE",
      "OMPI_COMM_WORLD_RANK",
      "OMPI_COMM_WORLD_LOCAL_RANK",
@@ -26,14 +23,18 @@ static const launcher launchers[] = {
      {"SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID"}},
     {"PMI_SIZE", "PMI_RANK", "MPI_LOCALRANKID", {"SLURM_JOB_ID", "PMI_KVSNAME"}}};
 
-/* MPICH's mpirun may start its own helpers with srun. */
+static bool started_this(const launcher *each) { return getenv(each->size) && getenv(each->rank); }
+
+/* Batch scripts often export a size with no rank, which counts only if there is nothing better. */
 static const launcher *find_launcher(void) {
-  const launcher *mpich = &launchers[LG_COUNT(launchers) - 1];
+  const launcher *mpich = &launchers[LG_COUNT(launchers) - 1], *partial = NULL;
   for (const launcher *each = launchers; each <= mpich; each++) {
-    if (!getenv(each->size)) continue;
-    return each + 1 == mpich && getenv(mpich->local_rank) && getenv(mpich->size) ? mpich : each;
+    /* MPICH's mpirun may start its own helpers with srun. */
+    bool outer = each + 1 == mpich && started_this(mpich) && getenv(mpich->local_rank);
+    if (started_this(each) && !outer) return each;
+    if (!partial && getenv(each->size)) partial = each;
   }
-  return NULL;
+  return partial;
 }
 
 static lugra_status read_number(const char *name, long least, long most, int *number) {

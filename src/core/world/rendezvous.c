@@ -81,7 +81,7 @@ static lugra_status open_folder(meeting *m, const char *folder) {
 static bool linger(const meeting *m) {
   usleep(PAUSE);
   rewinddir(m->folder);
-  readdir(m->folder);
+  (void)readdir(m->folder);
   return lg_now() < m->deadline;
 }
 

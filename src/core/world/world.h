@@ -37,8 +37,8 @@ lugra_status lg_comm_adopt(lugra_context *context, void *native, double timeout,
 /* Has the watchdog look after the work that has just gone to a stream. */
 lugra_status lg_comm_watch(lg_comm *comm, lugra_stream *stream);
 lugra_status lg_comm_set_timeout(lg_comm *comm, double timeout);
-/* Ends the context's use if a watchdog has given up on one of its worlds. */
-lugra_status lg_check_worlds(lugra_context *context);
+/* Whether work is still stuck a while after a rank was lost. Freeing anything would then hang. */
+bool lg_outlasts_worlds(lugra_context *context);
 
 /* ---- exchange.c ----------------------------------------------------------------------------- */
 

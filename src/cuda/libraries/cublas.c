@@ -143,7 +143,8 @@ static lugra_status solve(void *handle, lg_solution *solution) {
   if (!status) {
     int result = lt.cublasLtMatmulAlgoGetHeuristic(handle, p->operation, p->b, p->a, p->out, p->out,
                                                    p->preference, 1, &p->choice, &found);
-    if (result != CUBLAS_STATUS_NOT_SUPPORTED && result != CUBLAS_STATUS_INVALID_VALUE) status = check(result, "MatmulAlgoGetHeuristic");
+    if (result != CUBLAS_STATUS_NOT_SUPPORTED && result != CUBLAS_STATUS_INVALID_VALUE)
+      status = check(result, "MatmulAlgoGetHeuristic");
   }
   if (status || !found) {
     forget(p);

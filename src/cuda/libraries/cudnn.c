@@ -209,7 +209,8 @@ static lugra_status choose(void **plan, void *handle, int mode, lg_solution *sol
              CUDNN_TYPE_BACKEND_DESCRIPTOR, MOST_ENGINES, &count, &plan[CONFIGS]));
   for (int i = 0; i < LG_MIN(count, MOST_ENGINES); i++)
     if (!try_engine(plan, handle, plan[CONFIGS + i], solution)) return LUGRA_OK;
-  return lg_fail(LUGRA_UNAVAILABLE, "cuDNN has no engine for this convolution%s%s", count ? "; of the last, " : "", count ? lugra_error() : "");
+  return lg_fail(LUGRA_UNAVAILABLE, "cuDNN has no engine for this convolution%s%s",
+                 count ? "; of the last, " : "", count ? lugra_error() : "");
 }
 
 static lugra_status solve(void *handle, lg_solution *solution) {

@@ -1,5 +1,0 @@
-#include <stdint.h>
-template <class T>
-__global__ void set(T *x) {
-  *x = 1;
-}
