@@ -9,14 +9,16 @@ static const char
 /* The stack of gpu.world. */
 enum { OPTIONS = 1, KNOWN, FOLDER, CONTEXT, WORLD };
 
-static void push_context(lua_State *L) {
-  if (ll_option(L, OPTIONS, "context", LUA_TUSERDATA)) return;
+/* Returns whether the caller gave it. */
+static bool push_context(lua_State *L) {
+  if (ll_option(L, OPTIONS, "context", LUA_TUSERDATA)) return true;
   char id[sizeof((lugra_device_info *)0)->id];
   ll_raise_if(L, lugra_world_device(id, sizeof id));
   lua_pop(L, 1);
   lua_pushcfunction(L, ll_open);
   lua_pushstring(L, *id ? id : NULL);
   lua_call(L, 1, 1);
+  return false;
 }
 
 int ll_open_world(lua_State *L) {
@@ -33,11 +35,11 @@ int ll_open_world(lua_State *L) {
   if (ll_option(L, OPTIONS, "native", LUA_TLIGHTUSERDATA)) desc.native = lua_touserdata(L, -1);
   lua_settop(L, KNOWN);
   if (ll_option(L, OPTIONS, "folder", LUA_TSTRING)) desc.folder = ll_string(L, FOLDER, "folder");
-  push_context(L);
+  bool given = push_context(L);
   ll_check(L, CONTEXT, &ll_context);
   lugra_world **world = (lugra_world **)&ll_push(L, &ll_world, CONTEXT)->object;
   ll_raise_if(L, lugra_world_open(ll_object(L, CONTEXT, &ll_context), &desc, world));
-  if (desc.native || (known && known->object)) return 1;
+  if (given || desc.native || (known && known->object)) return 1;
   lua_pushvalue(L, WORLD);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &own_key);
   return 1;
