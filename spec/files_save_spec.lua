@@ -48,7 +48,7 @@ describe("gpu.save", function()
     local tight <close> = gpu.open(ctx.device, { memory_limit = 24 * MiB })
     local view = tight:zeros("f32", { 2000, 2500 }):fill(3):slice(2, -1, 2)
     gpu.save(box:path "v.npy", view)
-    files.same_bytes(("<f"):pack(3):rep(#view), files.read(box:path "v.npy"):sub(129))
+    files.same_bytes(("<f"):pack(3):rep(#view), sandbox.read(box:path "v.npy"):sub(129))
   end)
 
   it("sees the work issued before it, on any stream", function()
@@ -121,7 +121,7 @@ describe("gpu.save", function()
 
     local function untouched()
       assert.same({ "x.safetensors" }, files.list(box:path "out"))
-      assert.equal("old", files.read(box:path "out/x.safetensors"))
+      assert.equal("old", sandbox.read(box:path "out/x.safetensors"))
     end
 
     it("when an array cannot be read midway", function()
@@ -145,7 +145,7 @@ describe("gpu.save", function()
       )
       local command = "(trap '' XFSZ && ulimit -f 64 && %s save.lua >said)"
       box:shell(command:format(sandbox.quote(support.interpreter)))
-      assert.matches("x.safetensors': File too large", files.read(box:path "said"))
+      assert.matches("x.safetensors': File too large", sandbox.read(box:path "said"))
       untouched()
     end)
   end)

@@ -46,11 +46,6 @@ function files.noise(size, seed)
   return table.concat(bytes):rep(size // 10007 + 1):sub(1, size)
 end
 
-function files.read(path)
-  local file <close> = assert(io.open(path, "rb"))
-  return file:read "a"
-end
-
 function files.list(folder)
   local names = {}
   for name in lfs.dir(folder) do

@@ -6,11 +6,6 @@ local support = require "spec.support"
 
 local ctx, fails, needs = support.ctx, support.fails, support.needs
 
-local function text_of(path)
-  local file <close> = assert(io.open(path))
-  return file:read "a"
-end
-
 local about = assert(io.popen(sandbox.quote(support.interpreter) .. " --info"))
 local info = about:read "a"
 about:close()
@@ -140,7 +135,7 @@ describe("the libraries", function()
       if not (headers and lfs.attributes(headers .. "/" .. header)) then
         return pending("there is no " .. header)
       end
-      local source = text_of(("src/cuda/libraries/%s.c"):format(file))
+      local source = sandbox.read(("src/cuda/libraries/%s.c"):format(file))
       local lines = { "#include <type_traits>", ("#include <%s>"):format(header) }
       table.insert(lines, "struct lg_comm_id { char bytes[128]; };")
       if file == "cufft" then table.insert(lines, "#include <cufftXt.h>") end

@@ -1,14 +1,10 @@
 local lfs = require "lfs"
 local run = require "spec.manual_run"
+local sandbox = require "spec.sandbox"
 local support = require "spec.support"
 
-local function read(path)
-  local file <close> = assert(io.open(path))
-  return file:read "a"
-end
-
 local function prose(path)
-  return (("\n" .. read(path)):gsub("\n *```.-\n *```", ""))
+  return (("\n" .. sandbox.read(path)):gsub("\n *```.-\n *```", ""))
 end
 
 local function has_heading(path, anchor)
@@ -25,9 +21,9 @@ table.sort(pages)
 
 describe("the manual", function()
   for _, path in ipairs(pages) do
-    if read(path):find "```" then
+    if sandbox.read(path):find "```" then
       it("has blocks that do what they say in " .. path, function()
-        local left = run(path, read(path))
+        local left = run(path, sandbox.read(path))
         if #left > 0 then pending("the rest passed, but " .. table.concat(left, ", ")) end
       end)
     end

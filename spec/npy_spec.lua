@@ -42,7 +42,7 @@ describe("a .npy file", function()
 
   local function saved(array)
     gpu.save(box:path "y.npy", array)
-    return files.read(box:path "y.npy")
+    return sandbox.read(box:path "y.npy")
   end
 
   -- As NumPy pads a short header.

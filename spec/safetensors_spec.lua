@@ -38,7 +38,7 @@ describe("a .safetensors file", function()
 
   local function saved(arrays, options)
     gpu.save(box:path "y.safetensors", arrays, options)
-    return files.read(box:path "y.safetensors")
+    return sandbox.read(box:path "y.safetensors")
   end
 
   local function padded(json, data)

@@ -10,6 +10,11 @@ function sandbox.quote(word)
   return "'" .. word:gsub("'", [['\'']]) .. "'"
 end
 
+function sandbox.read(path)
+  local file <close> = assert(io.open(path, "rb"))
+  return file:read "a"
+end
+
 -- Its name has a space and an accent, as users' folders do.
 function sandbox.new()
   local name = os.tmpname()

@@ -14,11 +14,6 @@ local function output_of(command)
   return child:read "a"
 end
 
-local function text_of(path)
-  local file <close> = assert(io.open(path))
-  return file:read "a"
-end
-
 describe("a C host", function()
   for _, name in ipairs { "host_streams", "host_memory", "threads_dlpack", "misuse" } do
     it(("passes the checks of spec/%s.c"):format(name), function()
@@ -38,8 +33,8 @@ describe("a C host", function()
   end)
 
   it("has every function of lugra.h tried with bad arguments", function()
-    local tried = text_of "spec/misuse.c" .. text_of "spec/modules.c"
-    for name in text_of("src/lugra.h"):gmatch "\n[%w_ ]+[ *](lugra_[%w_]+)%(" do
+    local tried = sandbox.read "spec/misuse.c" .. sandbox.read "spec/modules.c"
+    for name in sandbox.read("src/lugra.h"):gmatch "\n[%w_ ]+[ *](lugra_[%w_]+)%(" do
       assert.is_truthy(tried:find(name .. "(", 1, true), name)
     end
   end)
@@ -155,7 +150,7 @@ describe("a shareable array", function()
         io.open("handle", "w"):write(x:ipc_handle()):close()]]
     )
     assert.equal("", box:run("maker.lua", on_cpu))
-    assert.matches("must be alive", elsewhere(text_of(box:path "handle"), "", on_cpu))
+    assert.matches("must be alive", elsewhere(sandbox.read(box:path "handle"), "", on_cpu))
   end)
 
   it("has a handle that is refused when it is short, or any byte is changed", function()
@@ -185,7 +180,7 @@ describe("the example with PyTorch", function()
 
   for first, option in pairs { PyTorch = "", lugra = "--lugra-first" } do
     it(("shares tensors and streams when %s starts first"):format(first), function()
-      if text_of("/proc/self/maps"):find "lib[at]san" then
+      if sandbox.read("/proc/self/maps"):find "lib[at]san" then
         return postpone "Python cannot load a sanitized library"
       end
       present = present or output_of(('python3 -c "%s" %s'):format(probe, ctx.device))
