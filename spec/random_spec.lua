@@ -1,9 +1,12 @@
+local draws = require "spec.random_support"
 local gpu = require "lugra"
 local help = require "spec.expression_support"
 local sandbox = require "spec.sandbox"
 local support = require "spec.support"
 
 local ctx, fails, flat = support.ctx, support.fails, help.flat
+local philox, extremes = draws.philox, draws.extremes
+local mean_of, assert_unrelated = draws.mean_of, draws.assert_unrelated
 
 local WORD = 0xffffffff
 
@@ -18,17 +21,6 @@ local KNOWN = {
   { 7, 0, 1 << 27, { 0xf6df6a31, 0x42038d9d, 0xd0ab9bd9, 0x0d45ec2b } },
 }
 
--- The 16 bytes at an index of a stream.
-local function philox(seed, subsequence, index)
-  local a, b, c, d = index & WORD, index >> 32, subsequence & WORD, subsequence >> 32
-  for round = 0, 9 do
-    local left, right = a * 0xd2511f53, c * 0xcd9e8d57
-    a, b = (right >> 32 ~ b ~ seed + round * 0x9e3779b9) & WORD, right & WORD
-    c, d = (left >> 32 ~ d ~ (seed >> 32) + round * 0xbb67ae85) & WORD, left & WORD
-  end
-  return string.pack("<I4I4I4I4", a, b, c, d)
-end
-
 -- The i-th number of `size` bytes in a seed's first stream, from 1, and `skip` indices further on.
 local function digit(seed, size, i, skip)
   local at = (i - 1) * size
@@ -37,22 +29,6 @@ end
 
 local function draw(dtype, count, options)
   return flat(gpu.random(ctx:empty(dtype, count), options))
-end
-
-local function extremes(values)
-  local least, most = values[1], values[1]
-  for _, value in ipairs(values) do
-    least, most = math.min(least, value), math.max(most, value)
-  end
-  return least, most
-end
-
-local function mean_of(values, term)
-  local sum = 0
-  for i, value in ipairs(values) do
-    sum = sum + term(value, i)
-  end
-  return sum / #values
 end
 
 -- Asserts that `chances` are how often values fall in each bin, by a chi-squared test at 5 sigma.
@@ -75,13 +51,6 @@ local function evenly(bins)
     chances[bin] = 1 / bins
   end
   return chances
-end
-
-local function assert_unrelated(a, b)
-  local product = mean_of(a, function(value, i)
-    return 12 * (value - 0.5) * (b[i] - 0.5)
-  end)
-  assert.near(0, product, 6 / math.sqrt(#a))
 end
 
 describe("random's generator", function()
@@ -439,120 +408,6 @@ describe("random's output", function()
     local x, stream = ctx:zeros("u32", 1 << 20), ctx:stream()
     stream:run(gpu.random, x, { seed = 1 })
     assert.equal(digit(1, 4, #x), x:clone():get(-1))
-  end)
-end)
-
-describe("random in a graph", function()
-  local N = 70000 -- several blocks on any device
-
-  -- Asserts that both ends of `x` are those of a subsequence.
-  local function assert_launch(x, seed, subsequence)
-    assert.equal(philox(seed, subsequence, 0), x:slice(1, 4):bytes())
-    assert.equal(philox(seed, subsequence, #x // 4 - 1), x:slice(-4, -1):bytes())
-  end
-
-  local function record(options)
-    return ctx:graph(function()
-      return gpu.random(ctx:empty("u32", N), options)
-    end)
-  end
-
-  it("takes the next subsequence on each launch, from the direct call's on", function()
-    for _ = 1, 2 do
-      local graph, x = record { seed = 42 }
-      for launch = 0, 2 do
-        graph:launch()
-        assert_launch(x, 42, launch)
-      end
-      assert.equal(1, graph:info().nodes)
-    end
-  end)
-
-  it("does so in each round of a loop", function()
-    local x, left = ctx:empty("u32", N), ctx:empty("i32", 1)
-    local graph = ctx:graph(function(g)
-      left:fill(3)
-      g:loop(left, function()
-        gpu.random(x, { seed = 42 })
-        gpu.map("n - 1", { n = left }, { out = left })
-      end)
-    end)
-    for _, last in ipairs { 2, 5 } do
-      graph:launch()
-      assert_launch(x, 42, last)
-    end
-  end)
-
-  it("does so wherever it is launched in another", function()
-    local child, x = record { seed = 42 }
-    local parent, first = ctx:graph(function()
-      child:launch()
-      local copy = x:clone()
-      child:launch()
-      return copy
-    end)
-    for launch = 0, 2, 2 do
-      parent:launch()
-      assert_launch(first, 42, launch)
-      assert_launch(x, 42, launch + 1)
-    end
-    child:launch()
-    assert_launch(x, 42, 4)
-  end)
-
-  it("has no edge between two calls, whose values are unrelated", function()
-    local graph, a, b = ctx:graph(function()
-      return gpu.random(ctx:empty("f32", 9999)), gpu.random(ctx:empty("f32", 9999))
-    end)
-    graph:launch()
-    local before = flat(a)
-    assert_unrelated(before, flat(b))
-    graph:launch()
-    assert_unrelated(before, flat(a))
-    assert_unrelated(flat(a), flat(b))
-    assert.same({ 2, 0 }, { graph:info().nodes, graph:info().edges })
-  end)
-
-  it(
-    "keeps programmatic edges",
-    support.needs("programmatic", function()
-      local x, y = ctx:empty("u32", N), ctx:empty("u32", N)
-      local graph = ctx:graph(function()
-        gpu.map("0", {}, { out = x })
-        gpu.random(x, { seed = 42 })
-        gpu.map("x", { x = x }, { out = y })
-      end)
-      assert.equal(2, graph:info().programmatic)
-      for launch = 0, 2 do
-        graph:launch()
-        assert_launch(y, 42, launch)
-      end
-    end)
-  )
-
-  it("takes parameters for its array and its numbers", function()
-    local x, other = ctx:empty("u32", N), ctx:empty("u32", N)
-    local graph, dice, level, noise = ctx:graph(function(g)
-      local low, high = g:param("low", 1), g:param("high", 6)
-      gpu.random(g:param("x", x), { seed = g:param("seed", 1) })
-      return gpu.random(ctx:empty("i8", 999), { seed = 1, low = low, high = high }),
-        gpu.random(ctx:empty("f32", 999), { seed = 1, low = low, high = high }),
-        gpu.random(ctx:empty("f32", 2), { dist = "normal", mean = low, std = g:param("std", 0) })
-    end)
-    graph:launch()
-    assert.same({ 1, 6 }, { extremes(flat(dice)) })
-    graph:launch { x = other, seed = 42, low = -20, high = -10 }
-    assert_launch(x, 1, 0)
-    assert_launch(other, 42, 1)
-    assert.same({ -20, -10 }, { extremes(flat(dice)) })
-    assert.near(-10.05, select(2, extremes(flat(level))), 0.05)
-    assert.same({ -20, -20 }, flat(noise))
-    fails(function()
-      graph:launch { high = 300 }
-    end, "'high'", "from -128 to 127")
-    graph:launch { high = -30 }
-    assert.same({ -20, -20 }, { extremes(flat(dice)) })
-    assert.same({ -20, -20 }, { extremes(flat(level)) })
   end)
 end)
 
