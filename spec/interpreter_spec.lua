@@ -61,6 +61,33 @@ describe("the interpreter", function()
     return result
   end
 
+  it("keeps small objects whole as they change size, and once its pool of them is full", function()
+    local result = run {
+      "-e",
+      [[
+      local kept, filler = {}, {}
+      local function churn(first)
+        for i = first, first + 599 do
+          local list = {}
+          for j = 1, i % 40 do list[j] = i + j end
+          kept[i] = { list, string.char(i % 256):rep(i % 300) }
+          if i % 50 == 0 then collectgarbage() end
+        end
+      end
+      churn(1)
+      collectgarbage "stop"
+      for i = 1, (64 << 20) // 256 do filler[i] = ("x"):rep(220) end
+      filler = nil
+      churn(601)
+      for i, pair in ipairs(kept) do
+        for j = 1, i % 40 do assert(pair[1][j] == i + j) end
+        assert(pair[2] == string.char(i % 256):rep(i % 300))
+      end
+      print(#kept)]],
+    }
+    assert.same({ out = "1200\n", err = "", status = 0 }, result)
+  end)
+
   describe("given a script", function()
     it("passes it what follows its name, options included", function()
       write("a b.lua", "print(...)")

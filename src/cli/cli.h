@@ -46,6 +46,11 @@ int cli_call(lua_State *L, int arguments, int results);
 /* Is true for LUA_OK. For any other status it pops the error and prints it after `prefix`. */
 bool cli_report(lua_State *L, int status, const char *prefix);
 
+/* ---- heap.c --------------------------------------------------------------------------------- */
+
+/* Gives a state a quicker allocator. */
+void cli_use_heap(lua_State *L);
+
 /* ---- repl.c --------------------------------------------------------------------------------- */
 
 /* Prompts for code and runs it, until the input ends. */

@@ -1,0 +1,78 @@
+/* Lua's small objects. The collector frees them by the thousand, and malloc() spends more on merging
+ * and splitting those than Lua does on making them. Here each size has a list of its free blocks.
+ *
+ * A block keeps its size for good, so the pool is bounded. All else is the C library's. */
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+enum { GRAIN = 16, LARGEST = 256, PAGE = 16 << 10, POOL = 64 << 20 };
+
+typedef struct block {
+  struct block *next;
+} block;
+
+/* The blocks of one size: those that were freed, and the rest of its newest page. */
+typedef struct shelf {
+  block *free;
+  char *fresh, *end;
+} shelf;
+
+static _Alignas(GRAIN) char pool[POOL]; /* takes memory only as it is touched */
+static atomic_size_t paged;
+/* A C module may give this allocator to states on threads of its own. */
+static _Thread_local shelf shelves[LARGEST / GRAIN + 1];
+
+static size_t grains(size_t size) { return (size + GRAIN - 1) / GRAIN; }
+
+static bool pooled(const void *memory) { return (uintptr_t)memory - (uintptr_t)pool < POOL; }
+
+static void *take(size_t size) {
+  if (size > LARGEST) return malloc(size);
+  shelf *from = &shelves[grains(size)];
+  block *first = from->free;
+  if (first) {
+    from->free = first->next;
+    return first;
+  }
+  size_t step = grains(size) * GRAIN;
+  if (from->fresh == from->end) {
+    size_t page = paged < POOL ? atomic_fetch_add(&paged, PAGE) : POOL;
+    if (page >= POOL) return malloc(size);
+    from->fresh = pool + page;
+    from->end = from->fresh + PAGE / step * step;
+  }
+  from->fresh += step;
+  return from->fresh - step;
+}
+
+static void put_back(block *memory, size_t size) {
+  shelf *to = &shelves[grains(size)];
+  memory->next = to->free;
+  to->free = memory;
+}
+
+static void *resize(void *data, void *old, size_t old_size, size_t size) {
+  (void)data;
+  if (!old) return size ? take(size) : NULL;
+  if (!pooled(old)) {
+    if (size) return realloc(old, size);
+    free(old);
+    return NULL;
+  }
+  if (grains(size) == grains(old_size)) return old;
+  void *moved = size ? take(size) : NULL;
+  if (size && !moved) return NULL;
+  if (moved) memcpy(moved, old, size < old_size ? size : old_size);
+  put_back(old, old_size);
+  return moved;
+}
+
+void cli_use_heap(lua_State *L) {
+#ifdef __SANITIZE_ADDRESS__ /* ASan must see each object come and go */
+  return;
+#endif
+  lua_setallocf(L, resize, NULL);
+}
