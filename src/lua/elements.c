@@ -61,26 +61,24 @@ static lugra_status encode_top(lua_State *L, lugra_dtype dtype, void *element) {
 
 /* False leaves the number on top of the stack to encode_top(), which may yet take it. */
 static inline bool encode_number(lua_State *L, lugra_dtype dtype, char *element) {
-  lugra_value value;
   if (dtype <= LUGRA_BOOL) {
     int whole;
-    value = lugra_integer(lua_tointegerx(L, -1, &whole));
+    lugra_value value = lugra_integer(lua_tointegerx(L, -1, &whole));
     return whole && !lugra_encode(dtype, &value, element);
   }
-  value = lugra_number(lua_tonumber(L, -1));
-  if (dtype == LUGRA_F64) return memcpy(element, &value.as.number, sizeof(double));
+  double number = lua_tonumber(L, -1);
   /* A larger one may overflow, or be an integer that has been rounded once already. */
-  if (fabs(value.as.number) >= 0x1p53)
-    value = ll_value(L, -1);
-  else if (dtype == LUGRA_F32)
-    return memcpy(element, &(float){(float)value.as.number}, sizeof(float));
+  bool small = fabs(number) < 0x1p53;
+  if (dtype == LUGRA_F32 && small) return memcpy(element, &(float){(float)number}, sizeof(float));
+  if (dtype == LUGRA_F64) return memcpy(element, &number, sizeof number);
+  lugra_value value = small ? lugra_number(number) : ll_value(L, -1);
   return !lugra_encode(dtype, &value, element);
 }
 
 /* Encodes the table on top if it is just a list of `extent` numbers, in half the calls into Lua
  * that going by its keys takes. */
 static bool encode_plain_list(lua_State *L, lugra_dtype dtype, lua_Integer extent, char *to) {
-  enum { HELD = 8 }; /* numbers are popped so many at a time */
+  enum { HELD = 16 }; /* numbers are popped so many at a time */
   int table = lua_gettop(L);
   size_t each = lugra_dtype_size(dtype);
   lua_Integer done = 0, keys = 0;

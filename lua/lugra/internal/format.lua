@@ -46,12 +46,12 @@ end
 ---@return string
 local function wrap(words, rank)
   local lines, first, used = {}, 1, rank
-  for i, word in ipairs(words) do
-    if i > first and used + #word > LINE - rank then
+  for i = 1, #words do
+    if i > first and used + #words[i] > LINE - rank then
       lines[#lines + 1] = table.concat(words, " ", first, i - 1):match "^.*%S"
       first, used = i, rank
     end
-    used = used + #word + 1
+    used = used + #words[i] + 1
   end
   lines[#lines + 1] = table.concat(words, " ", first)
   return table.concat(lines, "\n" .. (" "):rep(rank))

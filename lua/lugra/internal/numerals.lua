@@ -2,6 +2,10 @@
 
 local numerals = {}
 
+local format, match, pack, rep, sub, unpack =
+  string.format, string.match, string.pack, string.rep, string.sub, string.unpack
+local huge, tonumber = math.huge, tonumber
+
 local PLACES = 8 -- the most that follow the point in an array
 
 ---@class lugra.FloatKind
@@ -24,14 +28,23 @@ for count = 1, 17 do
   SCIENTIFIC[count] = "%." .. count - 1 .. "e"
 end
 
---- Rounds a positive number to the type. The sum is so large that it loses just the surplus bits.
+--- What to add to a positive number and take away again, to round it to the type: the sum is so
+--- large that it loses just the surplus bits.
+---@param value number
+---@param kind lugra.FloatKind
+---@return number rounder
+---@return number power of two, the greatest that is no more than `value`
+local function rounder(value, kind)
+  local power = unpack("d", pack("i8", unpack("i8", pack("d", value)) & 0x7ff << 52))
+  if kind.bits == 53 then return 0, power end
+  return (power > kind.normal and power or kind.normal) * (1 << 53 - kind.bits), power
+end
+
 ---@param value number
 ---@param kind lugra.FloatKind
 ---@return number
 local function stored(value, kind)
-  if kind.bits == 53 then return value end
-  local power = ("d"):unpack(("i8"):pack(("i8"):unpack(("d"):pack(value)) & 0x7ff << 52))
-  local large = math.max(power, kind.normal) * 2 ^ (53 - kind.bits)
+  local large = rounder(value, kind)
   return value + large - large
 end
 
@@ -39,7 +52,7 @@ end
 ---@return string digits with no zeros at the end
 ---@return integer exponent of the first
 local function split(text)
-  local first, rest, exponent = text:match "^(%d)[^%de]*(%d-)0*e(.*)$"
+  local first, rest, exponent = match(text, "^(%d)[^%de]*(%d-)0*e(.*)$")
   return first .. rest, tonumber(exponent) --[[@as integer]]
 end
 
@@ -49,12 +62,14 @@ end
 ---@return string digits
 ---@return integer exponent
 local function shortest(value, kind)
+  local large, power = rounder(value, kind)
   for count = value < kind.normal and 1 or kind.digits, 16 do
-    local text = SCIENTIFIC[count]:format(value)
+    local text = format(SCIENTIFIC[count], value)
     local near = tonumber(text) --[[@as number]]
-    if stored(near, kind) == value then return split(text) end
+    local below = value == power and near < value
+    if (below and stored(near, kind) or near + large - large) == value then return split(text) end
     -- More numbers round to a power of two from above than from below.
-    if near < value and ("d"):pack(value):find "^%z%z%z%z%z%z" then
+    if below then
       local digits, exponent = split(text)
       local above = tostring(tonumber(digits .. ("0"):rep(count - #digits)) + 1)
       exponent = exponent - count + 1
@@ -73,8 +88,9 @@ end
 ---@return string whole
 ---@return string fraction
 local function positional(digits, exponent)
-  if exponent < 0 then return "0", ("0"):rep(-exponent - 1) .. digits end
-  return digits:sub(1, exponent + 1) .. ("0"):rep(exponent + 1 - #digits), digits:sub(exponent + 2)
+  if exponent < 0 then return "0", rep("0", -exponent - 1) .. digits end
+  if exponent >= #digits then return digits .. rep("0", exponent + 1 - #digits), "" end
+  return sub(digits, 1, exponent + 1), sub(digits, exponent + 2)
 end
 
 ---@param value number
@@ -87,7 +103,7 @@ end
 ---@param value number
 ---@return string? word for one that is not finite, with no sign
 local function special(value)
-  return value ~= value and "nan" or math.abs(value) == math.huge and "inf" or nil
+  return value ~= value and "nan" or (value == huge or value == -huge) and "inf" or nil
 end
 
 --- Pads the words on the left, in place.
@@ -109,12 +125,11 @@ end
 ---@param kind lugra.FloatKind
 ---@return boolean
 local function needs_exponents(values, kind)
-  local least, most = math.huge, 0
-  for _, value in ipairs(values) do
-    local size = math.abs(value)
-    if size > 0 and size < math.huge then
-      least, most = math.min(least, size), math.max(most, size)
-    end
+  local least, most = huge, 0
+  for i = 1, #values do
+    local size = values[i] < 0 and -values[i] or values[i]
+    if size > 0 and size < least then least = size end
+    if size > most and size < huge then most = size end
   end
   if most >= kind.huge or least < stored(1e-4, kind) then return true end
   return stored(most / least, kind) > 1000
@@ -128,9 +143,9 @@ end
 local function floats(values, kind, plus)
   local scientific = needs_exponents(values, kind)
   local wholes, fractions, exponents, places, exponent_digits = {}, {}, {}, 0, 2
-  for i, value in ipairs(values) do
-    if not special(value) then
-      local size = math.abs(value)
+  for i = 1, #values do
+    local size = values[i] > 0 and values[i] or 0.0 - values[i]
+    if size < huge then
       local digits, exponent = shortest(size, kind)
       if scientific and #digits > PLACES + 1 then
         digits, exponent = split(SCIENTIFIC[PLACES + 1]:format(size))
@@ -139,19 +154,20 @@ local function floats(values, kind, plus)
       if #fractions[i] > PLACES then
         wholes[i], fractions[i] = ("%.8f"):format(size):match "^(%d+)%D+(%d-)0*$"
       end
-      exponents[i], places = exponent, math.max(places, #fractions[i])
-      if math.abs(exponent) > 99 then exponent_digits = 3 end
+      exponents[i] = exponent
+      if #fractions[i] > places then places = #fractions[i] end
+      if exponent > 99 or exponent < -99 then exponent_digits = 3 end
     end
   end
 
   local words, ending = {}, "%s%s.%se%+0" .. exponent_digits + 1 .. "d"
-  for i, value in ipairs(values) do
-    local sign, whole, fraction, exponent =
-      sign_of(value, plus), wholes[i], fractions[i], exponents[i]
+  for i = 1, #values do
+    local value, whole, fraction, exponent = values[i], wholes[i], fractions[i], exponents[i]
+    local sign = sign_of(value, plus)
     if not whole then
       words[i] = sign .. special(value)
     elseif not scientific then
-      words[i] = sign .. whole .. "." .. fraction .. (" "):rep(places - #fraction)
+      words[i] = sign .. whole .. "." .. fraction .. rep(" ", places - #fraction)
     else
       if #fraction < places then -- it is filled with its true digits
         local digits
