@@ -119,6 +119,20 @@ describe("an event", function()
     assert.is_true(event:done())
   end)
 
+  it("owes nothing to those that were closed before it, done or not", function()
+    local event
+    rig:while_held({}, function(held)
+      b:record():close()
+      local closed = a:record()
+      b:wait(closed)
+      closed:close()
+      event = ctx:current_stream():record()
+      event:sync()
+      if held then assert.is_false(b:record():done()) end
+    end)
+    assert.is_true(event:done())
+  end)
+
   it("is done at once where there is no such work", function()
     for _ = 1, 100 do
       assert.is_true(b:record():done())

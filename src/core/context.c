@@ -59,6 +59,7 @@ static void context_drop(void *object) {
   if (context->device) {
     lg_forget_solutions(context);
     lg_memory_close(context);
+    lg_free_spare_events(context);
     for (int i = 0; i < context->streams.count; i++) lg_stream_free(context->streams.at[i]);
     context->backend->close(context->device);
   }

@@ -81,6 +81,7 @@ lugra_status lg_stream_finish(lugra_stream *stream);
 /* A stream for the core's own transfers, so that they queue behind nothing else. */
 lugra_status lg_side_stream(lugra_context *context, lugra_stream **stream);
 void lg_stream_free(lugra_stream *stream);
+void lg_free_spare_events(lugra_context *context);
 
 /* ---- Buffers -------------------------------------------------------------------------------- */
 
@@ -260,7 +261,7 @@ lg_text lg_value_text(const lugra_value *value);            /* "1.5", "an f32 ar
 /* ---- Contexts ------------------------------------------------------------------------------- */
 
 enum { LG_CACHE_SLOTS = 1024, LG_MAX_ARGUMENT_BYTES = 32768, LG_LAUNCHES = 8 };
-enum { LG_SOLUTIONS = 256 };
+enum { LG_SOLUTIONS = 256, LG_SPARE_EVENTS = 4096 };
 
 /* A kernel or graph that was launched or, once that has gone, its name. */
 typedef struct lg_launched {
@@ -318,6 +319,9 @@ struct lugra_context {
   lg_launched launched[LG_LAUNCHES]; /* a ring */
   char fault[2400];
   struct lg_watch *watch; /* under the checker or the profiler */
+
+  int spare_event_count;
+  void *spare_events[LG_SPARE_EVENTS]; /* the back end's, to be recorded again */
 };
 
 static inline bool lg_healthy(const lugra_context *context) {

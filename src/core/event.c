@@ -10,8 +10,24 @@ struct lugra_event {
 static void event_drop(void *object) {
   lugra_event *event = object;
   lugra_context *context = event->object.context;
-  if (event->native) context->backend->event_destroy(context->device, event->native);
+  if (event->native && context->spare_event_count < LG_SPARE_EVENTS)
+    context->spare_events[context->spare_event_count++] = event->native;
+  else if (event->native)
+    context->backend->event_destroy(context->device, event->native);
   free(event);
+}
+
+/* A driver takes longer to make and destroy an event than to record it. */
+static lugra_status take_native(lugra_context *context, void **native) {
+  if (!context->spare_event_count) return LG_DEVICE(context, event_create, true, native);
+  *native = context->spare_events[--context->spare_event_count];
+  return LUGRA_OK;
+}
+
+void lg_free_spare_events(lugra_context *context) {
+  while (context->spare_event_count)
+    context->backend->event_destroy(context->device,
+                                    context->spare_events[--context->spare_event_count]);
 }
 
 lugra_status lugra_stream_record(lugra_stream *stream, lugra_event **event) {
@@ -20,7 +36,7 @@ lugra_status lugra_stream_record(lugra_stream *stream, lugra_event **event) {
   LG_TRY(lg_accepts_work(&stream->queue));
   lugra_event *made = lg_object_new(LG_AN_EVENT, context, sizeof *made, event_drop);
   if (!made) return LUGRA_OUT_OF_MEMORY;
-  lugra_status status = LG_DEVICE(context, event_create, true, &made->native);
+  lugra_status status = take_native(context, &made->native);
   if (!status) status = LG_DEVICE(context, event_record, made->native, stream->native);
   lg_catch_up(stream);
   if (stream->issued != stream->event) stream->worked = stream->issued;
