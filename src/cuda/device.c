@@ -94,6 +94,7 @@ static lugra_status allocate(lg_device *device, void *stream, lugra_place place,
     return CU(MemHostAlloc, address, size, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
   if (size > device->info.memory) return LUGRA_OUT_OF_MEMORY;
   CUdeviceptr pointer;
+  device->free_then = 0;
   LG_TRY(place == LUGRA_PLACE_MANAGED ? CU(MemAllocManaged, &pointer, size, CU_MEM_ATTACH_GLOBAL)
          : device->pool ? CU(MemAllocFromPoolAsync, &pointer, size, device->pool, stream)
                         : CU(MemAlloc, &pointer, size));
@@ -107,6 +108,7 @@ static void release(lg_device *device, void *stream, lugra_place place, void *ad
     lg_cu.MemFreeHost(address);
   } else if (place == LUGRA_PLACE_DEVICE && device->pool) {
     lg_cu.MemFreeAsync((CUdeviceptr)address, stream);
+    device->free_then = 0;
   } else {
     if (place == LUGRA_PLACE_DEVICE) lg_cu.StreamSynchronize(stream);
     lg_cu.MemFree((CUdeviceptr)address);
@@ -116,17 +118,22 @@ static void release(lg_device *device, void *stream, lugra_place place, void *ad
 static void trim(lg_device *device) {
   LG_ENTER(device);
   if (device->pool) lg_cu.MemPoolTrimTo(device->pool, 0);
+  device->free_then = 0;
 }
 
 static lugra_status available(lg_device *device, size_t *bytes) {
   LG_ENTER(device);
   size_t total;
-  cuuint64_t reserved, used;
   LG_TRY(CU(MemGetInfo, bytes, &total));
-  if (!device->pool) return LUGRA_OK;
-  LG_TRY(CU(MemPoolGetAttribute, device->pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &reserved));
-  LG_TRY(CU(MemPoolGetAttribute, device->pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &used));
-  *bytes += reserved - used;
+  /* The driver may trim the pool too, but that shows in the free bytes. */
+  if (device->pool && (!*bytes || *bytes != device->free_then)) {
+    cuuint64_t reserved, used;
+    LG_TRY(CU(MemPoolGetAttribute, device->pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &reserved));
+    LG_TRY(CU(MemPoolGetAttribute, device->pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &used));
+    device->pool_idle = reserved - used;
+    device->free_then = *bytes;
+  }
+  *bytes += device->pool_idle;
   return LUGRA_OK;
 }
 

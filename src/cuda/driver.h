@@ -116,6 +116,8 @@ struct lg_device {
   bool adopted; /* the context is the host's */
   void *handles[LG_LIBRARIES];
   CUstream capturing; /* turns libraries' calls into nodes */
+  /* The pool's unused bytes, and the device's free ones when that was asked; 0 once it is stale. */
+  size_t pool_idle, free_then;
 };
 
 /* Makes the device's context current until the end of the block, then puts back the caller's. */
