@@ -96,6 +96,31 @@ describe("--profile", function()
     end)
   )
 
+  it(
+    "gives a loop's kernels their stream, their line and their launch",
+    timed(function()
+      local events, output, _, rows = profile [[
+      local left = ctx:array("i32", { 3 })
+      local graph = ctx:graph(function(g)
+        g:loop(left, function()
+          bump(left, -1) -- inside
+        end)
+      end)
+      ctx:stream { name = "loops" }:run(function()
+        graph:launch() -- launch
+      end)
+      print(left:get(1))]]
+      assert.matches("^0\n", output)
+      for _, bump in ipairs(events.bump) do
+        assert.same({ line = line_of "-- inside", graph = line_of "-- launch" }, bump.args)
+        assert.matches(" loops$", rows[bump.tid])
+      end
+      for _, row in pairs(rows) do
+        assert.not_equal("other work", row)
+      end
+    end)
+  )
+
   it("counts each round of a loop on cpu, and only the branch that is taken", function()
     local code = [[
       local left = ctx:array("i32", { 5 })

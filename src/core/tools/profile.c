@@ -201,6 +201,10 @@ static lugra_status build_plain(const lg_watch *watch, timed_graph *graph, const
   for (int i = 0; i < count; i++) {
     graph->nodes[i] = i;
     if (does_work(&nodes[i])) note_node(watch, graph, &nodes[i]);
+    if (nodes[i].op.kind != LG_CONTROL) continue;
+    lg_node decision = nodes[i];
+    decision.op = (lg_op){LG_LAUNCH, .launch = {.function = nodes[i].op.control.helper}};
+    if (decision.op.launch.function) note_node(watch, graph, &decision);
   }
   return watch->plain->graph_build(watch->device, nodes, count, &graph->native);
 }
@@ -322,9 +326,9 @@ lugra_status lugra_profile_end(int trace, int table) {
   lg_tools_lock();
   running = false;
   lg_tools_unlock();
-  lg_timeline_finish(&timeline);
   lugra_status status = write_to(table, "table", lg_write_table);
-  lugra_status traced = write_to(trace, "trace", lg_write_trace);
+  lugra_status traced = lg_timeline_finish(&timeline);
+  if (!traced) traced = write_to(trace, "trace", lg_write_trace);
   lg_timeline_free(&timeline);
   return traced ? traced : status;
 }

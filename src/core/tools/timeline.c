@@ -21,7 +21,7 @@ int lg_label_of(lg_timeline *timeline, const char *text) {
 int lg_track_of(lg_timeline *timeline, const void *stream) {
   for (int i = timeline->tracks.count; i-- > LG_FIXED_TRACKS;)
     if (timeline->tracks.at[i].stream == stream) return i;
-  if (LG_PUSH(timeline->tracks, (lg_track){stream, 0, 0})) return starve(timeline);
+  if (LG_PUSH(timeline->tracks, (lg_track){.stream = stream})) return starve(timeline);
   return timeline->tracks.count - 1;
 }
 
@@ -80,19 +80,51 @@ void lg_note_place(lg_timeline *timeline, int graph, int name, int place) {
 
 /* ---- The end -------------------------------------------------------------------------------- */
 
-void lg_timeline_finish(lg_timeline *timeline) {
-  int64_t now = lg_nanoseconds();
-  for (int i = 0; i < timeline->events.count; i++) {
-    lg_timed *event = &timeline->events.at[i];
-    if (!event->end) event->end = now;
-    if (event->kind != LG_WORK) continue;
-    if (event->call) event->issue = value_at(&timeline->tags, event->call);
-    const lg_timed *issue = event->issue ? &timeline->events.at[event->issue - 1] : NULL;
-    event->track = issue ? issue->track : LG_OTHER_TRACK;
-    if (issue && !event->place && issue->graph)
-      event->place = value_at(&timeline->places, place_key(issue->graph, event->name));
-    if (issue && !event->place) event->place = issue->place;
+/* A driver does not say what issued the work in a loop or branch. That is the launch that is
+ * running on a stream, if its graph has such a kernel or no call at all issued the work. Of
+ * several, it is taken to be the newest. */
+static int running_launch(const lg_timeline *timeline, const lg_timed *work) {
+  int found = 0;
+  for (int i = LG_FIXED_TRACKS; i < timeline->tracks.count; i++) {
+    int tag = timeline->tracks.at[i].running, graph = tag ? timeline->events.at[tag - 1].graph : 0;
+    if (graph && (!work->call ||
+                  lg_table_find(&timeline->places.keys, place_key(graph, work->name), -1) >= 0))
+      found = LG_MAX(found, tag);
   }
+  return found;
+}
+
+static void attribute(lg_timeline *timeline, lg_timed *work) {
+  if (work->call) work->issue = value_at(&timeline->tags, work->call);
+  if (!work->issue) work->issue = running_launch(timeline, work);
+  work->track = LG_OTHER_TRACK;
+  if (!work->issue) return;
+  const lg_timed *issue = &timeline->events.at[work->issue - 1];
+  work->track = issue->track;
+  timeline->tracks.at[work->track].running = work->issue;
+  if (!work->place && issue->graph)
+    work->place = value_at(&timeline->places, place_key(issue->graph, work->name));
+  if (!work->place) work->place = issue->place;
+}
+
+static int by_start(const void *a, const void *b) {
+  const lg_timed *first = *(const lg_timed *const *)a, *second = *(const lg_timed *const *)b;
+  if (first->start != second->start) return first->start < second->start ? -1 : 1;
+  return (first > second) - (first < second);
+}
+
+lugra_status lg_timeline_finish(lg_timeline *timeline) {
+  int64_t now = lg_nanoseconds();
+  size_t count = (size_t)timeline->events.count;
+  lg_timed **order = timeline->order = malloc((count + 1) * sizeof(void *));
+  if (!order) return lg_no_memory();
+  for (size_t i = 0; i < count; i++) order[i] = &timeline->events.at[i];
+  qsort(order, count, sizeof(void *), by_start);
+  for (size_t i = 0; i < count; i++) {
+    if (!order[i]->end) order[i]->end = now;
+    if (order[i]->kind == LG_WORK) attribute(timeline, order[i]);
+  }
+  return LUGRA_OK;
 }
 
 void lg_timeline_free(lg_timeline *timeline) {
@@ -100,8 +132,8 @@ void lg_timeline_free(lg_timeline *timeline) {
   lg_table_free(&timeline->labels_by_text);
   lg_table_free(&timeline->tags.keys);
   lg_table_free(&timeline->places.keys);
-  void *memory[] = {timeline->labels.at, timeline->tracks.at, timeline->events.at,
-                    timeline->tags.values.at, timeline->places.values.at};
+  void *memory[] = {timeline->labels.at, timeline->tracks.at,      timeline->events.at,
+                    timeline->order,     timeline->tags.values.at, timeline->places.values.at};
   for (int i = 0; i < LG_COUNT(memory); i++) free(memory[i]);
   *timeline = (lg_timeline){0};
 }

@@ -21,6 +21,7 @@ enum { LG_HOST_TRACK, LG_RANGE_TRACK, LG_OTHER_TRACK, LG_FIXED_TRACKS };
 typedef struct lg_track {
   const void *stream; /* NULL once it has gone */
   int device, name;
+  int running; /* while the timeline is finished: the tag of what issued its latest work */
 } lg_track;
 
 typedef enum lg_event_kind { LG_ISSUE, LG_WAIT, LG_WORK, LG_RANGE, LG_MARK } lg_event_kind;
@@ -48,9 +49,10 @@ typedef struct lg_timeline {
   lg_table labels_by_text;
   LG_LIST(lg_track) tracks;
   LG_LIST(lg_timed) events;
-  lg_map tags;   /* by call */
-  lg_map places; /* by graph and name: where that was recorded */
-  bool starved;  /* something was lost for want of memory */
+  lg_timed **order; /* once it is finished: the events by their starts */
+  lg_map tags;      /* by call */
+  lg_map places;    /* by graph and name: where that was recorded */
+  bool starved;     /* something was lost for want of memory */
 } lg_timeline;
 
 static inline int64_t lg_nanoseconds(void) { return (int64_t)(lg_now() * 1e9); }
@@ -62,8 +64,8 @@ int lg_track_of(lg_timeline *timeline, const void *stream);
 int lg_add_event(lg_timeline *timeline, lg_timed event);
 void lg_note_tag(lg_timeline *timeline, uint32_t call, int tag);
 void lg_note_place(lg_timeline *timeline, int graph, int name, int place);
-/* Gives work its issue, track and place, and ends open ranges. */
-void lg_timeline_finish(lg_timeline *timeline);
+/* Orders the events, gives work its issue, track and place, and ends open ranges. */
+lugra_status lg_timeline_finish(lg_timeline *timeline);
 void lg_timeline_free(lg_timeline *timeline);
 
 /* trace.c */

@@ -52,14 +52,15 @@ static const char *track_name(writer *w, int track) {
                    track - LG_FIXED_TRACKS + 1);
 }
 
-/* Gives an event the first row of its track that is free, as a thread's number. */
+/* Gives an event the first row of its track that is free, as a thread's number. Events of a row do
+ * not touch, since a reader's floating point can move a start back by a nanosecond. */
 static lugra_status find_row(writer *w, const lg_timed *event, int *thread) {
   int track = event->kind == LG_WORK  ? event->track
               : event->kind < LG_WORK ? LG_HOST_TRACK
                                       : LG_RANGE_TRACK;
   rows *free_at = &w->tracks[track];
   int row = 0;
-  while (row < LG_MIN(free_at->count, MAX_ROWS - 1) && free_at->at[row] > event->start) row++;
+  while (row < LG_MIN(free_at->count, MAX_ROWS - 1) && free_at->at[row] >= event->start) row++;
   *thread = (track + 1) * MAX_ROWS + row;
   if (row == free_at->count) {
     LG_TRY(LG_PUSH(*free_at, 0));
@@ -99,28 +100,19 @@ static lugra_status write_event(writer *w, const lg_timed *event) {
   return LUGRA_OK;
 }
 
-static int by_start(const void *a, const void *b) {
-  const lg_timed *first = *(const lg_timed *const *)a, *second = *(const lg_timed *const *)b;
-  if (first->start != second->start) return first->start < second->start ? -1 : 1;
-  return (first > second) - (first < second);
-}
-
 static lugra_status write_events(writer *w) {
   const lg_timeline *timeline = w->timeline;
   size_t count = (size_t)timeline->events.count;
-  const lg_timed **order = lg_arena_alloc(&w->arena, (count + 1) * sizeof(void *));
   w->followed = lg_arena_alloc(&w->arena, count + 1);
   w->quoted = lg_arena_alloc(&w->arena, (size_t)timeline->labels.count * sizeof(void *));
   w->tracks = lg_arena_alloc(&w->arena, (size_t)timeline->tracks.count * sizeof *w->tracks);
-  if (!order || !w->followed || !w->quoted || !w->tracks) return LUGRA_OUT_OF_MEMORY;
+  if (!w->followed || !w->quoted || !w->tracks) return LUGRA_OUT_OF_MEMORY;
   for (int i = 0; i < timeline->labels.count; i++)
     w->quoted[i] = quote(&w->arena, timeline->labels.at[i].text);
-  for (size_t i = 0; i < count; i++) order[i] = &timeline->events.at[i];
-  qsort(order, count, sizeof(void *), by_start);
 
   fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n", w->out);
   fputs("{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":1,\"args\":{\"name\":\"lugra\"}}", w->out);
-  for (size_t i = 0; i < count; i++) LG_TRY(write_event(w, order[i]));
+  for (size_t i = 0; i < count; i++) LG_TRY(write_event(w, timeline->order[i]));
   fputs("\n]}\n", w->out);
   return lg_arena_status(&w->arena);
 }

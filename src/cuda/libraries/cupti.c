@@ -10,6 +10,7 @@ enum {
   CUPTI_ACTIVITY_KIND_MEMCPY = 1,
   CUPTI_ACTIVITY_KIND_MEMSET = 2,
   CUPTI_ACTIVITY_KIND_DRIVER = 4,
+  CUPTI_ACTIVITY_KIND_RUNTIME = 5,
   CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL = 10,
   CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION = 39,
   CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2 = 5,
@@ -50,9 +51,12 @@ typedef struct correlation_record {
   X(int, cuptiGetResultString, int, const char **)
 LG_FUNCTIONS(cupti, FUNCTIONS);
 
-/* CUPTI tags only the calls that it records. */
-static const int kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
-                            CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_DRIVER,
+/* CUPTI tags only the calls that it records, and libraries launch some kernels by the runtime. */
+static const int kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                            CUPTI_ACTIVITY_KIND_MEMCPY,
+                            CUPTI_ACTIVITY_KIND_MEMSET,
+                            CUPTI_ACTIVITY_KIND_DRIVER,
+                            CUPTI_ACTIVITY_KIND_RUNTIME,
                             CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION};
 
 static const lg_listener *listening;
