@@ -4,16 +4,12 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
 
 static lg_nvrtc table;
 static char failure[1024];
 
-static bool bind(void *library, const char *name, void *field) {
-  void *address = dlsym(library, name);
-  memcpy(field, &address, sizeof address);
-  return address;
-}
+#define NAME(name) "nvrtc" #name,
+static const char *const symbols[] = {LG_NVRTC_SYMBOLS(NAME) NULL};
 
 /* The libraries stay loaded until the process ends. */
 static void load_once(void) {
@@ -22,8 +18,7 @@ static void load_once(void) {
    * loaded already. */
   if (*table.toolkit->builtins) dlopen(table.toolkit->builtins, RTLD_LAZY | RTLD_LOCAL);
   void *library = dlopen(table.toolkit->library, RTLD_LAZY | RTLD_LOCAL);
-#define BIND(name) &&bind(library, "nvrtc" #name, &table.name)
-  if (library LG_NVRTC_SYMBOLS(BIND))
+  if (library && lg_bind_functions(library, symbols, &table))
     table.Version(&table.major, &table.minor);
   else
     snprintf(failure, sizeof failure, "%s", dlerror());

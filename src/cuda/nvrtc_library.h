@@ -21,6 +21,7 @@
   X(GetProgramLogSize)      \
   X(Version)
 
+/* The functions come first, to be bound by their places. */
 typedef struct lg_nvrtc {
 #define LG_FIELD(name) __typeof__ (&nvrtc##name)(name);
   LG_NVRTC_SYMBOLS(LG_FIELD)

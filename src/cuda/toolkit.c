@@ -237,6 +237,15 @@ static void add_stamp(char *text, size_t size, const char *folder, const char *f
            (long long)about.st_mtime);
 }
 
+bool lg_bind_functions(void *library, const char *const *names, void *table) {
+  for (int i = 0; names[i]; i++) {
+    void *function = dlsym(library, names[i]);
+    if (!function) return false;
+    memcpy((void **)table + i, &function, sizeof function);
+  }
+  return true;
+}
+
 lugra_status lg_toolkit_identify(char *text, size_t size) {
   const lg_toolkit *t;
   LG_TRY(lg_toolkit_find(&t));

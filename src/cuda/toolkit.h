@@ -22,6 +22,10 @@ enum { LG_TRIED = 2048 };
  * is not found, `tried` lists the places. */
 bool lg_toolkit_locate(const char *file, char path[PATH_MAX], char tried[LG_TRIED]);
 
+/* Writes a library's functions to `table`, in the order of the NULL-terminated `names`. If one is
+ * missing it is false, and dlerror() says which. */
+bool lg_bind_functions(void *library, const char *const *names, void *table);
+
 /* As lg_compiler.identify. */
 lugra_status lg_toolkit_identify(char *text, size_t size);
 

@@ -230,7 +230,6 @@ int ll_key(lua_State *L);
 int ll_contexts(lua_State *L);
 int ll_cache_folder(lua_State *L);
 int ll_graph_snapshot(lua_State *L);
-/* ctx:compile and ctx:kernel as scripts get them: under the checker, sources know their lines. */
 int ll_context_compile(lua_State *L);
 int ll_context_module(lua_State *L);
 int ll_context_kernel(lua_State *L);

@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "cuda/libraries/library.h"
 #include "cuda/toolkit.h"
@@ -43,11 +42,8 @@ static lugra_status load(lg_library_id id, const char **path) {
   bool older = library->files[1] && !lg_toolkit_find(&toolkit) && toolkit->major == 12;
   void *found = find(library->files[older], variable, library);
   if (!found) return LUGRA_UNAVAILABLE;
-  for (int i = 0; library->symbols[i]; i++) {
-    void *function = dlsym(found, library->symbols[i]);
-    if (!function) return lg_fail(LUGRA_UNAVAILABLE, "%s. %s", dlerror(), library->remedy);
-    memcpy((void **)library->table + i, &function, sizeof function);
-  }
+  if (!lg_bind_functions(found, library->symbols, library->table))
+    return lg_fail(LUGRA_UNAVAILABLE, "%s. %s", dlerror(), library->remedy);
   struct link_map *map;
   *path = dlinfo(found, RTLD_DI_LINKMAP, &map) ? "" : map->l_name;
   return LUGRA_OK;

@@ -1,5 +1,6 @@
 /* Ranges, marks and names, by NVTX. */
 #ifdef LUGRA_CUDA
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "cuda/libraries/library.h"
@@ -45,11 +46,17 @@ static uint64_t start(const char *text, uint32_t color) {
 static void end(uint64_t range) { nvtx.nvtxRangeEnd(range); }
 static void name_stream(void *stream, const char *name) { nvtx.nvtxNameCuStreamA(stream, name); }
 
+static bool attached;
+
 /* A profiler attaches itself through this variable, and NVTX does nothing without one. */
+static void look_for_profiler(void) { attached = getenv("NVTX_INJECTION64_PATH"); }
+
 lugra_status lg_cuda_tracer(const lg_tracer **tracer) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
   static const lg_tracer listening = {mark, start, end, name_stream};
   const char *path;
-  if (!getenv("NVTX_INJECTION64_PATH")) return LUGRA_OK;
+  pthread_once(&once, look_for_profiler);
+  if (!attached) return LUGRA_OK;
   if (lg_cuda_library(LG_NVTX, &path))
     return lg_fail(LUGRA_UNAVAILABLE, "cannot load NVTX for the profiler: %s", lugra_error());
   *tracer = &listening;
