@@ -8,6 +8,7 @@
 #include "lugra_lua.h"
 
 #define CLI_VERSION "lugra " LUGRA_VERSION " (" LUA_RELEASE ")"
+#define CLI_PREFIX "lugra: "
 
 /* ---- options.c ------------------------------------------------------------------------------ */
 
@@ -50,6 +51,10 @@ bool cli_report(lua_State *L, int status, const char *prefix);
 
 /* Gives a state a quicker allocator. */
 void cli_use_heap(lua_State *L);
+
+/* ---- notices.c ------------------------------------------------------------------------------ */
+
+void cli_offer_notices(lua_State *L);
 
 /* ---- repl.c --------------------------------------------------------------------------------- */
 

@@ -3,56 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "cli.h"
-
-#define PREFIX "lugra: "
-
-/* Prints its argument the first time only: a script may open any number of contexts. */
-static int notice(lua_State *L) {
-  if (lua_toboolean(L, lua_upvalueindex(1))) return 0;
-  fprintf(stderr, PREFIX "%s\n", luaL_checkstring(L, 1));
-  lua_pushboolean(L, true);
-  lua_replace(L, lua_upvalueindex(1));
-  return 0;
-}
-
-typedef struct meter {
-  double due; /* when to draw next; 0 between loads */
-  bool drawn;
-} meter;
-
-/* Keeps one line up to date on a load that has lasted a while, and erases it at the end. */
-static int progress(lua_State *L) {
-  static const double PATIENCE = 0.5, INTERVAL = 0.1;
-  meter *self = lua_touserdata(L, lua_upvalueindex(1));
-  if (lua_isnone(L, 1)) {
-    if (self->drawn) fputs("\r\033[K", stderr);
-    *self = (meter){0};
-    return 0;
-  }
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  double now = (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-  if (!self->due) self->due = now + PATIENCE;
-  if (now < self->due) return 0;
-  *self = (meter){now + INTERVAL, true};
-  double done = luaL_checknumber(L, 2), total = luaL_checknumber(L, 3);
-  /* Wrapping is off meanwhile, so a narrow terminal cuts the line and does not scroll. */
-  fprintf(stderr, "\r\033[?7l" PREFIX "%3.0f%% of %.0f MB from %s\033[K\033[?7h",
-          100 * done / total, total / 1e6, luaL_checkstring(L, 1));
-  return 0;
-}
-
-static void offer_progress(lua_State *L) {
-  const char *terminal = getenv("TERM");
-  if (!isatty(STDERR_FILENO) || (terminal && !strcmp(terminal, "dumb"))) return;
-  *(meter *)lua_newuserdatauv(L, sizeof(meter), 0) = (meter){0};
-  lua_pushcclosure(L, progress, 1);
-  lua_setfield(L, LUA_REGISTRYINDEX, LUGRA_PROGRESS);
-}
 
 static void open_libraries(lua_State *L, const cli_options *options) {
   if (options->ignore_environment) { /* the package library looks for this key as it opens */
@@ -66,12 +19,9 @@ static void open_libraries(lua_State *L, const cli_options *options) {
   lua_setfield(L, -2, "lugra");
   lua_pop(L, 1);
 
-  lua_pushboolean(L, false);
-  lua_pushcclosure(L, notice, 1);
-  lua_setfield(L, LUA_REGISTRYINDEX, LUGRA_NOTICE);
   lua_pushboolean(L, true);
   lua_setfield(L, LUA_REGISTRYINDEX, LUGRA_RESIDENT);
-  offer_progress(L);
+  cli_offer_notices(L);
   cli_attach_tool(L);
 }
 
@@ -87,7 +37,7 @@ static void set_arg(lua_State *L, const cli_options *options) {
 
 /* Runs the chunk that a load with this status left on the stack. */
 static bool run_loaded(lua_State *L, int status) {
-  return cli_report(L, status == LUA_OK ? cli_call(L, 0, 0) : status, PREFIX);
+  return cli_report(L, status == LUA_OK ? cli_call(L, 0, 0) : status, CLI_PREFIX);
 }
 
 static bool run_code(lua_State *L, const char *code, const char *name) {
@@ -107,7 +57,7 @@ static bool require_into_global(lua_State *L, const char *request) {
   const char *equals = strchr(request, '=');
   lua_getglobal(L, "require");
   lua_pushstring(L, equals ? equals + 1 : request);
-  if (!cli_report(L, cli_call(L, 1, 1), PREFIX)) return false;
+  if (!cli_report(L, cli_call(L, 1, 1), CLI_PREFIX)) return false;
 
   const char *name = lua_pushlstring(L, request, strcspn(request, equals ? "=" : "-"));
   lua_insert(L, -2);
@@ -137,7 +87,7 @@ static int push_script_arguments(lua_State *L) {
 static bool run_script(lua_State *L, const cli_options *options) {
   int status = luaL_loadfile(L, options->script_is_stdin ? NULL : options->argv[options->script]);
   if (status == LUA_OK) status = cli_call(L, push_script_arguments(L), 0);
-  return cli_report(L, status, PREFIX);
+  return cli_report(L, status, CLI_PREFIX);
 }
 
 static bool run_all(lua_State *L, const cli_options *options) {
@@ -167,7 +117,7 @@ static int protected_main(lua_State *L) {
 }
 
 static bool out_of_memory(void) {
-  fputs(PREFIX "not enough memory\n", stderr);
+  fputs(CLI_PREFIX "not enough memory\n", stderr);
   return false;
 }
 
@@ -178,7 +128,7 @@ static bool interpret(cli_options *options) {
   lua_gc(L, LUA_GCSTOP); /* setting up makes no garbage */
   lua_pushcfunction(L, protected_main);
   lua_pushlightuserdata(L, options);
-  bool succeeded = cli_report(L, lua_pcall(L, 1, 1, 0), PREFIX) && lua_toboolean(L, -1);
+  bool succeeded = cli_report(L, lua_pcall(L, 1, 1, 0), CLI_PREFIX) && lua_toboolean(L, -1);
   lua_close(L);
   return succeeded;
 }

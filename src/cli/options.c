@@ -34,7 +34,7 @@ const char cli_help[] =
 static bool is(const char *argument, const char *option) { return strcmp(argument, option) == 0; }
 
 static bool refuse(const char *option, const char *problem) {
-  fprintf(stderr, "lugra: '%s' %s\nTry 'lugra --help'.\n", option, problem);
+  fprintf(stderr, CLI_PREFIX "'%s' %s\nTry 'lugra --help'.\n", option, problem);
   return false;
 }
 

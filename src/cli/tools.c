@@ -23,7 +23,7 @@ static void where(void *data, char *text, size_t size) {
 }
 
 static bool complain(const char *what, const char *why) {
-  fprintf(stderr, "lugra: %s: %s\n", what, why);
+  fprintf(stderr, CLI_PREFIX "%s: %s\n", what, why);
   return false;
 }
 

@@ -160,6 +160,11 @@ static inline lugra_queue *ll_queue(lua_State *L, const ll_scope *scope) {
   return scope->recording ? ll_queue_slowly(L, scope) : lugra_stream_queue(scope->stream);
 }
 
+/* Where the work of the array at `index` goes. */
+static inline lugra_queue *ll_queue_of(lua_State *L, int index) {
+  return ll_queue(L, ll_check(L, index, &ll_array)->scope);
+}
+
 void ll_not_recording(lua_State *L, const ll_scope *scope, const char *what);
 /* Collects garbage if enough device memory has been made since the last time. */
 void ll_pace(lua_State *L, ll_scope *scope);
@@ -247,6 +252,11 @@ int ll_context_open_ipc(lua_State *L);
 int ll_stream_share(lua_State *L);
 int ll_array_to_dlpack(lua_State *L);
 int ll_array_ipc_handle(lua_State *L);
+
+static inline size_t ll_bytes_of(const lugra_array *array) {
+  const lugra_layout *layout = lugra_array_layout(array);
+  return (size_t)layout->count * lugra_dtype_size(layout->dtype);
+}
 
 /* Pushes a new array in the scope of the handle at `parent`, of the class `class`. */
 void ll_create_array(lua_State *L, int parent, const ll_class *class, const lugra_array_desc *desc);

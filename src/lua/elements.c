@@ -1,207 +1,5 @@
-/* An array's elements, to and from Lua's tables, strings and numbers. */
-#include <math.h>
-#include <stdio.h>
-
+/* An array's elements as Lua's tables, strings and numbers. */
 #include "lua/binding.h"
-
-#define MAX_TABLE_BYTES ((double)((int64_t)1 << 36))
-
-static size_t bytes_of(const lugra_layout *layout) {
-  return (size_t)layout->count * lugra_dtype_size(layout->dtype);
-}
-
-/* ---- From tables ---------------------------------------------------------------------------- */
-
-typedef struct nest {
-  lugra_dtype dtype;
-  int rank;
-  int64_t shape[LUGRA_MAX_RANK + 1], path[LUGRA_MAX_RANK];
-  int64_t count;
-} nest;
-
-/* Takes the shape from the first item at each depth. Complex elements may be pairs. */
-static void measure(lua_State *L, int index, nest *n) {
-  int top = lua_gettop(L);
-  luaL_checkstack(L, 2 * LUGRA_MAX_RANK + LUA_MINSTACK, NULL);
-  for (lua_pushvalue(L, index); lua_istable(L, -1) && n->rank <= LUGRA_MAX_RANK;
-       lua_rawgeti(L, -1, 1))
-    n->shape[n->rank++] = (int64_t)lua_rawlen(L, -1);
-  if (n->dtype == LUGRA_C64 && n->rank > 1 && n->shape[n->rank - 1] == 2) n->rank--;
-  if (n->rank > LUGRA_MAX_RANK) ll_error(L, "an array has at most %d axes", LUGRA_MAX_RANK);
-  lua_settop(L, top);
-  double count = 1, most = 1; /* empty rows take time too */
-  for (int axis = 0; axis < n->rank; axis++) {
-    count *= (double)n->shape[axis];
-    if (count > most) most = count;
-  }
-  if (most * (double)lugra_dtype_size(n->dtype) > MAX_TABLE_BYTES)
-    ll_error(L, "the tables hold %f elements, which is too many", most);
-  n->count = (int64_t)count;
-}
-
-__attribute__((noreturn)) static void fail_at(lua_State *L, const nest *n, int depth,
-                                              const char *message) {
-  char path[24 * LUGRA_MAX_RANK] = "";
-  for (int axis = 0, length = 0; axis < depth; axis++)
-    length += snprintf(path + length, sizeof path - length, "[%lld]", (long long)n->path[axis]);
-  ll_error(L, "data%s: %s", path, message);
-}
-
-static lugra_status encode_top(lua_State *L, lugra_dtype dtype, void *element) {
-  if (dtype != LUGRA_C64 || !lua_istable(L, -1) || lua_rawlen(L, -1) != 2) {
-    lugra_value value = ll_value(L, -1);
-    return lugra_encode(dtype, &value, element);
-  }
-  lua_rawgeti(L, -1, 1);
-  lua_rawgeti(L, -2, 2);
-  lugra_value parts[] = {ll_value(L, -2), ll_value(L, -1)}, pair = lugra_list(parts, 2);
-  lua_pop(L, 2);
-  return lugra_encode(dtype, &pair, element);
-}
-
-/* False leaves the number on top of the stack to encode_top(), which may yet take it. */
-static inline bool encode_number(lua_State *L, lugra_dtype dtype, char *element) {
-  if (dtype <= LUGRA_BOOL) {
-    int whole;
-    lugra_value value = lugra_integer(lua_tointegerx(L, -1, &whole));
-    return whole && !lugra_encode(dtype, &value, element);
-  }
-  double number = lua_tonumber(L, -1);
-  /* A larger one may overflow, or be an integer that has been rounded once already. */
-  bool small = fabs(number) < 0x1p53;
-  if (dtype == LUGRA_F32 && small) return memcpy(element, &(float){(float)number}, sizeof(float));
-  if (dtype == LUGRA_F64) return memcpy(element, &number, sizeof number);
-  lugra_value value = small ? lugra_number(number) : ll_value(L, -1);
-  return !lugra_encode(dtype, &value, element);
-}
-
-/* Encodes the table on top if it is just a list of `extent` numbers, in half the calls into Lua
- * that going by its keys takes. */
-static bool encode_plain_list(lua_State *L, lugra_dtype dtype, lua_Integer extent, char *to) {
-  enum { HELD = 16 }; /* numbers are popped so many at a time */
-  int table = lua_gettop(L);
-  size_t each = lugra_dtype_size(dtype);
-  lua_Integer done = 0, keys = 0;
-  while (done < extent && lua_rawgeti(L, table, done + 1) == LUA_TNUMBER &&
-         encode_number(L, dtype, to + done * each))
-    if (++done % HELD == 0) lua_settop(L, table);
-  lua_settop(L, table);
-  if (done < extent) return false;
-  for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) keys++;
-  return keys == extent;
-}
-
-/* Encodes the table on top of the stack as `size` bytes. It goes by the table's keys, as its length
- * would hide an item 0, or those after a gap. Names, such as the `n` of table.pack, are let be. */
-static void flatten(lua_State *L, nest *n, int depth, char *to, size_t size) {
-  lua_Integer extent = n->shape[depth], found = 0;
-  if (!lua_istable(L, -1) || (lua_Integer)lua_rawlen(L, -1) != extent)
-    fail_at(L, n, depth,
-            lua_pushfstring(L, "expected a list of %I; the tables are ragged", extent));
-  if (depth + 1 == n->rank && encode_plain_list(L, n->dtype, extent, to)) return;
-  size_t each = extent ? size / (size_t)extent : 0;
-  for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
-    lua_Integer key = n->path[depth] = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
-    if (key < 1 || key > extent) {
-      if (extent && lua_type(L, -2) == LUA_TSTRING) continue;
-      fail_at(L, n, depth,
-              lua_pushfstring(L, "expected a list from 1 with no gaps, got the key %s",
-                              luaL_tolstring(L, -2, NULL)));
-    }
-    found++;
-    if (depth + 1 < n->rank)
-      flatten(L, n, depth + 1, to + (key - 1) * each, each);
-    else if (encode_top(L, n->dtype, to + (key - 1) * each))
-      fail_at(L, n, n->rank, lugra_error());
-  }
-  if (found < extent) fail_at(L, n, depth, "the list has a gap");
-}
-
-/* The bytes of the string or table at `index`, whose shape goes to `n`. It may push a userdata. */
-static const char *read_data(lua_State *L, int index, nest *n, size_t *size) {
-  if (lua_type(L, index) == LUA_TSTRING) {
-    const char *bytes = lua_tolstring(L, index, size);
-    size_t each = lugra_dtype_size(n->dtype);
-    if (*size % each)
-      ll_error(L, "%I bytes are not a whole number of %s elements", (lua_Integer)*size,
-               lugra_dtype_names()[n->dtype]);
-    n->rank = 1;
-    n->count = n->shape[0] = (int64_t)(*size / each);
-    return bytes;
-  }
-  if (!lua_istable(L, index))
-    ll_error(L, "expected a table or a string of bytes, got %s", luaL_typename(L, index));
-  measure(L, index, n);
-  *size = (size_t)n->count * lugra_dtype_size(n->dtype);
-  char *bytes = lua_newuserdatauv(L, *size, 0);
-  lua_pushvalue(L, index);
-  flatten(L, n, 0, bytes, *size);
-  lua_pop(L, 1);
-  return bytes;
-}
-
-static const char *push_shape_text(lua_State *L, const int64_t *shape, int rank) {
-  luaL_Buffer text;
-  luaL_buffinit(L, &text);
-  for (int axis = 0; axis < rank; axis++) {
-    lua_pushfstring(L, axis ? ", %I" : "%I", (lua_Integer)shape[axis]);
-    luaL_addvalue(&text);
-  }
-  luaL_pushresult(&text);
-  return lua_pushfstring(L, "{%s}", lua_tostring(L, -1));
-}
-
-/* Flat data fits any shape of its size, and nested data only its own unless `reshapes`. */
-static void check_fit(lua_State *L, const nest *n, const int64_t *shape, int rank, bool reshapes) {
-  double count = 1;
-  for (int axis = 0; axis < rank; axis++) count *= (double)shape[axis];
-  bool same = n->rank == rank && !memcmp(n->shape, shape, rank * sizeof *shape);
-  if (count == (double)n->count && (same || reshapes || n->rank == 1 || !n->count)) return;
-  const char *expected = push_shape_text(L, shape, rank);
-  ll_error(L, "expected data of shape %s, got %s", expected, push_shape_text(L, n->shape, n->rank));
-}
-
-int ll_context_array(lua_State *L) {
-  ll_check(L, 1, &ll_context);
-  lua_settop(L, 4);
-  lugra_array_desc desc = {.dtype = ll_choice(L, 2, "type", lugra_dtype_names())};
-  ll_array_options(L, 4, (const char *[]){"shape", "place", "keep", NULL}, &desc);
-  nest n = {.dtype = desc.dtype};
-  size_t size;
-  const char *bytes = read_data(L, 3, &n, &size);
-  if (lua_istable(L, 4) && lua_getfield(L, 4, "shape") != LUA_TNIL) {
-    desc.rank = ll_shape(L, -1, desc.shape);
-    check_fit(L, &n, desc.shape, desc.rank, true);
-  } else {
-    desc.rank = n.rank;
-    memcpy(desc.shape, n.shape, sizeof desc.shape);
-  }
-  ll_create_array(L, 1, &ll_context, &desc);
-  const ll_handle *made = lua_touserdata(L, -1);
-  LL_RETRY(L, lugra_write(ll_first_queue(L, made->scope, &desc), made->object, bytes, size));
-  return 1;
-}
-
-static lugra_queue *queue_of(lua_State *L) { return ll_queue(L, ll_check(L, 1, &ll_array)->scope); }
-
-int ll_array_copy(lua_State *L) {
-  lua_settop(L, 2);
-  lugra_layout layout = *lugra_array_layout(ll_object(L, 1, &ll_array));
-  if (lua_isuserdata(L, 2)) {
-    const ll_scope *source = ll_check(L, 2, &ll_array)->scope;
-    if (source != ll_check(L, 1, &ll_array)->scope)
-      ll_not_recording(L, source, "copy to another context");
-    LL_RETRY(L, lugra_copy(queue_of(L), ll_object(L, 1, &ll_array), ll_object(L, 2, &ll_array)));
-  } else {
-    nest n = {.dtype = layout.dtype};
-    size_t size;
-    const char *bytes = read_data(L, 2, &n, &size);
-    check_fit(L, &n, layout.shape, layout.rank, false);
-    LL_RETRY(L, lugra_write(queue_of(L), ll_object(L, 1, &ll_array), bytes, size));
-  }
-  lua_settop(L, 1);
-  return 1;
-}
 
 /* ---- To tables and strings ------------------------------------------------------------------ */
 
@@ -268,19 +66,21 @@ int ll_array_totable(lua_State *L) {
     items *= (double)layout.shape[axis];
   if (items > INT32_MAX)
     ll_error(L, "the array is too large for tables: slice it, or take its bytes");
-  char *bytes = lua_newuserdatauv(L, bytes_of(&layout), 0);
-  LL_RETRY(L, lugra_read(ll_object(L, 1, &ll_array), bytes, bytes_of(&layout)));
+  size_t size = ll_bytes_of(ll_object(L, 1, &ll_array));
+  char *bytes = lua_newuserdatauv(L, size, 0);
+  LL_RETRY(L, lugra_read(ll_object(L, 1, &ll_array), bytes, size));
   ll_deliver(L, 1);
   push_nested(L, &layout, 0, bytes);
   return 1;
 }
 
 int ll_array_bytes(lua_State *L) {
-  lugra_layout layout = readable(L);
+  readable(L);
+  size_t size = ll_bytes_of(ll_object(L, 1, &ll_array));
   luaL_Buffer buffer;
-  char *bytes = luaL_buffinitsize(L, &buffer, bytes_of(&layout));
-  LL_RETRY(L, lugra_read(ll_object(L, 1, &ll_array), bytes, bytes_of(&layout)));
-  luaL_pushresultsize(&buffer, bytes_of(&layout));
+  char *bytes = luaL_buffinitsize(L, &buffer, size);
+  LL_RETRY(L, lugra_read(ll_object(L, 1, &ll_array), bytes, size));
+  luaL_pushresultsize(&buffer, size);
   ll_deliver(L, 1);
   return 1;
 }
@@ -343,7 +143,8 @@ int ll_array_set(lua_State *L) {
   read_indices(L, top - 2, layout, indices);
   const lugra_value *value = ll_values(L, top, 1, plain);
   char element[sizeof(double)];
-  ll_raise_if(L, move_element(queue_of(L), ll_object(L, 1, &ll_array), indices, value, element));
+  ll_raise_if(L,
+              move_element(ll_queue_of(L, 1), ll_object(L, 1, &ll_array), indices, value, element));
   lua_settop(L, 1);
   return 1;
 }

@@ -33,11 +33,6 @@ __attribute__((noreturn)) void ll_system_failure(lua_State *L);
 /* Raises unless this st_mode is a regular file's. */
 void ll_check_regular(lua_State *L, unsigned mode);
 
-static inline size_t ll_bytes_of(const lugra_array *array) {
-  const lugra_layout *layout = lugra_array_layout(array);
-  return (size_t)layout->count * lugra_dtype_size(layout->dtype);
-}
-
 int ll_io_open(lua_State *L);
 int ll_io_create(lua_State *L);
 int ll_io_upload(lua_State *L);

@@ -2,10 +2,6 @@
  * others are "lugra.internal.routines", for the operations in lua/ to finish. */
 #include "lua/binding.h"
 
-static lugra_queue *queue_of(lua_State *L, int array) {
-  return ll_queue(L, ll_check(L, array, &ll_array)->scope);
-}
-
 /* The array at `index`, or NULL for nil if it is `optional`. */
 static lugra_array *operand(lua_State *L, int index, const char *what, bool optional) {
   const ll_handle *handle = ll_test(L, index, &ll_array);
@@ -42,7 +38,7 @@ static lugra_status multiply(lua_State *L, lugra_matmul_desc *desc, lugra_array 
   desc->alpha = ll_value(L, ALPHA);
   desc->beta = ll_value(L, BETA);
   lugra_array *a = operand(L, A, "matmul: a", false), *b = operand(L, B, "matmul: b", false);
-  return lugra_matmul(queue_of(L, A), a, b, desc, result);
+  return lugra_matmul(ll_queue_of(L, A), a, b, desc, result);
 }
 
 int ll_matmul(lua_State *L) {
@@ -70,8 +66,8 @@ int ll_matmul(lua_State *L) {
 static int small_integer(lua_State *L, int index) { return (int)lua_tointeger(L, index); }
 
 static int fft(lua_State *L) {
-  LL_RETRY(L,
-           lugra_fft(queue_of(L, 1), ARRAY(1), ARRAY(2), small_integer(L, 3), lua_toboolean(L, 4)));
+  LL_RETRY(L, lugra_fft(ll_queue_of(L, 1), ARRAY(1), ARRAY(2), small_integer(L, 3),
+                        lua_toboolean(L, 4)));
   return 0;
 }
 
@@ -92,7 +88,7 @@ static lugra_conv_desc conv_desc(lua_State *L, int index) {
 static int conv2d(lua_State *L) {
   int unknown = ll_choice(L, 1, "result", (const char *[]){"y", "dx", "dweight", NULL});
   lugra_conv_desc desc = conv_desc(L, 5);
-  LL_RETRY(L, lugra_conv2d(queue_of(L, 2), unknown, ARRAY(2), ARRAY(3), ARRAY(4), &desc));
+  LL_RETRY(L, lugra_conv2d(ll_queue_of(L, 2), unknown, ARRAY(2), ARRAY(3), ARRAY(4), &desc));
   return 0;
 }
 
@@ -105,14 +101,14 @@ static int conv2d_shape(lua_State *L) {
 }
 
 static int sort(lua_State *L) {
-  LL_RETRY(L, lugra_sort(queue_of(L, 3), ARRAY(1), ARRAY(2), ARRAY(3),
+  LL_RETRY(L, lugra_sort(ll_queue_of(L, 3), ARRAY(1), ARRAY(2), ARRAY(3),
                          &(lugra_sort_desc){operand(L, 4, "sort: x", true), lua_toboolean(L, 5),
                                             small_integer(L, 6)}));
   return 0;
 }
 
 static int scan(lua_State *L) {
-  LL_RETRY(L, lugra_scan(queue_of(L, 2), ARRAY(1), ARRAY(2), small_integer(L, 3) - 1,
+  LL_RETRY(L, lugra_scan(ll_queue_of(L, 2), ARRAY(1), ARRAY(2), small_integer(L, 3) - 1,
                          lua_toboolean(L, 4)));
   return 0;
 }

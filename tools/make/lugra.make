@@ -88,6 +88,7 @@ GENERATED += $(OBJDIR)/src-cli-heap.o
 GENERATED += $(OBJDIR)/src-cli-info.o
 GENERATED += $(OBJDIR)/src-cli-interrupt.o
 GENERATED += $(OBJDIR)/src-cli-main.o
+GENERATED += $(OBJDIR)/src-cli-notices.o
 GENERATED += $(OBJDIR)/src-cli-options.o
 GENERATED += $(OBJDIR)/src-cli-repl.o
 GENERATED += $(OBJDIR)/src-cli-tools.o
@@ -97,6 +98,7 @@ OBJECTS += $(OBJDIR)/src-cli-heap.o
 OBJECTS += $(OBJDIR)/src-cli-info.o
 OBJECTS += $(OBJDIR)/src-cli-interrupt.o
 OBJECTS += $(OBJDIR)/src-cli-main.o
+OBJECTS += $(OBJDIR)/src-cli-notices.o
 OBJECTS += $(OBJDIR)/src-cli-options.o
 OBJECTS += $(OBJDIR)/src-cli-repl.o
 OBJECTS += $(OBJDIR)/src-cli-tools.o
@@ -181,6 +183,9 @@ $(OBJDIR)/src-cli-interrupt.o: src/cli/interrupt.c
 $(OBJDIR)/src-cli-main.o: src/cli/main.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-cli-notices.o: src/cli/notices.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cli-options.o: src/cli/options.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -202,4 +207,4 @@ $(TARGET): $(OUT)/settings tools/make/lugra.make
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:
-	@tools/compile-commands 'src/cli/call.c src/cli/editor.c src/cli/heap.c src/cli/info.c src/cli/interrupt.c src/cli/main.c src/cli/options.c src/cli/repl.c src/cli/tools.c' $(CC) $(ALL_CFLAGS)
+	@tools/compile-commands 'src/cli/call.c src/cli/editor.c src/cli/heap.c src/cli/info.c src/cli/interrupt.c src/cli/main.c src/cli/notices.c src/cli/options.c src/cli/repl.c src/cli/tools.c' $(CC) $(ALL_CFLAGS)

@@ -1,0 +1,59 @@
+/* What the library has the interpreter tell the user: a fall back to cpu, and a load's progress. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+/* Prints its argument the first time only: a script may open any number of contexts. */
+static int notice(lua_State *L) {
+  if (lua_toboolean(L, lua_upvalueindex(1))) return 0;
+  fprintf(stderr, CLI_PREFIX "%s\n", luaL_checkstring(L, 1));
+  lua_pushboolean(L, true);
+  lua_replace(L, lua_upvalueindex(1));
+  return 0;
+}
+
+typedef struct meter {
+  double due; /* when to draw next; 0 between loads */
+  bool drawn;
+} meter;
+
+/* Keeps one line up to date on a load that has lasted a while, and erases it at the end. */
+static int progress(lua_State *L) {
+  static const double PATIENCE = 0.5, INTERVAL = 0.1;
+  meter *self = lua_touserdata(L, lua_upvalueindex(1));
+  if (lua_isnone(L, 1)) {
+    if (self->drawn) fputs("\r\033[K", stderr);
+    *self = (meter){0};
+    return 0;
+  }
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  double now = (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+  if (!self->due) self->due = now + PATIENCE;
+  if (now < self->due) return 0;
+  *self = (meter){now + INTERVAL, true};
+  double done = luaL_checknumber(L, 2), total = luaL_checknumber(L, 3);
+  /* Wrapping is off meanwhile, so a narrow terminal cuts the line and does not scroll. */
+  fprintf(stderr, "\r\033[?7l" CLI_PREFIX "%3.0f%% of %.0f MB from %s\033[K\033[?7h",
+          100 * done / total, total / 1e6, luaL_checkstring(L, 1));
+  return 0;
+}
+
+static void offer_progress(lua_State *L) {
+  const char *terminal = getenv("TERM");
+  if (!isatty(STDERR_FILENO) || (terminal && !strcmp(terminal, "dumb"))) return;
+  *(meter *)lua_newuserdatauv(L, sizeof(meter), 0) = (meter){0};
+  lua_pushcclosure(L, progress, 1);
+  lua_setfield(L, LUA_REGISTRYINDEX, LUGRA_PROGRESS);
+}
+
+void cli_offer_notices(lua_State *L) {
+  lua_pushboolean(L, false);
+  lua_pushcclosure(L, notice, 1);
+  lua_setfield(L, LUA_REGISTRYINDEX, LUGRA_NOTICE);
+  offer_progress(L);
+}
