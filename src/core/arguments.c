@@ -174,38 +174,71 @@ lg_slot lg_slot_for(const lg_member *param, size_t offset) {
     slot.way = LG_AS_POINTER;
     slot.dtype = type->item->dtype;
   } else if (type->form == LG_SCALAR) {
-    slot.way = type->dtype == LUGRA_F32   ? LG_AS_FLOAT
-               : type->dtype == LUGRA_F64 ? LG_AS_DOUBLE
-               : type->dtype == LUGRA_I32 ? LG_AS_INT
-               : type->dtype == LUGRA_I64 ? LG_AS_LONG
-                                          : LG_ANY_WAY;
+    slot.dtype = type->dtype;
+    slot.way = type->dtype == LUGRA_F32                               ? LG_AS_FLOAT
+               : type->dtype == LUGRA_F64                             ? LG_AS_DOUBLE
+               : type->dtype == LUGRA_I32 || type->dtype == LUGRA_U32 ? LG_AS_INT
+               : type->dtype == LUGRA_I64                             ? LG_AS_LONG
+                                                                      : LG_ANY_WAY;
   }
   return slot;
 }
 
-/* Packs an argument that is plainly right. All others, and all errors, are left to pack(). */
-static inline bool pack_plain(lugra_context *context, const lg_slot *slot,
-                              const lugra_value *value) {
-  char *to = context->arguments + slot->offset;
-  if (value->kind == LUGRA_ARRAY) {
-    const lugra_array *array = value->as.array;
-    if (slot->way != LG_AS_POINTER || !LG_IS(array) || array->plain != slot->dtype ||
-        array->object.context != context || array->buffer->confined)
-      return false;
-    memcpy(to, &(char *){array->buffer->address + array->offset}, sizeof(char *));
-    context->accesses.at[context->accesses.count++] = lg_touch(array, slot->write, slot->name);
-  } else if (value->kind == LUGRA_INTEGER && slot->way == LG_AS_INT) {
-    memcpy(to, &(int32_t){(int32_t)value->as.integer}, sizeof(int32_t));
-    return value->as.integer == (int32_t)value->as.integer;
-  } else if (value->kind == LUGRA_NUMBER && slot->way == LG_AS_FLOAT) {
+/* Packs all but the address. */
+static inline bool pack_plain_view(const lg_type *type, const lugra_array *array, char *to) {
+  const lugra_layout *layout = &array->layout;
+  size_t rank = (size_t)layout->rank;
+  if (type->form != LG_VIEW || type->item->form != LG_SCALAR ||
+      type->item->dtype != layout->dtype || type->count != layout->rank || !array->span)
+    return false;
+  for (size_t axis = 0; axis < rank; axis++) {
+    memcpy(to + (1 + axis) * sizeof(int64_t), &layout->shape[axis], sizeof(int64_t));
+    memcpy(to + (1 + rank + axis) * sizeof(int64_t), &layout->strides[axis], sizeof(int64_t));
+  }
+  return true;
+}
+
+static inline bool pack_plain_number(const lg_slot *slot, const lugra_value *value, char *to) {
+  if (value->kind == LUGRA_INTEGER) {
+    int64_t integer = value->as.integer;
+    if (slot->way == LG_AS_INT) {
+      memcpy(to, &(uint32_t){(uint32_t)integer}, sizeof(uint32_t));
+      return slot->dtype == LUGRA_I32 ? integer == (int32_t)integer : integer == (uint32_t)integer;
+    }
+    if (slot->way == LG_AS_FLOAT) {
+      memcpy(to, &(float){(float)integer}, sizeof(float));
+      return true;
+    }
+    if (slot->way != LG_AS_LONG) return false;
+  } else if (value->kind != LUGRA_NUMBER) {
+    return false;
+  } else if (slot->way == LG_AS_FLOAT) {
     if (!(fabs(value->as.number) <= FLT_MAX)) return false;
     memcpy(to, &(float){(float)value->as.number}, sizeof(float));
-  } else if (slot->way == (value->kind == LUGRA_NUMBER ? LG_AS_DOUBLE : LG_AS_LONG)) {
-    memcpy(to, &value->as, sizeof value->as);
-    return value->kind == LUGRA_NUMBER || value->kind == LUGRA_INTEGER;
-  } else {
+    return true;
+  } else if (slot->way != LG_AS_DOUBLE) {
     return false;
   }
+  memcpy(to, &value->as, sizeof value->as);
+  return true;
+}
+
+/* Packs an argument that is plainly right. All others, and all errors, are left to pack(). With no
+ * `type`, so are views, which spares the commonest launches their registers. */
+__attribute__((always_inline)) static inline bool pack_plain(lugra_context *context,
+                                                             const lg_slot *slot,
+                                                             const lg_type *type,
+                                                             const lugra_value *value) {
+  char *to = context->arguments + slot->offset;
+  if (value->kind != LUGRA_ARRAY) return pack_plain_number(slot, value, to);
+  const lugra_array *array = value->as.array;
+  if (!LG_IS(array) || array->object.context != context || array->buffer->confined) return false;
+  if (slot->way == LG_AS_POINTER ? array->plain != slot->dtype
+                                 : !type || !pack_plain_view(type, array, to))
+    return false;
+  char *address = array->buffer->address + array->offset;
+  context->accesses.at[context->accesses.count++] = lg_touch(array, slot->write, slot->name);
+  memcpy(to, &address, sizeof address);
   return true;
 }
 
@@ -220,8 +253,11 @@ __attribute__((noinline)) static lugra_status pack_parameter(packer *p, const lu
   return LG_RESERVE(p->context->accesses, kernel->signature.count);
 }
 
-LG_HOT lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel,
-                            const lugra_value *arguments, int count, bool *follows_pointers) {
+/* Goes on from the argument `next`. */
+__attribute__((noinline)) static lugra_status pack_rest(lugra_queue *queue,
+                                                        const lugra_kernel *kernel,
+                                                        const lugra_value *arguments, int count,
+                                                        bool *follows_pointers, int next) {
   const lg_signature *signature = &kernel->signature;
   if (count != signature->count)
     return lg_invalid("expected %d argument%s (%s), got %d", signature->count,
@@ -229,14 +265,29 @@ LG_HOT lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel,
   lugra_context *context = kernel->object.context;
   packer p = {queue, context, NULL, false};
   LG_TRY(LG_RESERVE(context->accesses, count));
-  for (int i = 0; i < count; i++)
-    if (!pack_plain(context, &kernel->slots[i], &arguments[i]))
+  for (int i = next; i < count; i++)
+    if (!pack_plain(context, &kernel->slots[i], signature->params[i].type, &arguments[i]))
       LG_TRY(pack_parameter(&p, kernel, i, &arguments[i]));
   *follows_pointers = p.follows_pointers;
   return LUGRA_OK;
 }
 
-lugra_status lg_check_apart(const lugra_kernel *kernel, const lugra_value *arguments) {
+LG_HOT lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel,
+                            const lugra_value *arguments, int count, bool *follows_pointers) {
+  lugra_context *context = kernel->object.context;
+  if (count != kernel->signature.count ||
+      count > context->accesses.capacity - context->accesses.count)
+    return pack_rest(queue, kernel, arguments, count, follows_pointers, 0);
+  const lg_slot *slot = kernel->slots;
+  for (const lugra_value *value = arguments; value != arguments + count; value++, slot++)
+    if (!pack_plain(context, slot, NULL, value))
+      return pack_rest(queue, kernel, arguments, count, follows_pointers, (int)(value - arguments));
+  *follows_pointers = false;
+  return LUGRA_OK;
+}
+
+__attribute__((noinline)) static lugra_status check_pairs(const lugra_kernel *kernel,
+                                                          const lugra_value *arguments) {
   for (int w = 1; w < kernel->signature.count; w++) {
     if (arguments[w].kind != LUGRA_ARRAY) continue;
     for (int i = 0; i < w; i++) {
@@ -248,6 +299,21 @@ lugra_status lg_check_apart(const lugra_kernel *kernel, const lugra_value *argum
       return lg_invalid("'%s' partly overlaps '%s'", kernel->slots[written].name,
                         kernel->slots[w + i - written].name);
     }
+  }
+  return LUGRA_OK;
+}
+
+/* Mostly no two arrays share a buffer, which takes few instructions to tell. */
+lugra_status lg_check_apart(const lugra_kernel *kernel, const lugra_value *arguments) {
+  const lugra_value *end = arguments + kernel->signature.count;
+  for (const lugra_value *value = arguments; value != end; value++) {
+    if (value->kind != LUGRA_ARRAY) continue;
+    const lugra_array *array = value->as.array;
+    if (array->buffer->backing) return check_pairs(kernel, arguments);
+    for (const lugra_value *earlier = arguments; earlier != value; earlier++)
+      if (earlier->kind == LUGRA_ARRAY && earlier->as.array->buffer == array->buffer &&
+          earlier->as.array != array)
+        return check_pairs(kernel, arguments);
   }
   return LUGRA_OK;
 }

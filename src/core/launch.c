@@ -1,6 +1,13 @@
 /* Launchers and launches. */
 #include "core/kernel.h"
 
+/* A launcher, with as much of its command as every launch has. */
+typedef struct prepared {
+  lugra_launcher launcher;
+  bool plain; /* its arguments are all that a launch adds */
+  lg_command command;
+} prepared;
+
 static void launcher_drop(void *object) {
   lugra_launcher *launcher = object;
   lg_value_free(&launcher->settings);
@@ -22,6 +29,22 @@ static lugra_status apply_settings(lugra_queue *queue, const lugra_kernel *kerne
   return lg_add_declared(queue, &settings[LG_WRITES], true);
 }
 
+static lg_op_kind kind_of(const lg_geometry *geometry) {
+  return geometry->grid[0] && geometry->grid[1] && geometry->grid[2] ? LG_LAUNCH : LG_NOTHING;
+}
+
+static void prepare(prepared *ready) {
+  const lugra_launcher *launcher = &ready->launcher;
+  const lugra_kernel *kernel = launcher->kernel;
+  const lg_reached *globals = &kernel->signature.globals;
+  ready->plain = !launcher->settings.kind && !kernel->twins.count && !globals->constants &&
+                 !globals->variables && !globals->pointers;
+  ready->command.op.kind = kind_of(&launcher->geometry);
+  ready->command.op.launch = (lg_launch_op){kernel->function.handle, launcher->geometry,
+                                            kernel->object.context->arguments, kernel->size};
+  ready->command.waits = kernel->signature.waits;
+}
+
 lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc *desc,
                                    lugra_launcher **launcher) {
   LG_CHECK(kernel, desc, launcher);
@@ -35,12 +58,13 @@ lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc
   if (status) return lg_fail(status, "%s: %s", kernel->label, lugra_error());
 
   lugra_launcher *made =
-      lg_object_new(LG_A_LAUNCHER, kernel->object.context, sizeof *made, launcher_drop);
+      lg_object_new(LG_A_LAUNCHER, kernel->object.context, sizeof(prepared), launcher_drop);
   if (!made) return LUGRA_OUT_OF_MEMORY;
   made->kernel = lugra_retain(kernel);
   made->geometry = geometry;
   made->apart = desc->apart;
   if (varies(&settings)) status = lg_value_copy(&settings, &made->settings, NULL, NULL);
+  prepare((prepared *)made);
   return lg_hand_out(status, made, launcher);
 }
 
@@ -51,42 +75,49 @@ void lugra_launcher_text(const lugra_launcher *launcher, char *text, size_t size
   snprintf(text, size, "%s%s", launcher->kernel->label, lg_geometry_text(&launcher->geometry).at);
 }
 
-LG_HOT static inline lugra_status build(lugra_queue *queue, const lg_call *call,
-                                        lg_command *command) {
+static inline lugra_status add_arguments(lugra_queue *queue, const lugra_launcher *launcher,
+                                         const lugra_value *arguments, int count, lg_reach *reach) {
+  lugra_context *context = launcher->object.context;
+  context->accesses.count = 0;
+  LG_TRY(lg_pack(queue, launcher->kernel, arguments, count, &reach->everything));
+  reach->at = context->accesses.at;
+  reach->count = context->accesses.count;
+  return launcher->apart ? lg_check_apart(launcher->kernel, arguments) : LUGRA_OK;
+}
+
+static lugra_status build(lugra_queue *queue, const lg_call *call, lg_command *command) {
   const lugra_launcher *launcher = call->subject;
   const lugra_kernel *kernel = launcher->kernel;
   const lg_reached *globals = &kernel->signature.globals;
   lugra_context *context = kernel->object.context;
-  lg_launch_op *launch = &command->op.launch;
-  *launch =
-      (lg_launch_op){kernel->function.handle, launcher->geometry, context->arguments, kernel->size};
+  *command = ((const prepared *)launcher)->command;
+  lg_geometry *geometry = &command->op.launch.geometry;
 
-  bool follows_pointers;
-  context->accesses.count = 0;
-  LG_TRY(lg_pack(queue, kernel, call->operands.as.items, call->operands.count, &follows_pointers));
-  if (launcher->apart) LG_TRY(lg_check_apart(kernel, call->operands.as.items));
-  if (call->settings.kind)
-    LG_TRY(apply_settings(queue, kernel, call->settings.as.items, &launch->geometry));
+  lg_reach given;
+  LG_TRY(add_arguments(queue, launcher, call->operands.as.items, call->operands.count, &given));
+  if (call->settings.kind) {
+    LG_TRY(apply_settings(queue, kernel, call->settings.as.items, geometry));
+    command->op.kind = kind_of(geometry);
+  }
   if (globals->constants)
     LG_TRY(lg_add_access(context,
                          (lg_access){kernel->code, 0, LG_VARIABLES, "constants", false, false}));
   if (globals->variables)
     LG_TRY(lg_add_access(context, (lg_access){kernel->code, LG_VARIABLES, 2 * LG_VARIABLES,
                                               "globals", true, false}));
-
-  const unsigned *grid = launch->geometry.grid;
-  command->op.kind = grid[0] && grid[1] && grid[2] ? LG_LAUNCH : LG_NOTHING;
   command->reach = lg_added(context);
-  command->reach.everything = follows_pointers || globals->pointers;
-  command->waits = kernel->signature.waits;
+  command->reach.everything = given.everything || globals->pointers;
   return LUGRA_OK;
 }
 
-LG_HOT static lugra_status lower_launch(lugra_queue *queue, const lg_call *call,
-                                        lg_command *command) {
-  const lugra_launcher *launcher = call->subject;
+__attribute__((cold)) static lugra_status blame(const lugra_launcher *launcher,
+                                                lugra_status status) {
+  return lg_fail(status, "%s: %s", launcher->kernel->label, lugra_error());
+}
+
+static lugra_status lower_launch(lugra_queue *queue, const lg_call *call, lg_command *command) {
   lugra_status status = build(queue, call, command);
-  return status ? lg_fail(status, "%s: %s", launcher->kernel->label, lugra_error()) : LUGRA_OK;
+  return status ? blame(call->subject, status) : LUGRA_OK;
 }
 
 const lg_verb lg_launch_verb = {"kernel", lower_launch};
@@ -107,8 +138,10 @@ static lugra_status launch_with_twins(lugra_queue *queue, const lg_call *call) {
   return queue->records ? lugra_graph_end((lugra_graph *)queue) : LUGRA_OK;
 }
 
-static inline lg_call call_of(lugra_launcher *launcher, const lugra_value *arguments, int count) {
-  return (lg_call){&lg_launch_verb, launcher, lugra_list(arguments, count), launcher->settings};
+__attribute__((noinline)) static lugra_status submit(lugra_queue *queue, lugra_launcher *launcher,
+                                                     const lugra_value *arguments, int count) {
+  lg_call call = {&lg_launch_verb, launcher, lugra_list(arguments, count), launcher->settings};
+  return launcher->kernel->twins.count ? launch_with_twins(queue, &call) : lg_submit(queue, &call);
 }
 
 __attribute__((noinline)) static lugra_status launch_slowly(lugra_queue *queue,
@@ -122,8 +155,7 @@ __attribute__((noinline)) static lugra_status launch_slowly(lugra_queue *queue,
     return lg_invalid("%s: the kernel belongs to another context", launcher->kernel->label);
   LG_TRY(lg_accepts_work(queue));
   if (!queue->records) lg_note_launch(queue->object.context, launcher->kernel);
-  lg_call call = call_of(launcher, arguments, count);
-  return launcher->kernel->twins.count ? launch_with_twins(queue, &call) : lg_submit(queue, &call);
+  return submit(queue, launcher, arguments, count);
 }
 
 /* Runs what is plainly a launch on a stream, and leaves all else to launch_slowly(). */
@@ -133,12 +165,11 @@ LG_HOT lugra_status lugra_launch(lugra_queue *queue, lugra_launcher *launcher,
   if (!LG_IS(stream) || !LG_IS(launcher) || !arguments)
     return launch_slowly(queue, launcher, arguments, count);
   lugra_context *context = queue->object.context;
-  if (launcher->object.context != context || !lg_healthy(context) || context->hosting ||
-      launcher->kernel->twins.count)
+  prepared *ready = (prepared *)launcher;
+  if (launcher->object.context != context || !lg_healthy(context) || context->hosting)
     return launch_slowly(queue, launcher, arguments, count);
   lg_note_launch(context, launcher->kernel);
-  lg_call call = call_of(launcher, arguments, count);
-  lg_command command;
-  LG_TRY(lower_launch(queue, &call, &command));
-  return lg_run(stream, &command);
+  if (!ready->plain) return submit(queue, launcher, arguments, count);
+  lugra_status status = add_arguments(queue, launcher, arguments, count, &ready->command.reach);
+  return status ? blame(launcher, status) : lg_run(stream, &ready->command);
 }

@@ -85,20 +85,46 @@ void lg_note_all(lg_buffer *buffer) {
   }
 }
 
+/* Most often a buffer is used as it was last, or is read by a command that also writes it. */
+static inline bool renew_use(lg_point point, const lg_access *given) {
+  lg_access access = lg_resolve(*given);
+  int count = access.buffer->uses.count;
+  if (!count) return false;
+  lg_use *last = &access.buffer->uses.at[count - 1];
+  if (last->point.stream != point.stream || last->begin != access.begin || last->end != access.end)
+    return false;
+  if (last->write != access.write) return last->write && last->point.number == point.number;
+  last->point.number = point.number;
+  return true;
+}
+
+__attribute__((noinline)) static void note_rest(lg_point point, const lg_access *access,
+                                                const lg_access *end) {
+  add_use(point, lg_resolve(*access));
+  while (++access < end)
+    if (!renew_use(point, access)) add_use(point, lg_resolve(*access));
+}
+
+static inline void note_each(lg_point point, lg_reach reach) {
+  for (int left = reach.count; left; left--, reach.at++) {
+    if (renew_use(point, reach.at)) continue;
+    note_rest(point, reach.at, reach.at + left);
+    return;
+  }
+}
+
+__attribute__((noinline)) static void note_shared(lg_point point, lg_reach reach) {
+  lg_hand_back(point, reach);
+  note_each(point, reach);
+}
+
+/* It calls nothing but in its tail, and so saves no registers. */
 LG_HOT void lg_note(lugra_stream *stream, lg_reach reach) {
   lugra_context *context = stream->queue.object.context;
   lg_point point = lg_stream_advance(stream);
   if (reach.everything) context->barrier = point;
-  if (context->shared && context->streams.count > 1) lg_hand_back(point, reach);
-  for (int i = 0; i < reach.count; i++) {
-    lg_access access = lg_resolve(reach.at[i]);
-    /* Most often a buffer is used as it was last. */
-    int count = access.buffer->uses.count;
-    lg_use *last = count ? &access.buffer->uses.at[count - 1] : NULL;
-    if (count && last->point.stream == stream && last->write == access.write &&
-        last->begin == access.begin && last->end == access.end)
-      last->point.number = point.number;
-    else
-      add_use(point, access);
-  }
+  if (context->shared && context->streams.count > 1)
+    note_shared(point, reach);
+  else
+    note_each(point, reach);
 }
