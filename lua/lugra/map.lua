@@ -6,14 +6,17 @@ local prepare = require "lugra.internal.mapping"
 local record = require "lugra.internal.fusion"
 local step = require "lugra.internal.step"
 
-local key_of, plans_of, type = gpu.key, plans.of, type
+local key_of, plans_of, unpack = gpu.key, plans.of, table.unpack
 
 local OPTIONS = { "dtype", "out" }
+
+-- Where a call has its arguments and its result.
+local ARGS, OUT = 2, { 3, "out" }
 
 ---@alias lugra.MapOptions { dtype: lugra.Dtype?, out: lugra.Array? }
 
 ---@class lugra.MapPlan: lugra.Plan
----@field model string? an argument of the result's type and shape
+---@field route any[] its launch, as gpu.shortcut takes it
 
 ---@param ctx lugra.Context?
 ---@param text string
@@ -39,18 +42,22 @@ local function make_plan(ctx, text, args, options)
   if not both or step.shape_text(both) ~= wanted then
     gpu.error(("map: out: expected the shape %s, got %s"):format(step.shape_text(shape), wanted))
   end
-  for name, value in next, args do
-    if gpu.type(value) == "array" and value.layout == out.layout then plan.model = name end
+  local launch, launcher, fields = prepare(formula.of(plan.step, args), out)
+  local route = { OUT, launcher, OUT }
+  for _, name in ipairs(plan.step.names) do
+    table.insert(route, { ARGS, name })
   end
-  plan.launch = prepare(formula.of(plan.step, args), out)
+  plan.launch, plan.route = launch, table.move(fields, 1, #fields, #route + 1, route)
   return plan, out
 end
+
+local map
 
 ---@param text string a CUDA C expression
 ---@param args lugra.Arguments
 ---@param options? lugra.MapOptions
 ---@return lugra.Array
-return function(text, args, options)
+function map(text, args, options)
   local key, ctx = key_of("map", text, options, args)
   local plan = plans_of[ctx][key]
   local out = plan and options and options.out
@@ -58,8 +65,7 @@ return function(text, args, options)
     plan, out = make_plan(ctx, text, args, options)
     plans.keep(ctx, key, plan)
   elseif not out then
-    local model = args[plan.model] --[[@as lugra.Array?]]
-    out = model and model:like() or ctx:empty(plan.step.dtype, plan.step.shape)
+    out = ctx:empty(plan.step.dtype, plan.step.shape)
   end
 
   local g = ctx.recording
@@ -68,5 +74,7 @@ return function(text, args, options)
   else
     plan.launch(out, args)
   end
-  return out
+  return out, unpack(plan.route)
 end
+
+return gpu.shortcut(map)

@@ -58,6 +58,14 @@ function gpu.sizeof(dtype) end
 ---@return lugra.Context context that of the first array; nil if there is none
 function gpu.key(name, ...) end
 
+--- Gives a function that acts as `operation` does, and repeats its launch directly for calls that
+--- are alike. For that, `operation` returns its result, the result's place, the launcher, and the
+--- launch's arguments as constants or places. A place is `{position}` or `{position, name}`.
+---@generic Operation: function
+---@param operation Operation
+---@return Operation # which returns the result alone
+function gpu.shortcut(operation) end
+
 --- Raises an error at the line of the script that called into lugra.
 ---@param message string
 ---@return any never so that it can follow an `or`

@@ -50,6 +50,7 @@ typedef struct ll_handle {
   const ll_class *class;
   void *object; /* NULL once closed */
   ll_scope *scope;
+  uint64_t likeness; /* an array's ll_likeness(), or 0 until that is asked for */
 } ll_handle;
 
 extern const ll_class ll_context, ll_array, ll_module, ll_kernel, ll_launcher, ll_stream, ll_event,
@@ -205,6 +206,13 @@ lugra_value ll_value(lua_State *L, int index);
 lugra_value ll_field(const lugra_value *list, const char *name);
 void ll_push_value(lua_State *L, lugra_value value);
 
+uint64_t ll_find_likeness(ll_handle *array);
+
+/* A hash of an open array's context and layout. Its top bit is set, as no address's is. */
+static inline uint64_t ll_likeness(ll_handle *array) {
+  return array->likeness ? array->likeness : ll_find_likeness(array);
+}
+
 /* ---- Across files --------------------------------------------------------------------------- */
 
 /* Pushes a module of lua/, such as "lugra.rmsnorm"; false if there is none. */
@@ -232,6 +240,7 @@ int ll_open(lua_State *L);
 int ll_open_world(lua_State *L);
 int ll_cubin(lua_State *L);
 int ll_key(lua_State *L);
+int ll_shortcut(lua_State *L);
 int ll_contexts(lua_State *L);
 int ll_cache_folder(lua_State *L);
 int ll_graph_snapshot(lua_State *L);

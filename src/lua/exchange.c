@@ -37,7 +37,7 @@ static int push_task(lua_State *L) {
 }
 
 static lugra_status push(lua_State *L, const ll_class *class, void *object) {
-  return ll_protect(L, push_task, &(ll_handle){class, object, NULL}, 0, 1);
+  return ll_protect(L, push_task, &(ll_handle){class, object, NULL, 0}, 0, 1);
 }
 
 lugra_status lugra_lua_push_context(lua_State *L, lugra_context *context) {

@@ -23,7 +23,7 @@ ll_handle *ll_push(lua_State *L, const ll_class *class, int parent) {
     lua_getiuservalue(L, parent, LL_SCOPE);
   else
     lua_pushvalue(L, parent);
-  *handle = (ll_handle){class, NULL, lua_touserdata(L, -1)};
+  *handle = (ll_handle){class, NULL, lua_touserdata(L, -1), 0};
   lua_setiuservalue(L, -2, LL_SCOPE);
   lua_rawgetp(L, LUA_REGISTRYINDEX, class);
   lua_setmetatable(L, -2);

@@ -6,44 +6,42 @@
 
 enum { MATCHED_ALIGNMENT = 16, FIRST_ARRAY = 1 };
 
-static uint64_t mix(uint64_t key, const void *data, size_t size) {
-  return XXH3_64bits_withSeed(data, size, key);
+static uint64_t mix(uint64_t key, uint64_t word) {
+  return XXH3_64bits_withSeed((uint64_t[]){key, word}, 2 * sizeof word, 0);
 }
 
 static uint64_t mix_string(lua_State *L, int index, uint64_t key) {
   size_t length;
   const char *text = lua_tolstring(L, index, &length);
-  return mix(key + LUA_TSTRING, text, length);
+  return XXH3_64bits_withSeed(text, length, key + LUA_TSTRING);
 }
 
-static uint64_t mix_array(const lugra_array *array, uint64_t key) {
-  const lugra_layout *layout = lugra_array_layout(array);
-  size_t alignment = lugra_array_alignment(array), size = layout->rank * sizeof(int64_t);
+uint64_t ll_find_likeness(ll_handle *array) {
+  const lugra_layout *layout = lugra_array_layout(array->object);
+  size_t alignment = lugra_array_alignment(array->object);
   if (alignment > MATCHED_ALIGNMENT) alignment = MATCHED_ALIGNMENT;
-  int64_t words[2 + 2 * LUGRA_MAX_RANK];
-  words[0] = (intptr_t)lugra_context_of(array);
-  words[1] = (int64_t)alignment << 8 | layout->dtype;
-  for (int axis = 0; axis < layout->rank; axis++) {
-    words[2 + 2 * axis] = layout->shape[axis];
-    words[3 + 2 * axis] = layout->strides[axis];
-  }
-  return mix(key, words, 2 * (sizeof *words + size));
+  uint64_t hash = mix((uintptr_t)lugra_context_of(array->object), alignment << 8 | layout->dtype);
+  for (int axis = 0; axis < layout->rank; axis++)
+    hash = mix(mix(hash, (uint64_t)layout->shape[axis]), (uint64_t)layout->strides[axis]);
+  return array->likeness = hash | (uint64_t)1 << 63;
 }
 
 /* A number counts by its value if `exact`, and otherwise only as an integer or a float. */
 static uint64_t mix_value(lua_State *L, int index, int type, bool exact, uint64_t key,
                           bool *found) {
   if (type == LUA_TSTRING) return mix_string(L, index, key);
-  lugra_value value = ll_value(L, index);
-  if (value.kind == LUGRA_ARRAY) {
+  if (type == LUA_TNIL) return mix(key, LUA_TNIL);
+  ll_handle *array = type == LUA_TUSERDATA ? ll_test(L, index, &ll_array) : NULL;
+  if (array && array->object) {
     if (!*found) lua_copy(L, index, FIRST_ARRAY);
     *found = true;
-    return mix_array(value.as.array, key);
+    return mix(key, ll_likeness(array));
   }
+  lugra_value value = ll_value(L, index);
   if (value.kind == LUGRA_PARAM) value = lugra_param_value(value.as.param);
+  key = mix(key, (uint64_t)type << 8 | value.kind);
   bool counts = value.kind == LUGRA_BOOLEAN || (exact && type == LUA_TNUMBER);
-  int64_t words[] = {type << 8 | value.kind, counts ? value.as.integer : 0};
-  return mix(key, words, sizeof words);
+  return counts ? mix(key, (uint64_t)value.as.integer) : key;
 }
 
 /* A sum, as the order of a table's keys is not its own. */
@@ -54,7 +52,7 @@ static uint64_t mix_table(lua_State *L, int index, uint64_t key, bool *found) {
     uint64_t name = lua_type(L, -2) == LUA_TSTRING ? mix_string(L, -2, 0) : 0;
     sum += mix_value(L, -1, lua_type(L, -1), false, name, found);
   }
-  return mix(key + LUA_TTABLE, &sum, sizeof sum);
+  return mix(mix(key, LUA_TTABLE), sum);
 }
 
 int ll_key(lua_State *L) {

@@ -127,6 +127,7 @@ static const luaL_Reg functions[] = {{"devices", ll_devices},
                                      {"options", gpu_options},
                                      {"sizeof", gpu_sizeof},
                                      {"key", ll_key},
+                                     {"shortcut", ll_shortcut},
                                      {"contexts", ll_contexts},
                                      {"cache_folder", ll_cache_folder},
                                      {NULL, NULL}};

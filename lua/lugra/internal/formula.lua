@@ -279,6 +279,8 @@ local LAUNCH = [[
 ---@param entry lugra.Entry
 ---@param operands {key: any}[]
 ---@return lugra.Launch
+---@return lugra.Launcher launcher which takes the output, the operands, and then
+---@return integer[] fields
 function formula.launch(module, entry, operands)
   local launcher =
     module:kernel(entry.name) { grid = entry.grid, block = entry.block, apart = true }
@@ -287,7 +289,7 @@ function formula.launch(module, entry, operands)
     table.insert(arguments, ("args[%q]"):format(operand.key))
   end
   local bind = assert(load(LAUNCH:format(table.concat(arguments, ", ")), "=lugra.launch", "t", {}))
-  return bind(launcher, module, table.unpack, entry.fields.values)
+  return bind(launcher, module, table.unpack, entry.fields.values), launcher, entry.fields.values
 end
 
 return formula
