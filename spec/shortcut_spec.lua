@@ -151,6 +151,24 @@ describe("gpu.shortcut", function()
     assert.equal(4, runs)
   end)
 
+  it("refuses an array that a finaliser closes while the result is being made", function()
+    affine(array(1), { a = 1 })
+    local options = { a = 1 }
+    for _ = 1, 20 do
+      local x = array(1)
+      setmetatable({}, {
+        __gc = function()
+          x:close()
+        end,
+      })
+      fails(function()
+        for _ = 1, 1e6 do
+          affine(x, options)
+        end
+      end, "closed array")
+    end
+  end)
+
   it("lasts as long as its launcher, and no longer", function()
     local x = array(1)
     affine(x, { a = 1 })

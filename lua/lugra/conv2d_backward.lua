@@ -53,7 +53,7 @@ return function(dy, x, weight, options)
     if options[name] == false then return nil end
     local array = operands.result(NAME, name, options[name], x.context, x.dtype, shape)
     for other, operand in pairs(others) do
-      if array:overlap(operand) then gpu.error(("%s: %s overlaps %s"):format(NAME, name, other)) end
+      if array:overlap(operand) then operands.fail(NAME, "%s overlaps %s", name, other) end
     end
     others[name] = array
     return array

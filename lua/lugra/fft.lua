@@ -4,6 +4,8 @@ local operands = require "lugra.internal.operands"
 local plans = require "lugra.internal.plans"
 local routines = require "lugra.internal.routines"
 
+local fail = operands.fail_as "fft"
+
 local OPTIONS = { "n", "dim", "norm", "inverse", "real", "out" }
 
 --- The power of the signal's size that divides a forward transform. An inverse takes the rest.
@@ -16,12 +18,6 @@ local NORMS = { backward = 0, ortho = 0.5, forward = 1 }
 ---@field inverse boolean?
 ---@field real boolean? the signal is real, and the spectrum keeps n // 2 + 1 of its last axis
 ---@field out lugra.Array?
-
----@param format string
----@param ... any
-local function fail(format, ...)
-  gpu.error("fft: " .. format:format(...))
-end
 
 ---@param ctx lugra.Context
 ---@param name string

@@ -1,11 +1,13 @@
 -- gpu.map: a C expression for each element.
 local formula = require "lugra.internal.formula"
 local gpu = require "lugra"
+local operands = require "lugra.internal.operands"
 local plans = require "lugra.internal.plans"
 local prepare = require "lugra.internal.mapping"
 local record = require "lugra.internal.fusion"
 local step = require "lugra.internal.step"
 
+local fail, shape_text = operands.fail_as "map", operands.shape_text
 local key_of, plans_of, unpack = gpu.key, plans.of, table.unpack
 
 local OPTIONS = { "dtype", "out" }
@@ -26,21 +28,21 @@ local ARGS, OUT = 2, { 3, "out" }
 ---@return lugra.Array out
 local function make_plan(ctx, text, args, options)
   if type(text) ~= "string" or type(args) ~= "table" then
-    local message = "map: expected an expression and a table of arguments, got %s and %s"
-    gpu.error(message:format(step.describe(text), step.describe(args)))
+    local message = "expected an expression and a table of arguments, got %s and %s"
+    fail(message, step.describe(text), step.describe(args))
   end
   gpu.options(options, OPTIONS)
   local out, dtype = options and options.out, options and options.dtype
   local plan = { step = step.new("map", text, args), prepare = prepare, elementwise = true }
   local shape = plan.step.shape
-  plan.step.dtype = step.wanted_type("map", out, dtype) or plan.step.dtype
-  if not ctx then gpu.error "map: expected an array among the arguments, or as out" end
+  plan.step.dtype = operands.wanted_type("map", out, dtype) or plan.step.dtype
+  if not ctx then fail "expected an array among the arguments, or as out" end
   ---@cast ctx -nil
   out = out or ctx:empty(plan.step.dtype, shape)
 
-  local wanted, both = step.shape_text(out.shape), step.broadcast(shape, out.shape)
-  if not both or step.shape_text(both) ~= wanted then
-    gpu.error(("map: out: expected the shape %s, got %s"):format(step.shape_text(shape), wanted))
+  local wanted, both = shape_text(out.shape), step.broadcast(shape, out.shape)
+  if not both or shape_text(both) ~= wanted then
+    fail("out: expected the shape %s, got %s", shape_text(shape), wanted)
   end
   local launch, launcher, fields = prepare(formula.of(plan.step, args), out)
   local route = { OUT, launcher, OUT }

@@ -2,6 +2,7 @@
 local distribution_of = require "lugra.internal.distributions"
 local drawing = require "lugra.internal.drawing"
 local gpu = require "lugra"
+local operands = require "lugra.internal.operands"
 local plans = require "lugra.internal.plans"
 local step = require "lugra.internal.step"
 
@@ -60,7 +61,7 @@ end
 ---@return fun(ctx: lugra.Context, out: lugra.Array, options: lugra.RandomOptions)
 local function make_plan(out, options)
   if gpu.type(out) ~= "array" then
-    gpu.error("random: expected an array to fill, got " .. step.describe(out))
+    operands.fail("random", "expected an array to fill, got %s", step.describe(out))
   end
   gpu.options(options, OPTIONS)
   local distribution = distribution_of(out.dtype, options or NONE)

@@ -2,20 +2,15 @@
 local files = require "lugra.internal.files"
 local gpu = require "lugra"
 local native = require "lugra.internal.io"
+local operands = require "lugra.internal.operands"
 local sniff = require "lugra.internal.sniff"
 
-local quote, refuse = files.quote, files.refuse
+local quote, refuse, kind_of = files.quote, files.refuse, operands.kind
 
 local OPTIONS = { "metadata" }
 
 -- The most that passes through host memory at once, and that a strided view is gathered into.
 local PIECE = 4 << 20
-
----@param value any
----@return string
-local function kind_of(value)
-  return gpu.type(value) or type(value)
-end
 
 ---@param array lugra.Array
 local function check_readable(array)

@@ -2,7 +2,6 @@
 local gpu = require "lugra"
 local operands = require "lugra.internal.operands"
 local routines = require "lugra.internal.routines"
-local step = require "lugra.internal.step"
 
 local OPTIONS = { "dim", "exclusive", "dtype", "out" }
 local FLOATING = { f16 = true, bf16 = true, f32 = true, f64 = true, c64 = true }
@@ -23,7 +22,7 @@ return function(x, options)
   operands.array("scan", "x", x)
   operands.flags("scan", options, "exclusive")
   local dim = operands.axis("scan", options.dim or -1, #x.shape)
-  local dtype = step.wanted_type("scan", options.out, options.dtype)
+  local dtype = operands.wanted_type("scan", options.out, options.dtype)
     or (FLOATING[x.dtype] or x.dtype == "u64") and x.dtype
     or "i64"
   local out = operands.result("scan", "out", options.out, x.context, dtype, x.shape)

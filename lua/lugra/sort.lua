@@ -34,9 +34,9 @@ return function(x, options)
   end
   local dtype = gpu.type(indices) == "array" and assert(indices).dtype or options.dtype or "i32"
   if dtype ~= "i32" and dtype ~= "i64" then
-    gpu.error(("sort: indices are i32 or i64, not %s"):format(dtype))
+    operands.fail("sort", "indices are i32 or i64, not %s", dtype)
   elseif base ~= nil and base ~= 0 and base ~= 1 then
-    gpu.error(("sort: base: expected 0 or 1, got %s"):format(base))
+    operands.fail("sort", "base: expected 0 or 1, got %s", base)
   end
 
   local out = operands.result("sort", "out", options.out, ctx, x.dtype, shape)

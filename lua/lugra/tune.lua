@@ -4,6 +4,9 @@
 -- tells what the work overwrites.
 local choices = require "lugra.internal.choices"
 local gpu = require "lugra"
+local operands = require "lugra.internal.operands"
+
+local fail = operands.fail_as "tune"
 
 ---@class lugra.TuneOptions
 ---@field remember string? a name to keep the choice under, for this device and these candidates
@@ -27,12 +30,6 @@ local PAUSE_TICKS = 100000
 local MAX_CONTEXTS = 24
 
 local NO_WORK = "it issued no work"
-
----@param message string
----@param ... any
-local function fail(message, ...)
-  gpu.error("tune: " .. message:format(...))
-end
 
 ---@param trials lugra.Trial[]
 local function fail_all(trials)

@@ -1,7 +1,8 @@
 -- What gpu.conv2d and its gradients share: PyTorch's options, as views and settings for cuDNN.
-local gpu = require "lugra"
 local operands = require "lugra.internal.operands"
 local routines = require "lugra.internal.routines"
+
+local fail = operands.fail
 
 local MOST = (1 << 31) - 1
 
@@ -35,8 +36,7 @@ function Convolution:number(name, value, least)
   if value == nil then return least end
   local whole = math.type(value) and math.tointeger(value)
   if not whole or whole < least or whole > MOST then
-    local message = "%s: %s: expected an integer from %d to %d, got %s"
-    gpu.error(message:format(self.operation, name, least, MOST, value))
+    fail(self.operation, "%s: expected an integer from %d to %d, got %s", name, least, MOST, value)
   end
   return whole --[[@as integer]]
 end
@@ -49,7 +49,7 @@ function Convolution:pair(name, value, least)
   if type(value) ~= "table" then
     value = { value, value }
   elseif #value ~= 2 then
-    gpu.error(("%s: %s: expected one number or two, got %d"):format(self.operation, name, #value))
+    fail(self.operation, "%s: expected one number or two, got %d", name, #value)
   end
   return { self:number(name, value[1], least), self:number(name, value[2], least) }
 end
@@ -88,7 +88,7 @@ function Convolution:read(options)
   local padding = self:pair("padding", named and 0 or options.padding, 0)
   self.extra = { 0, 0 }
   for i = 1, options.padding == "same" and 2 or 0 do
-    if stride[i] > 1 then gpu.error(self.operation .. ': padding "same" needs a stride of 1') end
+    if stride[i] > 1 then fail(self.operation, 'padding "same" needs a stride of 1') end
     local total = dilation[i] * math.max(self.weight.shape[2 + i] - 1, 0)
     padding[i], self.extra[i] = self:number("padding", total // 2, 0), total % 2
   end
@@ -109,10 +109,10 @@ return function(operation, x, weight, options, scope)
   operands.flags(operation, options, "tf32")
   local layout, rank = options.layout or "nchw", #x.shape
   if layout ~= "nchw" and layout ~= "nhwc" then
-    gpu.error(('%s: layout: expected "nchw" or "nhwc", got %s'):format(operation, layout))
+    fail(operation, 'layout: expected "nchw" or "nhwc", got %s', layout)
   elseif rank < 3 or rank > 4 or #weight.shape ~= 4 then
-    local message = "%s: expected x with 3 or 4 axes and a weight with 4, got %s and %s"
-    gpu.error(message:format(operation, operands.describe(x), operands.describe(weight)))
+    local message = "expected x with 3 or 4 axes and a weight with 4, got %s and %s"
+    fail(operation, message, operands.describe(x), operands.describe(weight))
   end
 
   local self = { operation = operation, scope = scope, channels_last = layout == "nhwc" }

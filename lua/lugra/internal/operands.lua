@@ -3,20 +3,63 @@ local gpu = require "lugra"
 
 local operands = {}
 
+--- Raises an error that names the operation, at its caller's line.
+---@param operation string
+---@param message string a format
+---@param ... any
+---@return any never
+function operands.fail(operation, message, ...)
+  return gpu.error(operation .. ": " .. message:format(...))
+end
+
+local fail = operands.fail
+
+--- The same, for one operation.
+---@param operation string
+---@return fun(message: string, ...: any): any
+function operands.fail_as(operation)
+  return function(message, ...)
+    return fail(operation, message, ...)
+  end
+end
+
+--- The kind of one of lugra's objects, or else the Lua type.
+---@param value any
+---@return string
+function operands.kind(value)
+  return gpu.type(value) or type(value)
+end
+
+---@param shape integer[]
+---@return string
+function operands.shape_text(shape)
+  return "{" .. table.concat(shape, ", ") .. "}"
+end
+
 ---@param x { dtype: lugra.Dtype, shape: integer[] }|lugra.Array
 ---@return string
 function operands.describe(x)
-  return ("%s {%s}"):format(x.dtype, table.concat(x.shape, ", "))
+  return x.dtype .. " " .. operands.shape_text(x.shape)
 end
 
 ---@param operation string
 ---@param name string
 ---@param value any
 function operands.array(operation, name, value)
-  local kind = gpu.type(value) or type(value)
-  if kind ~= "array" then
-    gpu.error(("%s: %s: expected an array, got %s"):format(operation, name, kind))
-  end
+  local kind = operands.kind(value)
+  if kind ~= "array" then fail(operation, "%s: expected an array, got %s", name, kind) end
+end
+
+--- The type that the options `out` and `dtype` ask for, if any.
+---@param operation string
+---@param out lugra.Array?
+---@param dtype lugra.Dtype?
+---@return lugra.Dtype?
+function operands.wanted_type(operation, out, dtype)
+  if dtype ~= nil then gpu.sizeof(dtype) end -- refuses what is not a type
+  if out == nil then return dtype end
+  operands.array(operation, "out", out)
+  return out.dtype
 end
 
 --- Checks an array that is given, of which the type and shape are known.
@@ -29,8 +72,7 @@ function operands.expect(operation, name, value, dtype, shape)
   operands.array(operation, name, value)
   local wanted = operands.describe { dtype = dtype, shape = shape }
   if operands.describe(value) ~= wanted then
-    local message = "%s: %s: expected an array of %s, got %s"
-    gpu.error(message:format(operation, name, wanted, operands.describe(value)))
+    fail(operation, "%s: expected an array of %s, got %s", name, wanted, operands.describe(value))
   end
 end
 
@@ -54,7 +96,7 @@ end
 function operands.flags(operation, options, ...)
   for _, name in ipairs { ... } do
     if options[name] ~= nil and type(options[name]) ~= "boolean" then
-      gpu.error(("%s: %s: expected a boolean, got %s"):format(operation, name, type(options[name])))
+      fail(operation, "%s: expected a boolean, got %s", name, type(options[name]))
     end
   end
 end
@@ -67,11 +109,9 @@ end
 function operands.axis(operation, dim, rank)
   local whole = math.type(dim) and math.tointeger(dim)
   if not whole then
-    local found = math.type(dim) and dim or type(dim)
-    gpu.error(("%s: dim: expected an integer, got %s"):format(operation, found))
+    fail(operation, "dim: expected an integer, got %s", math.type(dim) and dim or type(dim))
   elseif whole == 0 or whole > rank or whole < -rank then
-    local message = "%s: dim %d is out of range for an array of rank %d"
-    gpu.error(message:format(operation, whole, rank))
+    fail(operation, "dim %d is out of range for an array of rank %d", whole, rank)
   end
   return whole < 0 and rank + 1 + whole or whole --[[@as integer]]
 end

@@ -1,6 +1,7 @@
 -- One expression over named arguments: the shape that they broadcast to, and the types involved.
 local expression = require "lugra.internal.expression"
 local gpu = require "lugra"
+local operands = require "lugra.internal.operands"
 local promotion = require "lugra.internal.promotion"
 
 ---@alias lugra.Arguments table<string, lugra.Array|lugra.Param|number|boolean>
@@ -14,13 +15,9 @@ local promotion = require "lugra.internal.promotion"
 
 local MAX_ARGUMENTS = 128
 
-local step = {}
+local fail = operands.fail
 
----@param shape integer[]
----@return string
-function step.shape_text(shape)
-  return "{" .. table.concat(shape, ", ") .. "}"
-end
+local step = { shape_text = operands.shape_text, wanted_type = operands.wanted_type }
 
 --- The shape that both broadcast to, if there is one.
 ---@param a integer[]
@@ -59,11 +56,11 @@ local function sorted_names(operation, args)
   local names = {}
   for name, value in next, args do
     if type(name) ~= "string" or not name:find "^[%a_][%w_]*$" then
-      gpu.error(("%s: arguments go by names, as in {x = x}, not by '%s'"):format(operation, name))
+      fail(operation, "arguments go by names, as in {x = x}, not by '%s'", name)
     end
     if gpu.type(value) ~= "array" and not SCALARS[step.kind(value)] then
-      local message = "%s: argument '%s': expected an array or a number, got %s"
-      gpu.error(message:format(operation, name, step.describe(value)))
+      local message = "argument '%s': expected an array or a number, got %s"
+      fail(operation, message, name, step.describe(value))
     end
     table.insert(names, name)
   end
@@ -79,11 +76,9 @@ local function common_shape(operation, names, args)
   local shape, seen = {}, {}
   for _, name in ipairs(names) do
     if gpu.type(args[name]) == "array" then
-      table.insert(seen, ("'%s' %s"):format(name, step.shape_text(args[name].shape)))
+      table.insert(seen, ("'%s' %s"):format(name, operands.shape_text(args[name].shape)))
       local wider = step.broadcast(shape, args[name].shape)
-      if not wider then
-        gpu.error(("%s: cannot broadcast %s"):format(operation, table.concat(seen, " with ")))
-      end
+      if not wider then fail(operation, "cannot broadcast %s", table.concat(seen, " with ")) end
       shape = wider --[[@as integer[] ]]
     end
   end
@@ -130,9 +125,7 @@ end
 function step.new(operation, text, args)
   local names = sorted_names(operation, args)
   if #names > MAX_ARGUMENTS then
-    gpu.error(
-      ("%s: expected at most %d arguments, got %d"):format(operation, MAX_ARGUMENTS, #names)
-    )
+    fail(operation, "expected at most %d arguments, got %d", MAX_ARGUMENTS, #names)
   end
   local types, dtype = choose_types(names, args)
   return {
@@ -142,20 +135,6 @@ function step.new(operation, text, args)
     shape = common_shape(operation, names, args),
     dtype = dtype,
   }
-end
-
---- The type that the options `out` and `dtype` ask for, if any.
----@param operation string
----@param out lugra.Array?
----@param dtype lugra.Dtype?
----@return lugra.Dtype?
-function step.wanted_type(operation, out, dtype)
-  if dtype ~= nil then gpu.sizeof(dtype) end -- refuses what is not a type
-  if out == nil then return dtype end
-  if gpu.type(out) ~= "array" then
-    gpu.error(("%s: out: expected an array, got %s"):format(operation, step.describe(out)))
-  end
-  return out.dtype
 end
 
 return step
