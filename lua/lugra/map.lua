@@ -44,12 +44,8 @@ local function make_plan(ctx, text, args, options)
   if not both or shape_text(both) ~= wanted then
     fail("out: expected the shape %s, got %s", shape_text(shape), wanted)
   end
-  local launch, launcher, fields = prepare(formula.of(plan.step, args), out)
-  local route = { OUT, launcher, OUT }
-  for _, name in ipairs(plan.step.names) do
-    table.insert(route, { ARGS, name })
-  end
-  plan.launch, plan.route = launch, table.move(fields, 1, #fields, #route + 1, route)
+  plan.launch = prepare(formula.of(plan.step, args), out)
+  plan.route = formula.route(plan.launch, OUT, ARGS)
   return plan, out
 end
 
@@ -76,7 +72,7 @@ function map(text, args, options)
   else
     plan.launch(out, args)
   end
-  return out, unpack(plan.route)
+  return out, unpack(plan.route) ---@diagnostic disable-line: redundant-return-value
 end
 
 return gpu.shortcut(map)

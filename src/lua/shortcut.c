@@ -241,9 +241,10 @@ __attribute__((noinline)) static void learn(lua_State *L, int first, const call 
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   if (count < 0) ll_error(L, "shortcut: expected a result, its place and a launcher");
   const ll_handle *launcher = ll_check(L, first + LAUNCHER, &ll_launcher);
-  while (parent < c->count &&
-         !(is_array(&c->items[parent]) && c->contents[parent].array->scope == launcher->scope))
-    parent++;
+  for (; parent < c->count; parent++) {
+    const ll_handle *array = ll_test(L, slot_of(c, parent), &ll_array);
+    if (array && array->scope == launcher->scope) break;
+  }
   if (parent == c->count || count > LL_PLAIN_VALUES) return;
 
   lua_pushvalue(L, first + LAUNCHER);
@@ -285,14 +286,14 @@ __attribute__((hot)) static int call_shortcut(lua_State *L) {
   int arguments = lua_gettop(L);
   for (int probe = describe(L, arguments, &c) ? 0 : ROUTES_PER_HASH; probe < ROUTES_PER_HASH;
        probe++) {
-    lua_Integer key = (lua_Integer)(c.hash * ROUTES_PER_HASH + (uint64_t)probe);
-    if (lua_rawgeti(L, ROUTES, key) == LUA_TUSERDATA) {
+    uint64_t key = c.hash * ROUTES_PER_HASH + (uint64_t)probe;
+    if (lua_rawgeti(L, ROUTES, (lua_Integer)key) == LUA_TUSERDATA) {
       route *r = lua_touserdata(L, -1);
       if (fits(r, &c)) return follow(L, r, &c);
       continue;
     }
     int first = run_operation(L, arguments, LUA_MULTRET);
-    if (lua_gettop(L) > first) learn(L, first, &c, key);
+    if (lua_gettop(L) > first) learn(L, first, &c, (lua_Integer)key);
     lua_settop(L, first);
     return 1;
   }

@@ -275,21 +275,38 @@ local LAUNCH = [[
   local launcher, module, unpack, fields = ...
   return function(out, args) launcher(%s, unpack(fields)) return module end]]
 
+---@type table<lugra.Launch, { launcher: lugra.Launcher, keys: any[], fields: integer[] }>
+local parts = setmetatable({}, { __mode = "k" })
+
 ---@param module lugra.Module
 ---@param entry lugra.Entry
 ---@param operands {key: any}[]
 ---@return lugra.Launch
----@return lugra.Launcher launcher which takes the output, the operands, and then
----@return integer[] fields
 function formula.launch(module, entry, operands)
   local launcher =
     module:kernel(entry.name) { grid = entry.grid, block = entry.block, apart = true }
-  local arguments = { "out" }
-  for _, operand in ipairs(operands) do
-    table.insert(arguments, ("args[%q]"):format(operand.key))
+  local arguments, keys = { "out" }, {}
+  for i, operand in ipairs(operands) do
+    arguments[i + 1], keys[i] = ("args[%q]"):format(operand.key), operand.key
   end
   local bind = assert(load(LAUNCH:format(table.concat(arguments, ", ")), "=lugra.launch", "t", {}))
-  return bind(launcher, module, table.unpack, entry.fields.values), launcher, entry.fields.values
+  local launch = bind(launcher, module, table.unpack, entry.fields.values)
+  parts[launch] = { launcher = launcher, keys = keys, fields = entry.fields.values }
+  return launch
+end
+
+--- A launch as gpu.shortcut takes it, after the result.
+---@param launch lugra.Launch
+---@param out table the result's place
+---@param position integer of the table of arguments in a call
+---@return any[]
+function formula.route(launch, out, position)
+  local its = parts[launch]
+  local route = { out, its.launcher, out }
+  for _, key in ipairs(its.keys) do
+    table.insert(route, { position, key })
+  end
+  return table.move(its.fields, 1, #its.fields, #route + 1, route)
 end
 
 return formula
