@@ -16,8 +16,10 @@ static const char *own_name(lg_arena *arena, const lg_die *die) {
 
 static const char *scope_of(lg_arena *arena, const lg_die *die) {
   const char *path = "";
-  for (die = die->scope; die && die->tag != DW_TAG_compile_unit; die = die->scope)
+  for (int depth = 0; depth < LG_DWARF_MAX_DEPTH; depth++) {
+    if (!(die = die->scope) || die->tag == DW_TAG_compile_unit) break;
     if (die->name) path = lg_format(arena, "%s%s%s", own_name(arena, die), *path ? "::" : "", path);
+  }
   return path;
 }
 
