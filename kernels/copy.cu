@@ -1,8 +1,14 @@
 // Copies and fills of strided views.
 #include <lugra/walk.h>
 
-template <int Size>
+// Made of bytes, a wide unit would be taken apart in registers and put together again.
+template <int Size, bool Words = Size % 4 == 0>
 struct alignas(Size) Unit {
+  unsigned words[Size / 4];
+};
+
+template <int Size>
+struct alignas(Size) Unit<Size, false> {
   unsigned char bytes[Size];
 };
 
@@ -50,8 +56,9 @@ __global__ void copy(const __grid_constant__ lg_walk walk) {
   for (int k = 0; k < LG_WALK_UNITS; k++) {
     long long i = first + k * LG_WALK_BLOCK, from = 0;
     if (i >= walk.count) break;
-    // 32-bit division is several times faster.
-    if (walk.count >> 32)
+    if (walk.rank == 1)
+      to[k] = i * walk.to_strides[0], from = i * walk.from_strides[0];
+    else if (walk.count >> 32)  // 32-bit division is several times faster
       locate<0>(walk, (unsigned long long)i, to[k], from);
     else
       locate<0>(walk, (unsigned)i, to[k], from);
