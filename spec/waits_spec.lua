@@ -37,7 +37,15 @@ local may = {
   },
   {
     "prefetches early weights",
-    [[asm volatile("prefetch.global.L2 [%0];" :: "l"(w + n)); lugra::wait();]],
+    [[asm volatile("prefetch.global.L1 [%0];" :: "l"(w + n)); lugra::wait();]],
+  },
+  {
+    "prefetches anything into L2",
+    [[asm volatile("prefetch.global.L2 [%0];" :: "l"(x + n)); lugra::wait();]],
+  },
+  {
+    "indexes early weights by another pointer's alignment",
+    "float v = w[(size_t)x % 16]; lugra::wait(); y[0] = v;",
   },
   { "indexes early weights by a loaded int", "lugra::wait(); y[0] = __ldg(w + *(const int *)x);" },
   {
@@ -68,6 +76,14 @@ local may_not = {
   },
   { "has its wait in a comment", [[asm volatile("/* griddepcontrol.wait; */"); y[0] = 1;]] },
   { "loads before it waits", "float v = x[0]; lugra::wait(); y[0] = v;" },
+  {
+    "prefetches other data into L1",
+    [[asm volatile("prefetch.global.L1 [%0];" :: "l"(x + n)); lugra::wait();]],
+  },
+  {
+    "adds another pointer's high bits to an early one",
+    "float v = *(float *)((char *)w.data + ((size_t)x & -16)); lugra::wait(); y[0] = v;",
+  },
   { "stores before it waits", "y[0] = 1; lugra::wait();" },
   { "adds atomically before it waits", "atomicAdd(y, 1); lugra::wait();" },
   { "stores through an early pointer", "((float *)w.data)[0] = 1; lugra::wait();" },

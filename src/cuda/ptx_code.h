@@ -19,6 +19,7 @@ typedef struct lg_word {
   int name;
   int operand;  /* which of them it is in, from 0 */
   bool address; /* it is in square brackets */
+  bool bare;    /* it comes straight after a comma, and so with no sign */
 } lg_word;
 
 /* Blocks are ignored, so a name that several of them declare counts as one. */

@@ -84,9 +84,20 @@ static origin loaded(const tracer *t, const lg_instruction *load, int index) {
 
 static origin sum(origin a, origin b) { return a == NUMBER ? b : b == NUMBER ? a : UNKNOWN; }
 
+static bool is_literal(lg_token token) { return *token.at >= '0' && *token.at <= '9'; }
+
+/* Whether it keeps only a few low bits, which tell of an address no more than how it is
+ * aligned. */
+static bool keeps_low_bits(const tracer *t, const lg_instruction *instruction) {
+  if (!lg_opcode_in(instruction->opcode, "and") || instruction->count != 3) return false;
+  const lg_word *word = &t->code->words.at[instruction->first + 2];
+  lg_token mask = text_of(t, word->name);
+  return word->bare && is_literal(mask) && mask.size <= 2;
+}
+
 static origin result(const tracer *t, const lg_instruction *instruction, int index) {
   lg_token opcode = instruction->opcode;
-  if (lg_opcode_in(opcode, "setp")) return NUMBER;
+  if (lg_opcode_in(opcode, "setp") || keeps_low_bits(t, instruction)) return NUMBER;
   origin in[3] = {UNKNOWN, UNKNOWN, UNKNOWN}, all = NUMBER;
   int count = 0;
   bool unset = false;
@@ -125,8 +136,6 @@ static lugra_status evaluate(tracer *t, const lg_instruction *instruction) {
   }
   return LUGRA_OK;
 }
-
-static bool is_literal(lg_token token) { return *token.at >= '0' && *token.at <= '9'; }
 
 /* What is never defined is a literal, a special register or the address of a symbol. */
 static origin origin_of_undefined(lg_token token) {

@@ -51,8 +51,7 @@ static const lg_word *words_of(const body *b, const lg_instruction *instruction)
 
 static bool is_early_read(const body *b, const lg_instruction *instruction) {
   lg_token opcode = instruction->opcode;
-  bool reads = lg_opcode_in(opcode, "ld ldu prefetch prefetchu") ||
-               lg_token_starts(opcode, "cp.async.bulk.prefetch.L2");
+  bool reads = lg_opcode_in(opcode, "ld ldu prefetch prefetchu");
   if (!reads || lg_opcode_has(opcode, "volatile relaxed acquire mmio")) return false;
   for (int i = 0; i < instruction->count; i++)
     if (words_of(b, instruction)[i].address) return b->early[words_of(b, instruction)[i].name];
@@ -71,6 +70,10 @@ static bool may_be_stale(const body *b, const lg_instruction *instruction) {
 static bool may_precede_wait(const body *b, const lg_instruction *instruction) {
   lg_token opcode = instruction->opcode;
   if (!opcode.size || lg_opcode_in(opcode, harmless) || is_early_read(b, instruction)) return true;
+  /* Every write passes through L2, so what is fetched into it cannot go stale. */
+  if (lg_token_starts(opcode, "prefetch.global.L2") ||
+      lg_token_starts(opcode, "cp.async.bulk.prefetch.L2"))
+    return true;
   return lg_opcode_in(opcode, "ld st atom red mbarrier ldmatrix stmatrix") &&
          lg_opcode_has(opcode, "param param::entry param::func local shared shared::cta");
 }
