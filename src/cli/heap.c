@@ -1,5 +1,6 @@
-/* Lua's small objects. The collector frees them by the thousand, and malloc() spends more on merging
- * and splitting those than Lua does on making them. Here each size has a list of its free blocks.
+/* Lua's small objects. The collector frees them by the thousand, and malloc() spends more on
+ * merging and splitting those than Lua does on making them. Here each size has a list of its free
+ * blocks.
  *
  * A block keeps its size for good, so the pool is bounded. All else is the C library's. */
 #include <stdatomic.h>
@@ -29,7 +30,7 @@ static size_t grains(size_t size) { return (size + GRAIN - 1) / GRAIN; }
 
 static bool pooled(const void *memory) { return (uintptr_t)memory - (uintptr_t)pool < POOL; }
 
-static void *take(size_t size) {
+__attribute__((noinline)) static void *take(size_t size) {
   if (size > LARGEST) return malloc(size);
   shelf *from = &shelves[grains(size)];
   block *first = from->free;
@@ -54,20 +55,27 @@ static void put_back(block *memory, size_t size) {
   to->free = memory;
 }
 
-static void *resize(void *data, void *old, size_t old_size, size_t size) {
-  (void)data;
-  if (!old) return size ? take(size) : NULL;
+__attribute__((noinline)) static void *resize_slowly(void *old, size_t old_size, size_t size) {
   if (!pooled(old)) {
     if (size) return realloc(old, size);
     free(old);
     return NULL;
   }
   if (grains(size) == grains(old_size)) return old;
-  void *moved = size ? take(size) : NULL;
-  if (size && !moved) return NULL;
-  if (moved) memcpy(moved, old, size < old_size ? size : old_size);
+  void *moved = take(size);
+  if (!moved) return NULL;
+  memcpy(moved, old, size < old_size ? size : old_size);
   put_back(old, old_size);
   return moved;
+}
+
+/* Making and freeing call nothing but in their tails, and so save no registers. */
+static void *resize(void *data, void *old, size_t old_size, size_t size) {
+  (void)data;
+  if (!old) return size ? take(size) : NULL;
+  if (size || !pooled(old)) return resize_slowly(old, old_size, size);
+  put_back(old, old_size);
+  return NULL;
 }
 
 void cli_use_heap(lua_State *L) {
