@@ -1,5 +1,6 @@
 -- A context with two more streams, and kernels that keep work in flight.
 local gpu = require "lugra"
+local support = require "spec.support"
 
 local Rig = {}
 Rig.__index = Rig
@@ -55,6 +56,7 @@ end
 -- A GPU may wait for all its work when it loads or unloads code, or gets or frees pinned memory.
 -- So `body` is first rehearsed, with false for its argument, and the collector is kept out.
 function Rig:while_held(declared, body)
+  support.unless_sanitized "runs one kernel at a time"
   local flag, released = self.ctx:zeros("i32", 1, { place = "pinned" }), self.ctx:zeros("i32", 1)
   local settings = { threads = 1, reads = declared.reads, writes = declared.writes }
   local hold = self.module:kernel "hold"(settings)

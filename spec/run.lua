@@ -3,6 +3,17 @@
 -- For specs that start child processes. arg[-1] could be relative, or a name found through PATH.
 LUGRA_INTERPRETER = require("lfs").symlinkattributes("/proc/self/exe", "target")
 
+-- Some child processes fault on purpose, so none inherits compute-sanitizer.
+if os.getenv "NV_SANITIZER_INJECTION_PORT_BASE" then
+  local unset = [[unset LD_PRELOAD $(env | grep -oE '^(NV_[A-Z_]+|[A-Z_]+INJECTION\w*)'); ]]
+  for library, name in pairs { [io] = "popen", [os] = "execute" } do
+    local start = library[name]
+    library[name] = function(command, ...)
+      return start(unset .. command, ...)
+    end
+  end
+end
+
 -- busted forgets the modules that a file loaded. This one should open once, as it does in a script.
 require "lugra"
 require "spec.support"

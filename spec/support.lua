@@ -21,6 +21,11 @@ function support.needs(feature, ...)
   end
 end
 
+-- Ends a spec that compute-sanitizer would spoil as pending, where that is watching.
+function support.unless_sanitized(reason)
+  if os.getenv "NV_SANITIZER_INJECTION_PORT_BASE" then postpone("compute-sanitizer " .. reason) end
+end
+
 -- Asserts that `body` raises, with a message that holds each of the other arguments as plain text.
 function support.fails(body, ...)
   local ok, message = pcall(body)

@@ -68,6 +68,9 @@ static inline uint64_t lg_hash(const void *data, size_t size) {
 __attribute__((visibility("hidden"))) extern unsigned lg_generation;
 unsigned lg_watch_forks(void);
 
+/* Whether the process runs under compute-sanitizer. */
+bool lg_sanitized(void);
+
 /* The files built into the library, by their paths in the source tree; a NULL path ends them. */
 typedef struct lg_file {
   const char *path, *text;

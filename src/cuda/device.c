@@ -20,8 +20,10 @@ static lugra_status describe(int ordinal, lugra_device_info *info) {
   CUdevice device;
   LG_TRY(CU(DeviceGet, &device, ordinal));
   int major = ATTRIBUTE(COMPUTE_CAPABILITY_MAJOR), driver = lg_cuda_driver_version();
+  /* Under compute-sanitizer, sound kernels fault in conditional nodes. */
+  unsigned control = LUGRA_CONDITIONALS | (driver >= 12080 ? LUGRA_SWITCHES : 0);
   *info = (lugra_device_info){
-      .features = LUGRA_PTX | LUGRA_CONDITIONALS | (driver >= 12080 ? LUGRA_SWITCHES : 0) |
+      .features = LUGRA_PTX | (lg_sanitized() ? 0 : control) |
                   (major >= 9 ? LUGRA_PROGRAMMATIC : 0) |
                   (ATTRIBUTE(COOPERATIVE_LAUNCH) ? LUGRA_COOPERATIVE : 0) |
                   (ATTRIBUTE(CLUSTER_LAUNCH) ? LUGRA_CLUSTERS : 0) |

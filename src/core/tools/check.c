@@ -7,7 +7,7 @@ static char first_finding[2048];
 lugra_status lugra_check_start(const lugra_tool_desc *desc) {
   LG_TRY(lg_tool_start(&lg_checker, desc));
   /* compute-sanitizer sees reads too, but would take a guard zone for part of the array. */
-  if (getenv("NV_SANITIZER_INJECTION_PORT_BASE")) guard = 0;
+  if (lg_sanitized()) guard = 0;
   return LUGRA_OK;
 }
 
