@@ -45,6 +45,12 @@ struct integers {
 
   __device__ product times_count(Digit digit) const {
     if constexpr (sizeof(Digit) == 8) {
+      if (span < ~0u) {  // most ranges, and half the multiplications
+        unsigned count = span + 1;
+        u64 lower = u64(unsigned(digit)) * count;
+        u64 upper = u64(unsigned(digit >> 32)) * count + (lower >> 32);
+        return {upper >> 32, upper << 32 | unsigned(lower)};
+      }
       Digit rest = digit * span + digit;
       return {__umul64hi(digit, span) + (rest < digit), rest};
     } else if constexpr (sizeof(Digit) == 4) {
@@ -151,10 +157,13 @@ __device__ inline void normal_pair(unsigned radial, unsigned angular, float *pai
 // 1/n! - x/(n + 2)! + x^2/(n + 4)! - ..., as far as counts in a double while x <= (pi / 4)^2.
 template <int n, long long Factorial = 1>
 __device__ double taylor(double x) {
+  // The last terms need only 21 bits, and then their factors fit in an instruction.
+  constexpr double exact = 1.0 / Factorial, split = exact * (0x1p32 + 1);
+  constexpr double factor = n < 12 ? exact : split - (split - exact);
   if constexpr (n >= 15)
-    return 1.0 / Factorial;
+    return factor;
   else
-    return fma(-x, taylor<n + 2, (n + 1) * (n + 2) * Factorial>(x), 1.0 / Factorial);
+    return fma(-x, taylor<n + 2, (n + 1) * (n + 2) * Factorial>(x), factor);
 }
 
 // The angle is drawn within 45 degrees of an axis, and two spare bits pick the axis. That saves the
