@@ -112,7 +112,8 @@ end
 ---what it has compiled.
 ---@param library string
 ---@param requests (string | integer)[][] arguments of `peers.sampler`, the slowest first
-function peers.compile(library, requests)
+---@param keep? boolean the samplers too, where making one again would take long
+function peers.compile(library, requests, keep)
   if not wanted(library) then return end
   local count = math.min(MOST_WORKERS, (device.cores + 1) // 2)
   local asked = {}
@@ -120,11 +121,11 @@ function peers.compile(library, requests)
     local request = table.concat(words, " ")
     asked[i] = owners[request] or worker_of(library, (i - 1) % count + 1)
     owners[request] = asked[i]
-    send(asked[i], request .. "\nforget")
+    send(asked[i], keep and request or request .. "\nforget")
   end
   for _, worker in ipairs(asked) do
     receive(worker)
-    receive(worker)
+    if not keep then receive(worker) end
   end
 end
 

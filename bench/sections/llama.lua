@@ -32,6 +32,7 @@ local SHAPES = {
   ["1B"] = { 16, 2048, 8192, 32, 8, 128256, tied = true },
   ["8B"] = { 32, 4096, 14336, 32, 8, 128256 },
 }
+local CASES = { { "1B", SHORT }, { "1B", LONG }, { "135M", SHORT }, { "8B", SHORT } }
 local MERGES = 280147 -- as Llama 3 has
 
 ---@param name string
@@ -74,6 +75,14 @@ end
 
 ---@param name string
 ---@param length integer of the prompt
+---@return (string | integer)[] request for the peer
+local function request(name, length)
+  local shape = SHAPES[name]
+  return { "decode", length, COUNT, table.concat(shape, " "), shape.tied and 1 or 0 }
+end
+
+---@param name string
+---@param length integer of the prompt
 ---@param copy_rate number bytes a second
 local function decoding(name, length, copy_rate)
   local free = ctx:memory().free
@@ -98,13 +107,11 @@ local function decoding(name, length, copy_rate)
     assert(made == COUNT and math.abs(sum) < math.huge, "decoding went wrong")
     return seconds
   end
-  -- By the driver's count, so with code and libraries' own memory, and before the peer takes any.
+  -- By the driver's count, so with code and libraries' own memory.
   model:generate(prompt, COUNT)()
   local extra = free - ctx:memory().free - bytes_of(tensors) - bytes_of(model.caches)
 
-  local shape = SHAPES[name]
-  local sizes = table.concat(shape, " ")
-  local peer = peers.sampler("transformers", "decode", length, COUNT, sizes, shape.tied and 1 or 0)
+  local peer = peers.sampler("transformers", table.unpack(request(name, length)))
   local times = measure.race({ lugra = sample, peer = peer }, 0)
 
   local title, headline =
@@ -118,7 +125,8 @@ local function decoding(name, length, copy_rate)
     unit = tokens_a_second,
   }
   -- Of embeddings that do not also make the logits, a token reads just one row.
-  local streamed = COUNT * (bytes_of(tensors) - (shape.tied and 0 or 2 * #weights.embeddings))
+  local unread = SHAPES[name].tied and 0 or 2 * #weights.embeddings
+  local streamed = COUNT * (bytes_of(tensors) - unread)
   report.speed {
     "  its weights stream at",
     times.lugra,
@@ -183,11 +191,15 @@ local function first_token()
 end
 
 return function()
-  local traffic, copy_rate = 2 << 30, nil
+  local traffic, copy_rate, requests = 2 << 30, nil, {}
+  for i, case in ipairs(CASES) do
+    requests[i] = request(case[1], case[2])
+  end
+  peers.compile("transformers", requests, true)
   trial.on_gpu("copy bandwidth", function()
     copy_rate = traffic / replay.race({}, traffic).copy
   end)
-  for _, case in ipairs { { "1B", SHORT }, { "1B", LONG }, { "135M", SHORT }, { "8B", SHORT } } do
+  for _, case in ipairs(CASES) do
     trial.on_gpu(
       ("%s after %d tokens"):format(case[1], case[2]),
       decoding,
