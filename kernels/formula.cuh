@@ -2,6 +2,7 @@
 //
 // Both take a formula, a struct that lua/lugra/internal/formula.lua writes. It has an `input` for
 // each array; load<N>(at) fetches N elements of each, and [k] evaluates the k-th of those.
+// each_large(visit) calls visit(data, array, access) for the inputs that are not broadcast.
 #pragma once
 #include <float.h>
 #include <stdint.h>

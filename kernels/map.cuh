@@ -4,9 +4,26 @@
 
 namespace lugra {
 
+// A block has L2 fetch the work of the block that is `Lead` on, so that memory stays busy whatever
+// the blocks are doing. The first ones also fetch their own, while the kernel before is ending.
+template <int Lead, class Fetch>
+__device__ void look_ahead(Fetch fetch) {
+  if (Lead && blockIdx.x < Lead) fetch(blockIdx.x);
+  if (Lead && blockIdx.x + Lead < gridDim.x) fetch(blockIdx.x + Lead);
+}
+
+// Calls ask(i) for one of every line's worth of `Count` elements, with a block's threads.
+template <int Block, int Count, class T, class Ask>
+__device__ void each_line(const T *, Ask ask) {
+  constexpr unsigned each = LINE_BYTES / sizeof(T);
+#pragma unroll
+  for (unsigned first = 0; first < Count; first += Block * each)
+    if (unsigned i = first + threadIdx.x * each; i < Count) ask(i);
+}
+
 // A thread takes `Unroll` packs of `Width` elements, a block apart so that a warp's are adjacent.
 // With `Peel`, the packs begin where the output reaches a sector's boundary.
-template <int Block, int Unroll, int Width, bool Peel, class Index, class Walk>
+template <int Block, int Unroll, int Width, bool Peel, int Lead, class Index, class Walk>
 struct mapping {
   Index count;
   Walk walk;
@@ -25,6 +42,15 @@ struct mapping {
 
   template <class T, class Formula>
   __device__ void run(T *out, Formula formula) const {
+    look_ahead<Lead>([&](Index block) {
+      formula.each_large([&](auto *data, int array, access how) {
+        if (how != packed && how != shifted) return;
+        each_line<Block, Block * Unroll * Width>(data, [&](unsigned i) {
+          if (Index position = block * (Block * Unroll * Width) + i; position < count)
+            prefetch(data + walk.offset(array, position));
+        });
+      });
+    });
     wait();
     Index head = Peel ? min(count, Index(-(size_t)out / sizeof(T) % (2 * Width))) : 0;
     Index packs = (unsigned long long)(count - head) / Width;
@@ -54,7 +80,8 @@ struct mapping {
 
 // For inputs that run down the output's columns. A block takes a tile, which they cross in shared
 // memory, so that every load and store is coalesced. None of their elements is over `Size` bytes.
-template <int Block, int Rows, int Columns, int Size, class Index, class Line, class Batch>
+template <int Block, int Rows, int Columns, int Size, int Lead, class Index, class Line,
+          class Batch>
 struct tiling {
   enum { Width = Rows * Columns / Block };
 
@@ -114,11 +141,23 @@ struct tiling {
     }
   };
 
+  __device__ tile tile_of(unsigned block) const {
+    unsigned wide = (columns + Columns - 1) / Columns, high = (rows + Rows - 1) / Rows;
+    unsigned band = block / wide;
+    return {*this, Index(block % wide) * Columns, Index(band % high) * Rows, band / high};
+  }
+
   template <class T, class Formula>
   __device__ void run(T *out, Formula formula) const {
-    unsigned wide = (columns + Columns - 1) / Columns, high = (rows + Rows - 1) / Rows;
-    unsigned band = blockIdx.x / wide;
-    tile at{*this, Index(blockIdx.x % wide) * Columns, Index(band % high) * Rows, band / high};
+    look_ahead<Lead>([&](unsigned block) {
+      formula.each_large([&](auto *data, int array, access how) {
+        each_line<Block, Rows * Columns>(data, [&](unsigned i) {
+          prefetch(data + (how == turned ? tile_of(block).offset(array, i % Rows, i / Rows)
+                                         : tile_of(block).offset(array, i / Columns, i % Columns)));
+        });
+      });
+    });
+    tile at = tile_of(blockIdx.x);
     wait();
     formula.template load<Width>(at);
     if (at.holds(Width - 1)) {  // and so all the others, which spares a branch for each

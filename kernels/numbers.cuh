@@ -64,13 +64,25 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) pack {
 // Registers cannot be indexed, so the move is made of selections. `bytes` is less than 4 * Reach.
 template <class T, int Count, int Reach>
 __device__ void shift_down(unsigned *words, unsigned bytes) {
-#pragma unroll
-  for (int by = Reach / 2; by; by /= 2)
+  if constexpr (Reach > 1) {
+    constexpr int by = Reach / 2;
 #pragma unroll
     for (int i = 0; i < Count + by; i++) words[i] = bytes & 4 * by ? words[i + by] : words[i];
+    shift_down<T, Count, by>(words, bytes);
+  } else {
 #pragma unroll
-  for (int i = 0; sizeof(T) < 4 && i < Count; i++)
-    words[i] = __funnelshift_r(words[i], words[i + 1], 8 * bytes);
+    for (int i = 0; sizeof(T) < 4 && i < Count; i++)
+      words[i] = __funnelshift_r(words[i], words[i + 1], 8 * bytes);
+  }
+}
+
+constexpr int LINE_BYTES = 128;  // of the caches
+
+// Has L2 fetch the line that holds an address. A kernel may do that before it waits.
+__device__ inline void prefetch([[maybe_unused]] const void *address) {
+#ifndef __LUGRA_CPU__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
+#endif
 }
 
 }  // namespace lugra

@@ -7,14 +7,6 @@ namespace rows {
 
 using lugra::compute;
 
-// Stops the compiler from spending registers on what it has worked out from this value.
-template <class Word>
-__device__ void forget(Word &value) {
-#ifndef __LUGRA_CPU__
-  asm volatile("" : "+r"(value));
-#endif
-}
-
 // Two floats, rounded into the halves of a word. Newer GPUs do that in one instruction.
 template <class T>
 __device__ unsigned round_pair(float low, float high) {
@@ -67,8 +59,16 @@ struct Packed {
   using Words = lugra::pack<unsigned, count>;
   Words words = {};
 
-  __device__ static Packed load(const T *from) { return {*(const Words *)from}; }
-  __device__ void store(T *to) const { *(Words *)to = words; }
+  template <bool aligned = true>
+  __device__ void store(T *to) const {
+    if (aligned) *(Words *)to = words;
+#pragma unroll
+    for (int i = 0; !aligned && i < N; i++) to[i] = element(i);
+  }
+
+  __device__ static Packed all(float value) {
+    return value == 0 ? Packed() : of([=](int) { return value; });
+  }
 
   // Rounds value(0), value(1) and so on.
   template <class Function>
@@ -93,6 +93,13 @@ struct Packed {
     else
       memcpy(&value, &words.at[i * sizeof(T) / 4], sizeof value);
     return value;
+  }
+
+  __device__ void set(int i, T value) {
+    if constexpr (sizeof(T) == 2)
+      words.at[i / 2] = __byte_perm(words.at[i / 2], value.bits, i % 2 ? 0x5410 : 0x3254);
+    else
+      memcpy(&words.at[i * sizeof(T) / 4], &value, sizeof value);
   }
 
   __device__ compute<T> operator[](int i) const {
@@ -122,10 +129,10 @@ struct Packed {
 
   // Copies with `other` in place of the elements outside [first, end), and of those inside it.
   __device__ Packed only(int first, int end, float other) const {
-    return blend(*this, first, end, of([=](int) { return other; }));
+    return blend(*this, first, end, all(other));
   }
   __device__ Packed but(int first, int end, float other) const {
-    return blend(of([=](int) { return other; }), first, end, *this);
+    return blend(all(other), first, end, *this);
   }
 
   __device__ static Packed blend(Packed inside, int first, int end, const Packed &outside) {
@@ -138,33 +145,63 @@ struct Packed {
     }
     return inside;
   }
+};
 
-  // So that the elements are converted anew, rather than held at twice their size.
-  __device__ void forget() {
+// A pack from anywhere, as the aligned loads of `Grain` bytes that cover it; or with no Grain, an
+// aligned one. It moves into place only when it is used, so that nothing waits for it until then.
+template <class T, int N, int Grain>
+struct Loaded {
+  static constexpr bool shifts = Grain > sizeof(T);
+  static constexpr int count = Packed<T, N>::count;
+  static constexpr int each = shifts ? Grain / 4 : Grain ? sizeof(T) / 4 : count;
+  using Piece = lugra::pack<unsigned, each>;
+
+  unsigned words[count + shifts * each];
+  unsigned skew;  // bytes before the pack
+
+  Loaded() = default;
+  __device__ Loaded(const Packed<T, N> &values, const T *like = nullptr)
+      : skew(shifts ? (size_t)like % (4 * each) : 0) {
 #pragma unroll
-    for (unsigned &word : words.at) rows::forget(word);
+    for (int i = 0; i < count + shifts * each; i++) words[i] = values.words.at[i % count];
   }
 
-  // From any element of a row on, put together from the aligned loads that cover them. None is made
-  // unless it holds a part of the row, so none can leave the row's pages.
-  __device__ static Packed load_across(const T *row, int first, int width, int bytes) {
-    constexpr int each = 16 / sizeof(T), loads = (count + 3) / 4 + 1;
-    int skew = bytes / sizeof(T);
-    unsigned all[4 * loads];
+  // No load is made that holds no part of the pack, so none can leave the array's pages.
+  __device__ void load(const T *from) {
+    const Piece *pieces = (const Piece *)((const char *)from - skew);
 #pragma unroll
-    for (int l = 0; l < loads; l++) {
-      int at = first - skew + l * each;
-      lugra::pack<unsigned, 4> part = {};
-      if ((l ? at < width : first < width) && (l + 1 < loads || bytes + sizeof(T) * N > 16 * l) &&
-          (l + 1 == loads || at > -each))
-        part = *(const decltype(part) *)(row + at);
-#pragma unroll
-      for (int i = 0; i < 4; i++) all[4 * l + i] = part.at[i];
+    for (int p = 0; p < count / each + shifts; p++) {
+      Piece piece = pieces[p - (p == count / each && !skew)];
+      memcpy(words + p * each, &piece, sizeof piece);
     }
-    lugra::shift_down<T, count, 4>(all, bytes);
-    Packed packed;
-    memcpy(&packed.words, all, sizeof packed.words);
-    return packed;
+  }
+
+  __device__ operator Packed<T, N>() const {
+    Loaded moved = *this;
+    if constexpr (shifts) lugra::shift_down<T, count, each>(moved.words, skew);
+    Packed<T, N> values;
+    memcpy(&values.words, moved.words, sizeof values.words);
+    return values;
+  }
+};
+
+// `Count` elements, in packs of N.
+template <class T, int N, int Count>
+struct Part {
+  Packed<T, N> packs[(Count + N - 1) / N];
+
+  __device__ compute<T> operator[](int i) const { return packs[i / N][i % N]; }
+
+  // So that 16-bit elements are converted anew, rather than held at twice their size. The assembler
+  // sees through an empty asm, but cannot know that these kernels' grids have no depth.
+  __device__ void forget() {
+#ifndef __LUGRA_CPU__
+#pragma unroll
+    for (int i = 0; sizeof(T) == 2 && i + 1 < Count; i += 2)
+      asm volatile("add.u32 %0, %0, %1;"
+                   : "+r"(packs[i / N].words.at[i % N / 2])
+                   : "r"(blockIdx.z));
+#endif
   }
 };
 

@@ -5,99 +5,92 @@
 using namespace rows;
 
 // Makes the last input the sum of both, in its packs and in memory.
-template <class P, class Inputs, class T>
-__device__ void add_residual(const Row<P> &row, Inputs &inputs, T *residual, int round) {
-  auto &x = inputs.packs[0], &sum = inputs.packs[1];
+template <class P, class Row, class Inputs, class T>
+__device__ void add_residual(const Row &row, Inputs &inputs, T *residual, int round) {
+  auto &x = inputs.parts[0].packs, &sum = inputs.parts[1].packs;
 #pragma unroll
-  for (int k = 0; k < P::K; k++) {
+  for (int k = 0; k < P::packs; k++) {
     sum[k] = sum[k].of([&](int i) { return x[k][i] + sum[k][i]; });
     row.template store<P::fit != Skewed>(residual, round, k, sum[k]);
   }
-  inputs.save(round, 1);
 }
 
 // Without `adds`, `residual` is not used.
 template <class P, int Rank, class W, bool weighted, bool adds, class T = typename P::T>
-__global__ __maxnreg__(P::registers) void rmsnorm(lugra::view<const T, Rank> x, const W *weight,
-                                                  lugra::view<T, Rank> out,
-                                                  lugra::view<T, Rank> residual, long long total,
-                                                  int count, int jump, int rounds, double share,
+__global__ __maxnreg__(P::registers) void rmsnorm(ROWS_WORK, lugra::view<const T, Rank> x,
+                                                  lugra::early<W> weight, lugra::view<T, Rank> out,
+                                                  lugra::view<T, Rank> residual, double share,
                                                   double eps, compute<T> offset) {
-  // Weights are loaded two packs ahead of their use, which hides the wait for the cache; or all at
-  // once, where there are registers to spare.
-  constexpr int N = P::N, K = P::K, ahead = K < 2 || P::registers >= 128 ? K : 2;
-  Crew<P::team> crew;
-  Turns<P> turns(out, total, count, jump, rounds);
-  Packed<W, N> w[K];
+  // Weights are loaded two packs ahead of their use, which hides the wait for the cache; or all
+  // at once, where there are registers to spare.
+  constexpr int K = P::K, ahead = K < 2 || P::registers >= 128 ? K : 2;
+  Work work = {batons, total, count, jump, rounds, lead};
+  Turns<P> turns(work, out);
+  auto &crew = turns.crew;
+  decltype(weights<weighted>(turns.start, weight, 0, 0)) w[P::packs] = {};
   auto first_weights = [&] {
 #pragma unroll
-    for (int k = 0; k < ahead; k++) w[k] = weights<weighted>(turns.start, weight, 0, k);
+    for (int k = 0; k < P::packs; k++)
+      if (crew.finishes && (k < ahead || k >= K))
+        w[k] = weights<weighted>(turns.at(0), weight, 0, k);
   };
 
-  take_turns<P, 1 + adds>(
-      turns, x, residual,
+  // The first go as soon as there are registers for them: not while a residual is on its way, nor
+  // until the last round.
+  constexpr bool late = P::rounds || (adds && P::team == Relay), early = !adds && !late;
+  take_turns<P, 1 + adds, 1>(
+      turns, x, residual, 0,
       [&] {
-        if (P::rounds) first_weights();
+        if (early) first_weights();
       },
       [&](const Row<P> &row, auto &inputs) {
-        auto &held = inputs.packs[adds];
-        // Rounds go backwards, so that the first is still held, and the next the freshest in the
-        // cache.
-        double sum = 0;
-#pragma unroll 1
-        for (int round = row.rounds(); round--;) {
-          inputs.load(row, round);
-          if constexpr (adds) add_residual(row, inputs, row.in(residual), round);
-          if (!P::rounds) first_weights();
-          row.pad(held, round);
-          sum += squares(held, eps);
-        }
-        compute<T> scale = scale_of(crew.sum(sum) * share, eps);
+        auto &held = inputs.parts[adds];
+        double sum = inputs.sum(crew, row, [&](int round) {
+          if constexpr (adds) add_residual<P>(row, inputs, row.in(residual), round);
+          double own = squares(held, eps);
+          if (!early && !late) first_weights();
+          return own;
+        });
+        if (late) first_weights();
+        compute<T> scale = scale_of(sum * share, eps);
 
-#pragma unroll 1
-        for (int round = 0; round < row.rounds(); round++) {
-          if (round) inputs.load(row, round, adds);
+        inputs.finish(crew, row, [&](int round) {
 #pragma unroll
-          for (int k = 0; k < K; k++) {
-            auto y = held[k].of([&](int i) { return held[k][i] * scale * (offset + w[k][i]); });
-            if (k + ahead < K || P::rounds)
-              w[(k + ahead) % K] = weights<weighted>(row, weight, round, k + ahead);
+          for (int k = 0; k < P::packs; k++) {
+            Packed<W, P::N> gain = w[k];
+            auto &x = held.packs[k];
+            auto y = x.of([&](int i) { return x[i] * scale * (offset + gain[i]); });
+            if (int next = k + ahead; next < K || (P::rounds && k < K))
+              w[next % K] = weights<weighted>(row, weight, round + next / K, next % K);
             row.store(row.in(out), round, k, y);
           }
-        }
+        });
       });
 }
 
 template <class P, int Rank, class W, bool weighted, bool adds, class T = typename P::T>
-__global__ __maxnreg__(P::registers) void rmsnorm_tiled(lugra::view<const T, Rank> x,
-                                                        const W *weight, lugra::view<T, Rank> out,
-                                                        lugra::view<T, Rank> residual,
-                                                        long long total, int count, int step, int,
-                                                        double share, double eps,
-                                                        compute<T> offset) {
-  constexpr int N = P::N;
-  Tiles<P, 1 + adds, double, compute<T>> tiles(out.shape[Rank - 1], total, count, step);
-  compute<T> w[N];
-  auto load_weights = [&] {
-#pragma unroll
-    for (int i = 0; i < N; i++)
-      w[i] = offset + (weighted ? compute<W>(weight[tiles.column(i)]) : 1);
-  };
-
-  take_turns<P, 1 + adds>(
-      tiles, x, residual,
-      [&] {
-        if (P::loops) load_weights();
-      },
-      [&](const Row<P> &tile, auto &inputs) {
-        auto &held = inputs.packs[adds];
+__global__ __maxnreg__(P::registers) void rmsnorm_tiled(ROWS_WORK, lugra::view<const T, Rank> x,
+                                                        lugra::early<W> weight,
+                                                        lugra::view<T, Rank> out,
+                                                        lugra::view<T, Rank> residual, double share,
+                                                        double eps, compute<T> offset) {
+  Work work = {batons, total, count, jump, rounds, lead};
+  Tiles<P, double, compute<T>> tiles(work, out.shape[Rank - 1]);
+  take_turns<P, 1 + adds, 1>(
+      tiles, x, residual, 0, [] {},
+      [&](const Tile<P> &tile, auto &inputs) {
+        auto &held = inputs.parts[adds];
         inputs.load(tile, 0);
-        if (!P::loops) load_weights();
-        if constexpr (adds) add_residual(tile, inputs, tile.in(residual), 0);
+        compute<T> w[P::N];
+#pragma unroll
+        for (int i = 0; i < P::N; i++)
+          w[i] = offset + (weighted ? compute<W>(weight[tiles.column(i)]) : 1);
+        if constexpr (adds) add_residual<P>(tile, inputs, tile.in(residual), 0);
         tiles.summarise(
-            held, 0, [=](Packed<T, N>(&part)[1]) { return squares(part, eps); },
+            held, 0, [=](auto &part) { return squares(part, eps); },
             [=](double sum) { return scale_of(sum * share, eps); });
-        tiles.store(tile, tile.in(out),
-                    [&](int k, int i, compute<T> scale) { return held[k][i] * scale * w[i]; });
+        tiles.store(tile, tile.in(out), [&](int k, int i, compute<T> scale) {
+          return held.packs[k][i] * scale * w[i];
+        });
       });
 }

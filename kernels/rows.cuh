@@ -2,7 +2,7 @@
 // read just once, agrees on a summary of it, and writes it back.
 #pragma once
 #include <lugra/packed.cuh>
-#include <lugra/team.cuh>
+#include <lugra/relay.cuh>
 
 namespace rows {
 
@@ -17,31 +17,39 @@ enum Fit {
 enum Hold {
   Registers,  // in one round
   Ahead,      // the same, but by way of shared memory, into which the next row is copied meanwhile
-  Shared,     // all rounds are copied into shared memory at once
-  Memory      // each round is read twice
+  Memory      // all rounds but the first are read twice
 };
 
-// A team that `loops` takes several rows in turn. Rows are `even` if one stride leads from each to
-// the next. A thread may use this many `registers`.
-template <class T_, Team team_, int K_, Fit fit_, Hold hold_, bool loops_, bool even_,
+// Neighbouring `lanes` take neighbouring packs. A team that `loops` takes several rows in turn.
+// Rows are `even` if one stride leads from each to the next. A thread may use this many
+// `registers`.
+template <class T_, Team team_, int lanes_, int K_, Fit fit_, Hold hold_, bool loops_, bool even_,
           int registers_>
 struct Plan {
   using T = T_;
   static constexpr Team team = team_;
   static constexpr Fit fit = fit_;
   static constexpr Hold hold = hold_;
-  static constexpr int N = 16 / sizeof(T), K = K_, registers = registers_;
-  static constexpr bool rounds = hold >= Shared, loops = loops_, even = even_;
+  static constexpr int N = 16 / sizeof(T), lanes = lanes_, K = K_, registers = registers_;
+  static constexpr bool rounds = hold == Memory, loops = loops_, even = even_;
+
+  // The elements before a row's first whole pack and after its last are loose. A thread takes a few
+  // of them singly, and keeps them as further packs, after its K.
+  static constexpr int loose = fit == Aligned ? 0 : (2 * N - 2 + lanes - 1) / lanes;
+  static constexpr int elements = K * N + loose, packs = (elements + N - 1) / N;
 };
 
-// One thread's part in one row. Packs are placed so that the output's are aligned, so the first and
-// the last may stick out of the row.
+constexpr int LINE_PACKS = lugra::LINE_BYTES / 16;
+
+// One thread's part in one row. Packs are placed so that the output's are aligned.
 template <class P>
 struct Row {
   static constexpr int N = P::N, K = P::K;
 
   long long index;
-  int width, first, step, round_count;
+  int head, whole, loose;  // elements before the first pack, packs, and all other elements
+  int first, step;         // of this thread's packs
+  int member, round_count;
 
   template <class T, int Rank>
   __device__ T *in(const lugra::view<T, Rank> &view) const {
@@ -56,48 +64,54 @@ struct Row {
   }
 
   __device__ int rounds() const { return P::rounds ? round_count : 1; }
-  __device__ int column(int round, int k) const { return first + (round * K + k) * step; }
-  __device__ bool whole(int column) const {
-    return P::fit == Aligned ? column < width : column >= 0 && column + N <= width;
+  __device__ bool has(int round, int k) const {
+    return unsigned(first + (round * K + k) * step) < unsigned(whole);
   }
 
-  // A pack that is wholly outside the row is zeros. One that sticks out has other elements in it.
-  template <bool aligned = P::fit != Skewed, class T>
-  __device__ Packed<T, N> load(const T *row, int round, int k) const {
-    int at = column(round, k);
-    if (!aligned)
-      return Packed<T, N>::load_across(row, at, width,
-                                       (size_t)(row + (sizeof(T) * N % 16 ? at : first)) % 16);
-    return at < width ? Packed<T, N>::load(row + at) : Packed<T, N>();
-  }
-
-  // All loads are issued before any is used.
+  // Written so that a thread's packs are at constant offsets from one address.
   template <class T>
-  __device__ void load(Packed<T, N> (&packs)[K], const T *row, int round) const {
-#pragma unroll
-    for (int k = 0; k < K; k++) packs[k] = load(row, round, k);
+  __device__ T *pack(T *row, int round, int k) const {
+    return row + (head + (first + round * K * step) * N) + k * step * N;
   }
 
-  // Sets what lies outside the row to `value`.
-  template <class T>
-  __device__ void pad(Packed<T, N> (&packs)[K], int round, float value = 0) const {
+  // Calls visit(i, column) for the elements that there are of a loose pack.
+  template <class Visit>
+  __device__ void each_loose(int round, int k, Visit visit) const {
 #pragma unroll
-    for (int k = 0; k < K; k++) {
-      int at = column(round, k);
-      if (at >= width && value != 0) packs[k] = packs[k].only(0, 0, value);
-      if (at < width && !whole(at)) packs[k] = packs[k].only(-at, width - at, value);
+    for (int i = 0; i < N && k * N + i < P::elements; i++)
+      if (int n = member + ((k - K) * N + i) * P::lanes; n < loose && !round)
+        visit(i, n < head ? n : n + whole * N);
+  }
+
+  // What lies outside the row is `blank`.
+  template <int Grain, class T>
+  __device__ Loaded<T, N, Grain> load(const T *row, int round, int k, float blank = 0) const {
+    auto values = Packed<T, N>::all(blank);
+    if (k >= K) {
+      each_loose(round, k, [&](int i, int column) { values.set(i, row[column]); });
+      return values;
     }
+    Loaded<T, N, Grain> loaded(values, row + head);
+    if (has(round, k)) loaded.load(pack(row, round, k));
+    return loaded;
   }
 
   template <bool aligned = true, class T>
   __device__ void store(T *row, int round, int k, const Packed<T, N> &values) const {
-    int at = column(round, k);
-    if (aligned && whole(at)) {
-      values.store(row + at);
-    } else if (P::fit != Aligned && at < width) {
-#pragma unroll
-      for (int i = 0; i < N; i++)
-        if ((unsigned)(at + i) < (unsigned)width) row[at + i] = values.element(i);
+    if (k >= K)
+      each_loose(round, k, [&](int i, int column) { row[column] = values.element(i); });
+    else if (has(round, k))
+      values.template store<aligned>(pack(row, round, k));
+  }
+
+  // A thread asks for every eighth pack of those that its group of lanes takes.
+  template <class T>
+  __device__ void prefetch(const T *row) const {
+    int lane = unsigned(member) % step, start = (member - lane) * rounds() * K;
+#pragma unroll 1
+    for (int at = lane * LINE_PACKS; at < rounds() * K * step; at += step * LINE_PACKS) {
+      if (start + at < whole) lugra::prefetch(row + (start + at) * N);
+      if (!P::rounds) break;
     }
   }
 };
@@ -106,121 +120,34 @@ struct Row {
 // columns. Teams that are neighbours take rows that are neighbours.
 template <class P>
 struct Turns {
+  const Work &work;
+  Crew<P::team, P::lanes> crew;
   Row<P> start;
-  long long total;
-  int count, jump;
 
   template <class T, int Rank>
-  __device__ Turns(const lugra::view<T, Rank> &out, long long total, int count, int jump,
-                   int rounds)
-      : start{Crew<P::team>::number(), (int)out.shape[Rank - 1], Crew<P::team>::member() * P::N,
-              Crew<P::team>::size() * P::N, rounds},
-        total(total),
-        count(P::loops ? count : 1),
-        jump(jump) {
-    long long within = (1ll << (32 - __clz(jump - 1))) - 1;
-    if (P::loops) start.index = (start.index & ~within) * count + (start.index & within);
-    if (P::fit != Aligned) start.first -= (size_t)start.in(out) / sizeof(T) % P::N;
+  __device__ Turns(const Work &work, const lugra::view<T, Rank> &out) : work(work), crew(work) {
+    unsigned width = out.shape[Rank - 1], member = crew.member(), lane = member % P::lanes;
+    start = {crew.number(), 0, int(width / P::N), 0, 0, P::lanes, int(member), work.rounds};
+    int each = start.rounds() * P::K;
+    start.first = (member - lane) * each + lane;
+    if (P::fit == Aligned) return;
+
+    unsigned address = (size_t)start.in(out) / sizeof(T);
+    start.head = min(-address % P::N, width);
+    start.whole = (width - start.head) / P::N;
+    start.loose = width - start.whole * P::N;
+    // With packs to spare, a warp's accesses start on a line.
+    int past = (address + start.head) / P::N % LINE_PACKS;
+    if (P::lanes >= LINE_PACKS && start.whole + past <= crew.size() * each) start.first -= past;
   }
 
   // Past the last row a team has an empty one, so that it still takes part in shuffles.
-  __device__ Row<P> operator[](int turn) const {
+  __device__ Row<P> at(int turn, int rows_on = 0) const {
     Row<P> row = start;
-    row.index += (long long)turn * jump;
-    if (row.index >= total) row.width = -P::N;
-    if (P::loops) forget(row.first);
+    row.index += (long long)turn * work.jump + rows_on;
+    if (row.index >= work.total) row.whole = row.loose = 0;
     return row;
   }
 };
-
-extern __shared__ lugra::pack<unsigned, 4> scratch[];
-
-// Copies into shared memory that need no register, and that a thread waits for in batches.
-__device__ inline void request(void *shared, const void *global) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile(
-      "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((unsigned)__cvta_generic_to_shared(shared)),
-      "l"(__cvta_generic_to_global(global))
-      : "memory");
-#else
-  *(lugra::pack<unsigned, 4> *)shared = *(const lugra::pack<unsigned, 4> *)global;
-#endif
-}
-
-__device__ inline void await_requests() {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-}
-
-// One row of each of the first M inputs, from wherever the plan holds it. Each thread has slots of
-// its own in shared memory, and so needs no barrier.
-template <class P, int M, class First, class Second>
-struct Inputs {
-  using T = typename P::T;
-  static constexpr int N = P::N, K = P::K;
-  const First &first;
-  const Second &second;
-  Packed<T, N> packs[M][K];
-
-  __device__ const T *source(const Row<P> &row, int m) const {
-    return m ? row.in(second) : row.in(first);
-  }
-
-  __device__ static auto *slot(int round, int m, int k) {
-    return scratch + (((round * M + m) * K + k) * blockDim.y + threadIdx.y) * blockDim.x +
-           threadIdx.x;
-  }
-
-  __device__ void fetch(const Row<P> &row) const {
-#pragma unroll 1
-    for (int round = 0; round < row.rounds(); round++)
-#pragma unroll
-      for (int i = 0; i < M * K; i++)
-        if (int at = row.column(round, i % K); at < row.width)
-          request(slot(round, i / K, i % K), source(row, i / K) + at);
-  }
-
-  __device__ void load(const Row<P> &row, int round, int m) {
-    if (P::hold != Ahead && P::hold != Shared) return row.load(packs[m], source(row, m), round);
-#pragma unroll
-    for (int k = 0; k < K; k++)
-      packs[m][k] =
-          row.column(round, k) < row.width ? Packed<T, N>{*slot(round, m, k)} : Packed<T, N>();
-  }
-
-  __device__ void load(const Row<P> &row, int round) {
-#pragma unroll
-    for (int m = 0; P::hold != Ahead && m < M; m++) load(row, round, m);
-  }
-
-  // For an input that has been changed, in its packs and in global memory.
-  __device__ void save(int round, int m) const {
-#pragma unroll
-    for (int k = 0; P::hold == Shared && round && k < K; k++)
-      *slot(round, m, k) = packs[m][k].words;
-  }
-};
-
-// Calls begin(), while the first row is on its way, and then work(row, inputs) for each turn.
-template <class P, int M, class Schedule, class First, class Second, class Begin, class Work>
-__device__ void take_turns(const Schedule &turns, const First &first, const Second &second,
-                           Begin begin, Work work) {
-  constexpr bool copies = P::hold == Ahead || P::hold == Shared;
-  Inputs<P, M, First, Second> inputs{first, second};
-  lugra::wait();
-  if (copies) inputs.fetch(turns[0]);
-  begin();
-#pragma unroll 1
-  for (int turn = 0; turn < (P::loops ? turns.count : 1); turn++) {
-    Row<P> row = turns[turn];
-    if (P::hold == Shared && turn) inputs.fetch(row);
-    if (copies) await_requests();
-#pragma unroll
-    for (int m = 0; P::hold == Ahead && m < M; m++) inputs.load(row, 0, m);
-    if (P::hold == Ahead && turn + 1 < turns.count) inputs.fetch(turns[turn + 1]);
-    work(row, inputs);
-  }
-}
 
 }  // namespace rows

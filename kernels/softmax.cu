@@ -42,19 +42,15 @@ struct Mass {
   }
 };
 
-template <class T, int N, int K>
-__device__ Mass<T> mass_of(Packed<T, N> (&x)[K]) {
+template <class T, int N, int Count>
+__device__ Mass<T> mass_of(Part<T, N, Count> &x) {
   Mass<T> mass = {LOWEST, 0};
 #pragma unroll
-  for (int k = 0; k < K; k++) mass.largest = fmax(mass.largest, x[k].largest());
+  for (auto &pack : x.packs) mass.largest = fmax(mass.largest, pack.largest());
   compute<T> base = mass.largest == LOWEST ? 0 : mass.largest;
 #pragma unroll
-  for (int k = 0; k < K; k++) {
-    x[k].forget();
-#pragma unroll
-    for (int i = 0; i < N; i++) mass.sum += exponential<T>(x[k][i] - base);
-    x[k].forget();
-  }
+  for (int i = 0; i < Count; i++) mass.sum += exponential<T>(x[i] - base);
+  x.forget();
   return mass;
 }
 
@@ -69,48 +65,39 @@ struct Divisor {
 };
 
 template <class P, int Rank, class T = typename P::T>
-__global__ __maxnreg__(P::registers) void softmax(lugra::view<const T, Rank> x,
-                                                  lugra::view<T, Rank> out, long long total,
-                                                  int count, int jump, int rounds) {
-  Crew<P::team> crew;
-  Turns<P> turns(out, total, count, jump, rounds);
-  take_turns<P, 1>(
-      turns, x, x, [] {},
+__global__ __maxnreg__(P::registers) void softmax(ROWS_WORK, lugra::view<const T, Rank> x,
+                                                  lugra::view<T, Rank> out) {
+  Work work = {batons, total, count, jump, rounds, lead};
+  Turns<P> turns(work, out);
+  take_turns<P, 1, 1>(
+      turns, x, x, LOWEST, [] {},
       [&](const Row<P> &row, auto &inputs) {
-        auto &held = inputs.packs[0];
-        Mass<T> mass = {};
-#pragma unroll 1
-        for (int round = row.rounds(); round--;) {
-          inputs.load(row, round);
-          row.pad(held, round, LOWEST);
-          mass = P::rounds ? mass + mass_of(held) : mass_of(held);
-        }
-        Divisor<T> divide = crew.sum(mass);
-
-#pragma unroll 1
-        for (int round = 0; round < row.rounds(); round++) {
-          if (round) inputs.load(row, round);
+        auto &held = inputs.parts[0];
+        Divisor<T> divide = inputs.sum(turns.crew, row, [&](int) { return mass_of(held); });
+        inputs.finish(turns.crew, row, [&](int round) {
 #pragma unroll
-          for (int k = 0; k < P::K; k++)
-            row.store(row.in(out), round, k, held[k].of([&](int i) { return divide(held[k][i]); }));
-        }
+          for (int k = 0; k < P::packs; k++) {
+            auto &x = held.packs[k];
+            row.store(row.in(out), round, k, x.of([&](int i) { return divide(x[i]); }));
+          }
+        });
       });
 }
 
 template <class P, int Rank, class T = typename P::T>
-__global__ __maxnreg__(P::registers) void softmax_tiled(lugra::view<const T, Rank> x,
-                                                        lugra::view<T, Rank> out, long long total,
-                                                        int count, int step, int) {
-  Tiles<P, 1, Mass<T>, Divisor<T>> tiles(out.shape[Rank - 1], total, count, step);
-  take_turns<P, 1>(
-      tiles, x, x, [] {},
-      [&](const Row<P> &tile, auto &inputs) {
-        auto &held = inputs.packs[0];
+__global__ __maxnreg__(P::registers) void softmax_tiled(ROWS_WORK, lugra::view<const T, Rank> x,
+                                                        lugra::view<T, Rank> out) {
+  Work work = {batons, total, count, jump, rounds, lead};
+  Tiles<P, Mass<T>, Divisor<T>> tiles(work, out.shape[Rank - 1]);
+  take_turns<P, 1, 1>(
+      tiles, x, x, LOWEST, [] {},
+      [&](const Tile<P> &tile, auto &inputs) {
+        auto &held = inputs.parts[0];
         inputs.load(tile, 0);
         tiles.summarise(
-            held, LOWEST, [](Packed<T, P::N>(&part)[1]) { return mass_of(part); },
+            held, LOWEST, [](auto &part) { return mass_of(part); },
             [](Mass<T> mass) { return Divisor<T>(mass); });
         tiles.store(tile, tile.in(out),
-                    [&](int k, int i, Divisor<T> divide) { return divide(held[k][i]); });
+                    [&](int k, int i, Divisor<T> divide) { return divide(held.packs[k][i]); });
       });
 }

@@ -4,11 +4,23 @@
 namespace rows {
 
 enum Team {
-  Thread,  // alone; a block has one team for each y
-  Warp,    // blockDim.x lanes, a power of two up to 32; a block has one team for each y
-  Block,   // of whole warps
-  Cluster  // of such blocks, along the grid's x, on sm_90 and later
+  Warp,     // `Lanes` of one, a power of two; a block has one team for each y
+  Block,    // of whole warps
+  Cluster,  // of such blocks, along the grid's x, on sm_90 and later
+  Relay     // of any number of blocks, in two shifts; see relay.cuh
 };
+
+// What a grid has to do.
+struct Work {
+  long long *batons;  // of a relay
+  long long total;    // rows
+  int count, jump;    // a team's turns, and the rows from one to the next; but see Relay and Tiles
+  int rounds;
+  int lead;  // rows from one that is read to one that is fetched into L2
+};
+
+// Its fields, as a kernel's first parameters. Lua passes numbers more quickly than a struct.
+#define ROWS_WORK long long *batons, long long total, int count, int jump, int rounds, int lead
 
 // `lanes` is a power of two. Each pair of lanes combines the same two values, so all agree.
 template <class Value, class Combine>
@@ -39,19 +51,25 @@ __device__ Value across_slots(const Value *slots, int count) {
   return across_lanes(slot < count ? slots[slot] : Value(), lanes);
 }
 
-template <Team team>
+template <Team team, int Lanes = 32>
 struct Crew {
-  __device__ static int size() { return team == Thread ? 1 : blockDim.x; }
-  __device__ static int member() { return team == Thread ? 0 : threadIdx.x; }
-  __device__ static long long number() { return (long long)blockIdx.x * blockDim.y + threadIdx.y; }
-  __device__ static long long count() { return (long long)gridDim.x * blockDim.y; }
+  __device__ Crew(const Work &) {}
+
+  __device__ static int size() { return team == Warp ? Lanes : blockDim.x; }
+  __device__ static int member() { return team == Warp ? threadIdx.x % Lanes : threadIdx.x; }
+  __device__ static long long number() {
+    return team == Warp ? (long long)blockIdx.x * blockDim.y + threadIdx.y : blockIdx.x;
+  }
+
+  // Whether this thread adds to the sum, and whether it uses it.
+  static constexpr bool sums = true, finishes = true;
 
   // Successive sums take turns with two sets of slots, which saves a barrier between them.
   int turn = 0;
 
-  template <class Value>
+  template <bool = false, class Value>
   __device__ Value sum(Value value) {
-    if constexpr (team == Warp) value = across_lanes(value, blockDim.x);
+    if constexpr (team == Warp) value = across_lanes(value, Lanes);
     if constexpr (team == Block) {
       __shared__ Value slots[2][32];
       value = across_lanes(value, 32);
@@ -72,8 +90,8 @@ struct Crew<Cluster> {
   __device__ static int size() { return blocks() * blockDim.x; }
   __device__ static int member() { return __clusterRelativeBlockRank() * blockDim.x + threadIdx.x; }
   __device__ static long long number() { return __clusterIdx().x; }
-  __device__ static long long count() { return __clusterGridDimInClusters().x; }
 
+  static constexpr bool sums = true, finishes = true;
   Crew<Block> block;
 
   __device__ static unsigned address(const void *shared) {
@@ -90,7 +108,7 @@ struct Crew<Cluster> {
     return address(&barriers[turn % 2]);
   }
 
-  __device__ Crew() {
+  __device__ Crew(const Work &work) : block(work) {
     if (threadIdx.x < 2) {
       asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(arrivals(threadIdx.x)) : "memory");
       asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
@@ -99,7 +117,7 @@ struct Crew<Cluster> {
     asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
   }
 
-  template <class Value>
+  template <bool = false, class Value>
   __device__ Value sum(Value value) {
     __shared__ __align__(8) Value slots[2][16];
     int turn = block.turn;

@@ -4,43 +4,59 @@
 // of rows at a time, so a thread meets the same columns in each of its packs. A pack has a head, in
 // the row where it starts, and may have a tail, in the next.
 #pragma once
-#include <lugra/rows.cuh>
+#include <lugra/inputs.cuh>
 
 namespace rows {
 
-// Sum is what a row's parts add up to, and Result what its elements then need of that. M counts the
-// inputs, whose stages come first in shared memory.
-template <class P, int M, class Sum, class Result>
+// Its plan is `Aligned`, though the last pack of all may stick out of the array.
+template <class P>
+struct Tile : Row<P> {
+  int length;  // in elements
+
+  template <bool = true, class T>
+  __device__ void store(T *tile, int, int k, const Packed<T, P::N> &values) const {
+    int left = length - (this->first + k * this->step) * P::N;
+    T *to = this->pack(tile, 0, k);
+    if (left >= P::N) return values.store(to);
+#pragma unroll
+    for (int i = 0; i < P::N - 1 && i < left; i++) to[i] = values.element(i);
+  }
+
+  template <class T>
+  __device__ void prefetch(const T *tile) const {
+    if (threadIdx.x * LINE_PACKS < this->whole)
+      lugra::prefetch(tile + threadIdx.x * LINE_PACKS * P::N);
+  }
+};
+
+// Sum is what a row's parts add up to, and Result what its elements then need of that.
+template <class P, class Sum, class Result>
 struct Tiles {
   using T = typename P::T;
   static constexpr int N = P::N, K = P::K;
 
-  long long total;
-  int count;        // of tiles, for this block
-  int width, rows;  // rows in one step
+  const Work &work;
+  int width, rows;  // rows in one step, which is the work's `jump`
   int row, split;   // in which row of a step this thread's packs start, and where their heads end
   int step;         // in packs
   Sum *heads, *tails;
   Result *results;
 
-  __device__ Tiles(int width, long long total, int count, int rows)
-      : total(total),
-        count(P::loops ? count : 1),
+  __device__ Tiles(const Work &work, int width)
+      : work(work),
         width(width),
-        rows(rows),
+        rows(work.jump),
         row(threadIdx.x * N / width),
         split((row + 1) * width - threadIdx.x * N),
         step((unsigned)(rows * width) / N),
-        heads((Sum *)(scratch + (P::hold == Ahead) * M * K * blockDim.x)),
+        heads((Sum *)scratch),
         tails(heads + K * step),
         results((Result *)(tails + K * rows + 1)) {}
 
-  __device__ Row<P> operator[](int turn) const {
-    long long first = ((long long)blockIdx.x * count + turn) * (K * rows);
-    int length = row < rows ? max(min(total - first, (long long)K * rows), 0ll) * width : 0;
-    Row<P> tile = {first, length, (int)threadIdx.x * N, step * N, 1};
-    forget(tile.first);
-    return tile;
+  __device__ Tile<P> at(int, int rows_on = 0) const {
+    long long first = (long long)blockIdx.x * (K * rows) + rows_on;
+    int length = row < rows ? max(min(work.total - first, (long long)K * rows), 0ll) * width : 0;
+    return {{first, 0, int(unsigned(length + N - 1) / N), 0, (int)threadIdx.x, step}, length};
   }
 
   __device__ int column(int i) const { return i - split + (i < split ? width : 0); }
@@ -48,11 +64,11 @@ struct Tiles {
   // Gives every row its finish(sum of measure(part)). A part is a pack with `blank` outside the
   // row.
   template <class Measure, class Finish>
-  __device__ void summarise(Packed<T, N> (&held)[K], float blank, Measure measure, Finish finish) {
+  __device__ void summarise(Part<T, N, K * N> &held, float blank, Measure measure, Finish finish) {
 #pragma unroll
     for (int k = 0; row < rows && k < K; k++) {
-      Packed<T, N> head[] = {held[k].only(0, split, blank)};
-      Packed<T, N> tail[] = {held[k].but(0, split, blank)};
+      Part<T, N, N> head = {held.packs[k].only(0, split, blank)};
+      Part<T, N, N> tail = {held.packs[k].but(0, split, blank)};
       heads[k * step + threadIdx.x] = measure(head);
       if (split < N) tails[k * rows + row + 1] = measure(tail);
     }
@@ -74,7 +90,7 @@ struct Tiles {
 
   // Stores value(k, i, its row's result) as element i of pack k.
   template <class Function>
-  __device__ void store(const Row<P> &tile, T *out, Function value) const {
+  __device__ void store(const Tile<P> &tile, T *out, Function value) const {
 #pragma unroll
     for (int k = 0; row < rows && k < K; k++) {
       Result head = results[k * rows + row], tail = results[k * rows + row + (split < N)];

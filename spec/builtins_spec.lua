@@ -13,13 +13,14 @@ local PLANS = {
   { "lugra::bf16", "Block", "Aligned", "Registers", false },
   { "lugra::f16", "Warp", "Ragged", "Registers", false },
   { "float", "Block", "Skewed", "Memory", false },
-  { "double", "Block", "Ragged", "Shared", false },
-  { "lugra::bf16", "Cluster", "Ragged", "Shared", false },
+  { "double", "Relay", "Ragged", "Memory", false },
+  { "lugra::bf16", "Cluster", "Ragged", "Registers", false },
+  { "lugra::f16", "Relay", "Ragged", "Registers", false },
 }
-local TILES = { "lugra::f16", "Block", "Ragged", "Ahead", true }
+local TILES = { "lugra::f16", "Block", "Aligned", "Registers", false }
 
 local function instance(name, plan, rest)
-  local template = "%s<rows::Plan<%s, rows::%s, 2, rows::%s, rows::%s, %s, true, 64>, 2%s>"
+  local template = "%s<rows::Plan<%s, rows::%s, 32, 2, rows::%s, rows::%s, %s, true, 64>, 2%s>"
   return template:format(name, plan[1], plan[2], plan[3], plan[4], plan[5], rest)
 end
 
@@ -32,7 +33,9 @@ local function files_for(arch)
     if plan[2] ~= "Cluster" or arch ~= "sm_75" then
       local looping = { plan[1], plan[2], plan[3], i == 1 and "Ahead" or plan[4], true }
       table.insert(norms, instance("rmsnorm", plan, (", float, true, %s"):format(i % 2 == 0)))
-      table.insert(backwards, instance("rmsnorm_backward", looping, ", float, true"))
+      if plan[2] ~= "Relay" then
+        table.insert(backwards, instance("rmsnorm_backward", looping, ", float, true"))
+      end
       table.insert(softmaxes, instance("softmax", plan, ""))
     end
   end

@@ -15,6 +15,9 @@ local function sources()
   formula.launch = function()
     return function() end
   end
+  formula.route = function()
+    return {}
+  end
 
   local map, reduce = require "lugra.map", require "lugra.reduce"
   local x, z = ctx:empty("f16", { 4096, 64 }), ctx:empty("c64", 8)

@@ -68,7 +68,7 @@ describe("rmsnorm", function()
     )
   end
 
-  for _, width in ipairs { 64, 65, 257, 576, 4099, 16384, 50001, 262143, 262144 } do
+  for _, width in ipairs { 64, 65, 257, 576, 4099, 16384, 50001, 262143, 262144, 300001 } do
     it(("gives the same rows of %d when they fill the device"):format(width), function()
       local few, weight = rows.random("bf16", { 3, width }), rows.random("bf16", width)
       local x <close> = rows.repeated(few)
@@ -77,6 +77,16 @@ describe("rmsnorm", function()
       rows.assert_repeats(expected, gpu.rmsnorm(x, weight, { residual = x:like():fill(0) }))
     end)
   end
+
+  it("takes rows of many mebibytes, and a NaN of any bits in one", function()
+    local x, weight = rows.random("f64", { 1, 1100001 }), rows.random("f64", 1100001)
+    check(x, weight)
+    for _, bits in ipairs { ~0, ~1 } do
+      x:view("i64"):set(1, 5, bits)
+      local last = gpu.rmsnorm(x, weight):get(1, -1)
+      assert.is_true(last ~= last)
+    end
+  end)
 
   it("takes any rank, and any view", function()
     local weight, x = rows.random("f32", 24), rows.random("f32", { 4, 6, 3, 24 })
@@ -94,7 +104,13 @@ describe("rmsnorm", function()
     rows.assert_close(rows.rmsnorm(x, nil, { eps = 1 }), gpu.rmsnorm(x, { eps = 1 }))
   end)
 
-  for _, case in ipairs { { 40, 65, 0 }, { 3, 4096, 0 }, { 3, 769, 1 }, { 2, 70001, 0 } } do
+  for _, case in ipairs {
+    { 40, 65, 0 },
+    { 3, 4096, 0 },
+    { 3, 769, 1 },
+    { 2, 70001, 0 },
+    { 2, 600001, 1 },
+  } do
     local count, width, shift = table.unpack(case)
     it(("works in place, and adds to a residual first, on rows of %d"):format(width), function()
       local x, weight = rows.random("bf16", { count, width }), rows.random("bf16", width)

@@ -51,7 +51,7 @@ describe("softmax", function()
     end)
   end
 
-  for _, width in ipairs { 77, 1025, 50257, 131072 } do
+  for _, width in ipairs { 77, 1025, 50257, 131072, 300001 } do
     it(("gives the same rows of %d when they fill the device"):format(width), function()
       local few = rows.random("bf16", { 3, width }, 3)
       rows.assert_repeats(reference(few), gpu.softmax(rows.repeated(few)))

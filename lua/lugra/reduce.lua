@@ -19,11 +19,7 @@ local OPTIONS = { "dim", "keepdim", "dtype", "base", "out" }
 local NO_OPTIONS = {}
 local HEADER = "#include <lugra/reduce.cuh>\n"
 
----@param message string
----@param ... any
-local function fail(message, ...)
-  gpu.error("reduce: " .. message:format(...))
-end
+local fail = operands.fail_as "reduce"
 
 -- ---- Types -------------------------------------------------------------------------------------
 
@@ -101,7 +97,7 @@ local function make_job(op, each, options)
   if base ~= nil and base ~= 0 and base ~= 1 then fail("base: expected 0 or 1, got %s", base) end
   operands.flags("reduce", options, "keepdim")
 
-  local term, dtype = typing(each.dtype, step.wanted_type("reduce", options.out, options.dtype))
+  local term, dtype = typing(each.dtype, operands.wanted_type("reduce", options.out, options.dtype))
   local dim = options.dim ~= nil and operands.axis("reduce", options.dim, #each.shape) or nil
   local outputs, length = 1, 1
   for axis, extent in ipairs(each.shape) do
@@ -112,7 +108,7 @@ local function make_job(op, each, options)
     end
   end
   if length == 0 and outputs > 0 and op ~= "sum" and op ~= "mean" then
-    fail("there is no %s of no elements (the shape is %s)", op, step.shape_text(each.shape))
+    fail("there is no %s of no elements (the shape is %s)", op, operands.shape_text(each.shape))
   end
   if ordered and dtype == "i32" and length + (base or 1) > 1 << 31 then
     fail('%d elements are too many for i32 indices: ask for dtype = "i64"', length)
@@ -138,7 +134,7 @@ end
 local function unmistakable_shape(job, args, shape)
   for _, value in next, args do
     local alike = gpu.type(value) == "array"
-      and step.shape_text(value.shape) == step.shape_text(shape)
+      and operands.shape_text(value.shape) == operands.shape_text(shape)
     if alike and job.dim and #shape < #job.shape then return result_shape(job, true) end
   end
 end
@@ -158,8 +154,12 @@ local function make_plan(ctx, op, text, args, options)
   if not ctx then fail "expected an array among the arguments" end
   ---@cast ctx -nil
   local out = options.out or ctx:empty(dtype, shape)
-  if step.shape_text(out.shape) ~= step.shape_text(shape) then
-    fail("out: expected the shape %s, got %s", step.shape_text(shape), step.shape_text(out.shape))
+  if operands.shape_text(out.shape) ~= operands.shape_text(shape) then
+    fail(
+      "out: expected the shape %s, got %s",
+      operands.shape_text(shape),
+      operands.shape_text(out.shape)
+    )
   end
 
   local plan = { step = each, dtype = dtype, shape = shape }

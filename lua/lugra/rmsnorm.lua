@@ -7,6 +7,9 @@ local rows = require "lugra.internal.rows"
 local key_of, plans_of, null, EPS = gpu.key, plans.of, gpu.null, norm.EPS
 local OPTIONS, NONE = { "eps", "residual", "offset", "out" }, {}
 
+-- Where a call has its arrays.
+local X, WEIGHT, OUT, RESIDUAL = { 1 }, { 2 }, { 3, "out" }, { 3, "residual" }
+
 local rmsnorm
 
 --- For inputs whose rows are not dense, as a transposed view's are not.
@@ -58,37 +61,24 @@ local function make_plan(x, weight, options)
   if not (dense(out) and dense(residual)) then return through_copies end
   if not (dense(x) and dense(weight)) then return from_copies end
 
+  local mixed = weight and weight.dtype ~= x.dtype
   local launch = rows.prepare({
     name = "rmsnorm",
     arguments = ("%s, %s"):format(norm.weight_arguments(x, weight), residual ~= nil),
     appetite = {
-      registers = (x.dtype == "f64" or weight and weight.dtype ~= x.dtype) and 40
-        or residual and 28
-        or 32,
-      registers_per_pack = residual and 8 or 4,
+      registers = 22 + (x.dtype == "f64" and 6 or 0) + (mixed and 16 or 0),
+      registers_if_ragged = 6,
+      registers_per_pack = residual and 9 or 5,
       most_packs = 8,
       inputs = residual and 2 or 1,
-      tiles = 32,
-      spills = 4400,
+      tiles = (residual or gpu.sizeof(x.dtype) > 2) and 48 or 24,
     },
   }, { out or rows.dense_like(x), x, residual }, weight)
-  local launcher, total, share = launch.launcher, launch.total, 1 / launch.width
-  local turns, jump, rounds = launch.turns, launch.jump, launch.rounds
+  local run, route, share = launch.run, launch.route, 1 / x.shape[#x.shape]
   return function(input, weights, output, sum, eps, offset)
-    launcher(
-      input,
-      weights or null,
-      output,
-      sum or output,
-      total,
-      turns,
-      jump,
-      rounds,
-      share,
-      eps,
-      offset
-    )
-    return output
+    run(input, weights or null, output, sum or output, share, eps, offset)
+    return output,
+      route(OUT, X, weights and WEIGHT or null, OUT, sum and RESIDUAL or OUT, share, eps, offset)
   end
 end
 
@@ -119,4 +109,5 @@ function rmsnorm(x, weight, options)
   return plan(x, weight, out, options.residual, norm.settings("rmsnorm", options))
 end
 
+rmsnorm = gpu.shortcut(rmsnorm)
 return rmsnorm

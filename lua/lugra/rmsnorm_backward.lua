@@ -64,30 +64,19 @@ local function make_plan(dy, x, weight, options)
     arguments = norm.weight_arguments(x, weight),
     appetite = {
       registers = 48,
-      registers_per_pack = gpu.sizeof(x.dtype) == 2 and 22 or 18,
+      registers_if_ragged = 4,
+      registers_per_pack = gpu.sizeof(x.dtype) == 2 and 20 or 16,
       most_packs = 4,
       inputs = 2,
       loops = true,
     },
   }, { dx, dy, x }, weight)
-  local sum_type, share = x.dtype == "f64" and "f64" or "f32", 1 / launch.width
-  local partial_shape = { math.min(launch.jump, launch.total), launch.width }
+  local width = x.shape[#x.shape]
+  local sum_type, share = x.dtype == "f64" and "f64" or "f32", 1 / width
+  local partial_shape = { launch.teams, width }
   return function(gradient, input, weights, out, sum, eps, offset)
     local partial <close> = weights and input.context:empty(sum_type, partial_shape)
-    launch.launcher(
-      gradient,
-      input,
-      weights or gpu.null,
-      out,
-      partial or gpu.null,
-      launch.total,
-      launch.turns,
-      launch.jump,
-      launch.rounds,
-      share,
-      eps,
-      offset
-    )
+    launch.run(gradient, input, weights or gpu.null, out, partial or gpu.null, share, eps, offset)
     if partial then gpu.reduce("sum", partial, { dim = 1, out = sum }) end
   end
 end

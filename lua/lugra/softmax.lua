@@ -10,14 +10,17 @@ local KERNEL = {
   name = "softmax",
   arguments = "",
   appetite = {
-    registers = 32,
-    registers_per_pack = 4,
+    registers = 22,
+    registers_if_ragged = 0,
+    registers_per_pack = 4.5,
     most_packs = 8,
     inputs = 1,
-    tiles = 16,
-    spills = 5200,
+    tiles = 6,
   },
 }
+
+-- Where a call has its arrays.
+local X, OUT = { 1 }, { 2, "out" }
 
 local softmax
 
@@ -40,7 +43,8 @@ local function make_plan(x, out)
   if not (rows.are_dense(x) and rows.are_dense(out)) then return through_a_copy end
   local launch = rows.prepare(KERNEL, { out or rows.dense_like(x), x })
   return function(input, output)
-    launch.launcher(input, output, launch.total, launch.turns, launch.jump, launch.rounds)
+    launch.run(input, output)
+    return launch.route(OUT, X, OUT)
   end
 end
 
@@ -71,8 +75,8 @@ function softmax(x, options)
   local key, ctx = gpu.key("softmax", x, options.out)
   local plan = plans.of[ctx][key] or plans.keep(ctx, key, make_plan(x, options.out))
   local out = options.out or x:like()
-  plan(x, out)
-  return out
+  return out, plan(x, out) ---@diagnostic disable-line: redundant-return-value
 end
 
+softmax = gpu.shortcut(softmax)
 return softmax

@@ -1,6 +1,7 @@
 -- What the options of gpu.random ask for. kernels/philox_draws.cuh has the other half.
 local ctypes = require "lugra.internal.ctypes"
 local gpu = require "lugra"
+local operands = require "lugra.internal.operands"
 local promotion = require "lugra.internal.promotion"
 local step = require "lugra.internal.step"
 
@@ -20,11 +21,7 @@ local UNSIGNED = { [1] = "u8", [2] = "u16", [4] = "u32", [8] = "u64" }
 -- The bits of a fraction, and the greatest exponent.
 local FORMATS = { f16 = { 10, 15 }, bf16 = { 7, 127 }, f32 = { 23, 127 }, f64 = { 52, 1023 } }
 
----@param message string
----@param ... any
-local function refuse(message, ...)
-  gpu.error("random: " .. message:format(...))
-end
+local refuse = operands.fail_as "random"
 
 ---@param dtype lugra.Dtype
 ---@param name string

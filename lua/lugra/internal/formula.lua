@@ -100,6 +100,8 @@ struct lugra_formula {
   %s
   template <int N, class At>
   __device__ void load(At at) { %s }
+  template <class Visit>
+  __device__ void each_large(Visit visit) const { %s }
   __device__ auto operator[](int k) const {
     %s
     return t%d;
@@ -111,7 +113,11 @@ struct lugra_formula {
 ---@param accesses lugra.Access[] of the output, and then of each array
 ---@return string
 function Formula:source(width, accesses)
-  local functions, members, loads, lines, values = {}, {}, {}, {}, {}
+  local functions, members, loads, visits, lines, values = {}, {}, {}, {}, {}, {}
+  local largest = 0
+  for _, operand in ipairs(self.arrays) do
+    largest = math.max(largest, #operand.value)
+  end
   for i, operand in ipairs(self.operands) do
     local ctype = formula.ctype(operand.dtype)
     values[operand] = "v" .. i
@@ -123,6 +129,9 @@ function Formula:source(width, accesses)
       end
       ctype = ("lugra::input<%s, %d, lugra::%s, %d>"):format(ctype, width, access, #loads)
       values[operand] = ("v%d[k]"):format(i)
+      if #operand.value == largest then
+        table.insert(visits, ("visit(v%d.data, %d, lugra::%s);"):format(i, #loads, access))
+      end
     end
     members[i] = ("%s v%d;"):format(ctype, i)
   end
@@ -141,8 +150,9 @@ function Formula:source(width, accesses)
   end
 
   local concat = table.concat
+  local body, steps = concat(members, "\n  "), concat(lines, "\n    ")
   return concat(functions)
-    .. STRUCT:format(concat(members, "\n  "), concat(loads, " "), concat(lines, "\n    "), #lines)
+    .. STRUCT:format(body, concat(loads, " "), concat(visits, " "), steps, #lines)
 end
 
 -- ---- Kernels -----------------------------------------------------------------------------------

@@ -61,8 +61,10 @@ local function in_packs(axes, arrays, sizes, fields)
   local index = dense and "long long" or walk.index_type(axes)
   fields:add(index, count)
   local route = dense and "lugra::dense_walk" or walk.describe(axes, #arrays, index, fields)
+  local lead = bytes > 0 and sizes.lead // (block * unroll * bytes) or 0
+  local settings = { block, unroll, width, tostring(peel), lead, index, route }
   return {
-    struct = ("mapping<%d, %d, %d, %s, %s, %s>"):format(block, unroll, width, peel, index, route),
+    struct = ("mapping<%s>"):format(table.concat(settings, ", ")),
     width = width,
     accesses = accesses,
     grid = steps_in(count, block * unroll * width),
@@ -103,15 +105,18 @@ end
 local function in_tiles(axes, crossing, arrays, sizes, fields)
   local index = walk.index_type(axes)
   local down, along = table.remove(axes, crossing), table.remove(axes, 1)
-  local accesses, size, registers = {}, WORD, 0
+  local accesses, size, registers, bytes, narrow = {}, WORD, 0, 0, true
   for i, array in ipairs(arrays) do
     accesses[i] = is_turned(along, down, i) and "turned" or "scattered"
     if accesses[i] == "turned" then size = math.max(size, array.size) end
-    if i > 1 then registers = registers + steps_in(array.size, WORD) end
+    narrow = narrow and array.size < WORD
+    if i > 1 then
+      registers, bytes = registers + steps_in(array.size, WORD), bytes + array.size
+    end
   end
 
   -- A tile is square, unless a short axis leaves more of it to the other.
-  local block, side = sizes.tile_block, sizes.tile_side
+  local block, side = narrow and sizes.narrow_tile_block or sizes.tile_block, sizes.tile_side
   local columns, rows = 1 << walk.log2(along.extent), 1 << walk.log2(down.extent)
   rows = math.min(rows, side * side // math.min(columns, side))
   columns = math.min(columns, side * side // rows)
@@ -120,7 +125,9 @@ local function in_tiles(axes, crossing, arrays, sizes, fields)
   local line = walk.describe({ along }, #arrays, index, fields)
   walk.describe({ down }, #arrays, index, fields)
   local batch = walk.describe(axes, #arrays, index, fields)
-  local settings = { block, rows, columns, size, index, line, batch }
+  -- Narrow elements leave too few bytes on their way, unless L2 fetches ahead.
+  local lead = narrow and sizes.lead // (rows * columns * bytes) or 0
+  local settings = { block, rows, columns, size, lead, index, line, batch }
   return {
     struct = ("tiling<%s>"):format(table.concat(settings, ", ")),
     width = rows * columns // block,

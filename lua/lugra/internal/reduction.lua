@@ -34,6 +34,8 @@ local walk = require "lugra.internal.walk"
 local steps_in = walk.steps_in
 
 local WARP = 32
+local LINE = 8 -- loads, in a line of the cache
+local SHORT_COLUMN = 2048
 local MAX_WIDE = 8 -- each of these outputs holds registers
 local MAX_UNROLL = 16
 local MAX_ROWS = 65535 -- a grid's height
@@ -221,11 +223,19 @@ function reduction.first_pass(job, whole, out)
   end
   local route, fields = choose_route(job, arrays), formula.fields()
   local loads, index = steps_in(job.length, route.long), route.index
-  local unroll = walk.unroll(sizes.reduce_bytes, route.bytes, MAX_UNROLL)
+  -- A thread with few outputs has registers for more loads.
+  local roomy = route.course ~= "along" and route.wide < MAX_WIDE and sizes.teams
+  local unroll = walk.unroll(sizes.reduce_bytes * (roomy and 2 or 1), route.bytes, MAX_UNROLL)
   -- Short outputs would spend most of their loads on repeats.
   if loads < unroll then unroll = 2 end
   local enough, items = enough_blocks(ctx, route.course), steps_in(job.outputs, route.wide)
-  local team, members, blocks = form_teams(ctx, enough, items, route.apart, loads // unroll, fields)
+  -- Where there are few outputs, a block takes fewer and goes further along them. In rows that
+  -- start anywhere, it shares too many lines with its neighbours for that to pay on long columns.
+  local apart = route.apart
+  if route.course == "across" or loads < SHORT_COLUMN then
+    apart = math.min(apart, math.max(items // ctx:attributes().multiprocessors, LINE))
+  end
+  local team, members, blocks = form_teams(ctx, enough, items, apart, loads // unroll, fields)
   local rounds = steps_in(loads, members * unroll)
   if not job.rows then
     job.rows = choose_rows(ctx, enough, blocks, rounds)

@@ -6,6 +6,7 @@ local shared = require "lugra.internal.operands"
 
 local check_array, describe = shared.array, shared.describe
 
+local BATON, ABSENT = 2, -2 -- its most words, and what they start as; see kernels/relay.cuh
 local MAX_WIDTH = 1 << 30
 local FLOATING = { f16 = true, bf16 = true, f32 = true, f64 = true }
 
@@ -118,12 +119,9 @@ end
 ---@field appetite lugra.Appetite
 
 ---@class lugra.RowLaunch
----@field launcher lugra.Launcher
----@field total integer of rows
----@field width integer
----@field turns integer
----@field jump integer rows from one turn to the next, or in one step of a tile
----@field rounds integer
+---@field run fun(...: any) launches, with the arguments that follow the kernel's ROWS_WORK
+---@field route fun(place: table, ...: any): any ... the same for gpu.shortcut, if it is one launch
+---@field teams integer that have a row
 
 ---@type table<lugra.Context, table<string, lugra.Kernel>>
 local compiled = setmetatable({}, { __mode = "k" })
@@ -164,13 +162,14 @@ function rows.prepare(about, operands, weight)
   end
   local appetite = about.appetite
   local team = choose_team(out.context, facts, appetite)
-  local plan = ("rows::Plan<%s, rows::%s, %d, rows::%s, rows::%s, %s, %s, %d>"):format(
+  local plan = ("rows::Plan<%s, rows::%s, %d, %d, rows::%s, rows::%s, %s, %s, %d>"):format(
     ctypes[out.dtype],
     team.kind,
+    team.kind == "Warp" and team.threads or 32,
     team.packs,
-    facts.fit,
+    team.step and "Aligned" or facts.fit,
     team.hold,
-    appetite.loops or team.turns > 1,
+    appetite.loops or false,
     even,
     team.registers
   )
@@ -178,27 +177,42 @@ function rows.prepare(about, operands, weight)
   name = ("%s<%s, %d%s>"):format(name, plan, #out.shape, about.arguments)
   local kernel = kernel_for(out.context, about.name, name)
 
-  local groups = -(-facts.count // (team.rows * team.turns))
+  local groups, turns, jump, lead = -(-facts.count // team.rows), 1, team.step or 1, team.lead
   if appetite.loops then
     -- Rows that are a multiple of `pack` apart start alike.
     groups = math.min(groups, resident(kernel, team, facts.fit == "Aligned" and 1 or facts.pack))
+    jump = groups * team.rows
+    -- A team's next row is on its way already. That is enough, unless no other block is beside it.
+    local alone = groups * team.blocks <= out.context:attributes().multiprocessors
+    turns, lead = -(-facts.count // jump), alone and lead > 0 and jump or 0
+  elseif team.kind == "Relay" then
+    turns, jump = team.blocks, math.min(team.lag, facts.count * team.blocks)
+    groups = 2 * groups
   end
   local launcher = kernel {
     grid = groups * team.blocks,
     block = { team.threads, team.step and 1 or team.rows },
-    cluster = team.blocks > 1 and team.blocks or nil,
+    cluster = team.kind == "Cluster" and team.blocks or nil,
     shared = team.shared,
     apart = true,
   }
-  local jump = team.step or appetite.loops and groups * team.rows or 1
-  return {
-    launcher = launcher,
-    total = facts.count,
-    width = facts.width,
-    turns = appetite.loops and -(-facts.count // jump) or team.turns,
-    jump = jump,
-    rounds = team.rounds,
-  }
+  local total, rounds, batons = facts.count, team.rounds, facts.count * team.blocks * BATON
+  local launch = { teams = math.min(jump, total) }
+  if team.kind == "Relay" then
+    function launch.run(...)
+      local absent <close> = kernel.context:empty("i64", batons):fill(ABSENT)
+      launcher(absent, total, turns, jump, rounds, lead, ...)
+    end
+    function launch.route() end
+  else
+    function launch.run(...)
+      launcher(gpu.null, total, turns, jump, rounds, lead, ...)
+    end
+    function launch.route(place, ...)
+      return place, launcher, gpu.null, total, turns, jump, rounds, lead, ...
+    end
+  end
+  return launch
 end
 
 return rows

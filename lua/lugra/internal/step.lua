@@ -17,7 +17,7 @@ local MAX_ARGUMENTS = 128
 
 local fail = operands.fail
 
-local step = { shape_text = operands.shape_text, wanted_type = operands.wanted_type }
+local step = {}
 
 --- The shape that both broadcast to, if there is one.
 ---@param a integer[]

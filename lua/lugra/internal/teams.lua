@@ -1,7 +1,8 @@
--- Chooses how threads share a row. kernels/rows.cuh and kernels/tile.cuh explain the terms.
---
--- Memory stays busy only while enough bytes are on their way, and a block that is summing or
--- storing asks for none. So a good team lets a multiprocessor hold many bytes of its rows.
+-- Chooses how threads share a row. kernels/rows.cuh, team.cuh and tile.cuh explain the terms.
+local tuning = require "lugra.internal.tuning"
+local walk = require "lugra.internal.walk"
+
+local parts = walk.steps_in
 
 ---@class lugra.Rows what the choice depends on
 ---@field count integer
@@ -12,47 +13,44 @@
 
 ---@class lugra.Appetite what an operation's kernel takes
 ---@field registers integer for a thread with no packs
----@field registers_per_pack integer
+---@field registers_if_ragged integer more
+---@field registers_per_pack number
 ---@field most_packs integer for a thread
 ---@field inputs integer rows that it reads for each that it writes
 ---@field tiles integer? the longest ragged row, in packs, that its kernel for tiles does better
----@field spills integer? if registers hold fewer packs than this, a long row goes to shared memory
 ---@field loops boolean? its teams stay, and take all the rows between them
 
+---@alias lugra.TeamKind "Warp"|"Block"|"Cluster"|"Relay"
+
 ---@class lugra.Team
----@field kind "Thread"|"Warp"|"Block"|"Cluster"
+---@field kind lugra.TeamKind
 ---@field packs integer that each thread works on at once
 ---@field threads integer of the team, in one block
 ---@field blocks integer of the team
 ---@field rows integer that one block takes in a turn
----@field hold "Registers"|"Ahead"|"Shared"|"Memory"
+---@field hold "Registers"|"Ahead"|"Memory"
 ---@field rounds integer
----@field turns integer
 ---@field registers integer
 ---@field shared integer dynamic bytes
+---@field lead integer rows from one that is read to one that is fetched into L2
 ---@field step integer? rows in each step of a tile
+---@field lag integer? blocks by which a relay's second shift follows its first
 
-local WARP, PACK = 32, 16
-local SMALL_BLOCK, BLOCK, LARGE_BLOCK = 128, 288, 576
+local WARP, PACK, LINE = 32, 16, 8 -- lanes; bytes; packs
+local SMALL_BLOCK, BLOCK, LARGE_BLOCK = 128, 256, 576
 local REGISTERS, MOST_REGISTERS, MOST_BLOCKS = 65536, 128, 32 -- of a multiprocessor; of a thread
-local LARGEST_CLUSTER = 16
-local ENOUGH, ENOUGH_IN_CLUSTERS = 3072, 5120 -- packs on a multiprocessor
-local EASY_PACKS = 6 -- with more, a block waits too long for its weights
-local LEAST_IN_BLOCK = 256 -- packs
+local LARGEST_CLUSTER, LARGEST_RELAY = 16, 512
+local FEW, ENOUGH, AMPLE = 3072, 4096, 6144 -- packs on a multiprocessor
+local LEAST_IN_BLOCK = 192 -- packs
+local LONG = 40960 -- packs, past which a cluster's blocks are too large to overlap each other
+local PACKS = { 1, 2, 3, 4, 5, 6, 8 } -- for a thread
 local FEW_ELEMENTS = 1 << 16
-
----@param count integer
----@param step integer
----@return integer
-local function parts(count, step)
-  return -(-count // step)
-end
 
 --- The warps that fit on a multiprocessor, each quarter of which has registers of its own.
 ---@param registers integer
 ---@return integer
 local function warps_for(registers)
-  return math.min(REGISTERS // 4 // (WARP * math.min(registers, MOST_REGISTERS)) * 4, 64)
+  return math.min(REGISTERS // 4 // (WARP * registers) * 4, 64)
 end
 
 ---@class lugra.Chooser
@@ -60,142 +58,144 @@ end
 ---@field appetite lugra.Appetite
 ---@field device lugra.Device
 ---@field length integer of a row, in packs
----@field most_blocks integer in a team
----@field few boolean whether the rows are too few to fill the device
+---@field lead integer
+---@field most_blocks integer in a cluster
+---@field relays boolean whether blocks may wait for each other
+---@field share number of all the packs, for each multiprocessor
 local Chooser = {}
 Chooser.__index = Chooser
 
----@param kind "Thread"|"Warp"|"Block"|"Cluster"
+--- The fewest registers that a thread needs. With more, fewer blocks would run at once.
+---@param packs integer
+---@param lanes integer
+---@return integer
+function Chooser:registers(packs, lanes)
+  local appetite, rows = self.appetite, self.rows
+  local registers = appetite.registers + math.ceil(appetite.registers_per_pack * packs)
+  if rows.fit ~= "Aligned" then
+    local loose = parts(2 * rows.pack - 2, lanes)
+    registers = registers + appetite.registers_if_ragged + 3 * (loose - 1)
+  end
+  return registers + (rows.fit == "Skewed" and 4 + 4 * packs * appetite.inputs or 0)
+end
+
+---@param kind lugra.TeamKind
 ---@param packs integer
 ---@param threads integer
 ---@param blocks integer
----@param extra integer? registers
 ---@return lugra.Team
-function Chooser:team(kind, packs, threads, blocks, extra)
-  local appetite, fit = self.appetite, self.rows.fit
-  local registers = appetite.registers + appetite.registers_per_pack * packs + (extra or 0)
-  registers = registers + (fit == "Aligned" and 0 or 12) + (fit == "Skewed" and 4 * packs or 0)
+function Chooser:team(kind, packs, threads, blocks)
+  local rounds = parts(self.length, packs * threads * blocks)
+  local registers = self:registers(packs, math.min(threads, WARP))
+  -- With no blocks to come after it, a thread may as well load all its weights at the start.
+  local roomy = self.share < AMPLE and threads <= WARP * warps_for(MOST_REGISTERS)
+  registers = roomy and MOST_REGISTERS or registers + (rounds > 1 and 8 or 0)
   return {
     kind = kind,
     packs = packs,
     threads = threads,
     blocks = blocks,
     rows = kind == "Warp" and SMALL_BLOCK // threads or 1,
-    hold = "Registers",
-    rounds = parts(self.length, packs * threads * blocks),
-    turns = 1,
-    registers = registers + 7 & -8,
+    hold = rounds > 1 and "Memory" or "Registers",
+    rounds = rounds,
+    registers = math.min(registers + 7 & -8, MOST_REGISTERS),
     shared = 0,
+    lead = self.lead,
   }
 end
 
 ---@param packs integer
----@param each integer packs for a thread, in all its rounds
 ---@param blocks integer
----@param extra integer? registers
 ---@return lugra.Team
-function Chooser:blocks(packs, each, blocks, extra)
-  local kind = blocks > 1 and "Cluster" or "Block"
-  local most =
-    math.min(warps_for(self:team(kind, packs, 1, 1, extra).registers) * WARP, LARGE_BLOCK)
-  local threads = math.min(parts(self.length, each * blocks * WARP) * WARP, most)
-  return self:team(kind, packs, threads, blocks, extra)
+function Chooser:blocks(packs, blocks)
+  local registers = math.min(self:registers(packs, WARP) + 15 & -8, MOST_REGISTERS)
+  local most = math.min(warps_for(registers) * WARP, LARGE_BLOCK)
+  local threads = math.min(parts(self.length, packs * blocks * WARP) * WARP, most)
+  return self:team(blocks > 1 and "Cluster" or "Block", packs, threads, blocks)
 end
 
---- The packs that a multiprocessor holds at once.
+--- With few rows, roughly the microseconds that the busiest multiprocessor takes.
 ---@param team lugra.Team
 ---@return number
-function Chooser:held(team)
-  local resident =
-    math.min(warps_for(team.registers) * WARP // (team.threads * team.rows), MOST_BLOCKS)
-  local rows = self.appetite.inputs * (self.appetite.loops and 2 or 1) -- the next is on its way
-  return resident * team.rows * rows * self.length / team.blocks
+function Chooser:delay(team)
+  local blocks = parts(parts(self.rows.count, team.rows) * team.blocks, self.device.multiprocessors)
+  local packs = blocks * math.min(team.rows, self.rows.count) * self.length / team.blocks
+  local waves = parts(blocks * team.rows * team.threads, WARP * warps_for(team.registers))
+  return packs / 2000 + 0.04 * team.packs + 0.5 * waves + (team.blocks > 1 and 0.25 or 0)
 end
 
---- Roughly, the part of memory's speed that a team reaches. The factors are fitted to sweeps of
---- widths and teams on an H100 and an H200.
+--- Roughly the part of memory's speed that a team loses. The weights are fitted to sweeps of
+--- widths and teams on an H200.
 ---@param team lugra.Team
 ---@return number
-function Chooser:score(team)
-  local spread = math.log(team.blocks, 2)
-  -- With few rows, what counts is how long one thread takes.
-  if self.few then return -team.packs - (spread > 0 and 2 or 0) + spread / 16 end
-  local score = math.min(self:held(team) / (spread > 0 and ENOUGH_IN_CLUSTERS or ENOUGH), 1) ^ 0.5
-  -- Ragged rows are short of instructions: an idle lane costs as many as a busy one, and a thread
-  -- with few packs spends many on its sums.
-  local used = self.length / (team.packs * team.threads * team.blocks)
-  score = score * (self.rows.fit == "Aligned" and 1 or used ^ 0.125 * (1 - 0.4 / team.packs))
-  -- Blocks start only so fast. Each waits for its weights, its slowest warp, and its cluster.
-  score = score * math.min(self.length * team.rows / LEAST_IN_BLOCK, 1) ^ 0.25
-  score = score * (1 - team.packs / 50) * (1 - math.max(team.threads - 256, 0) / 2560)
-  -- Large clusters leave some multiprocessors empty, and for good if their teams loop.
-  score = score
-    * (1 - spread / (self.appetite.loops and 16 or 50))
-    * (spread > 0 and team.packs < 3 and 0.95 or 1)
-  local strained = team.registers > MOST_REGISTERS
-    or team.kind ~= "Warp" and team.packs > EASY_PACKS
-  return strained and 0.92 * score or score
+function Chooser:loss(team)
+  local rows, appetite = self.rows, self.appetite
+  local loads, spread = team.packs * appetite.inputs, math.log(team.blocks, 2)
+  local in_block = team.rows * appetite.inputs * self.length / team.blocks
+  local resident = warps_for(team.registers) * WARP // (team.threads * team.rows)
+  local held = math.min(resident, MOST_BLOCKS) * in_block * (appetite.loops and 2 or 1)
+  local idle = 1 - self.length / (team.packs * team.threads * team.blocks)
+  local excess = math.max(team.threads / BLOCK - 1, 0)
+  return 0.007 * loads -- a block ends with its slowest load,
+    + (0.02 + 0.02 * spread) / loads -- and a thread with few spends most of its time on its sum
+    + (rows.pack == 8 and 0.2 * idle or 0) -- narrow elements are short of instructions
+    + (rows.fit ~= "Aligned" and team.threads < 16 and 0.16 / team.threads or 0) -- split sectors
+    + 0.6 * math.max(1 - in_block / LEAST_IN_BLOCK, 0) -- blocks start only so fast
+    + 0.03 * math.max(1 - held / ENOUGH, 0) -- too few bytes are on their way
+    + 0.005 * spread * math.max(1 - held / AMPLE, 0)
+    + (0.02 + 0.007 * spread) * excess -- a large block waits for room, and a cluster for more
+    + (appetite.loops and 0.05 or 0.001) * spread
 end
 
 --- The best team that holds a row in registers, if any does.
 ---@return lugra.Team?
 function Chooser:in_registers()
-  local best, best_score
+  local best, least = nil, math.huge
   ---@param team lugra.Team
   local function consider(team)
-    local score = self:score(team)
-    if team.rounds == 1 and (not best or score > best_score) then
-      best, best_score = team, score
+    local cost = self.share < FEW and self:delay(team) or self:loss(team)
+    if team.rounds == 1 and cost < least then
+      best, least = team, cost
     end
   end
-  for packs = math.min(self.length, 2), self.appetite.most_packs do
-    for shift = 0, 5 do
-      -- Fewer lanes than these would each use only a part of a cache line.
+  for _, packs in ipairs(PACKS) do
+    local allowed = packs >= math.min(self.length, 2) and packs <= self.appetite.most_packs
+    for shift = 0, allowed and 5 or -1 do
+      -- Fewer lanes than 8 each use only a part of a cache line.
       local lanes = 1 << shift
-      if lanes >= 8 or packs <= 2 then consider(self:team("Warp", packs, lanes, 1, 8)) end
+      if packs <= (lanes < 8 and 3 or 6) then consider(self:team("Warp", packs, lanes, 1)) end
       if lanes <= self.most_blocks and self.length > WARP * packs * lanes then
-        consider(self:blocks(packs, packs, lanes))
+        consider(self:blocks(packs, lanes))
       end
     end
   end
   return best
 end
 
---- A team that takes a row in rounds, from shared memory if it fits there.
+--- The lag lets the first shift get ahead, and leaves most of L2 for what is written meanwhile.
 ---@return lugra.Team
-function Chooser:in_rounds()
-  local each, blocks = 12 // self.appetite.inputs, 1
-  while blocks < self.most_blocks and self.length > each * blocks * (BLOCK + 2 * WARP) do
-    blocks = blocks * 2
-  end
-  local team = self:blocks(2, each, blocks, 12)
-  local bytes = PACK * team.rounds * team.packs * team.threads * self.appetite.inputs
-  if self.rows.fit == "Skewed" or bytes > self.device.max_shared - 4096 then
-    team = self:blocks(4, 4, blocks, 8)
-    team.hold = "Memory"
-  else
-    team.hold, team.shared = "Shared", bytes
-  end
+function Chooser:relay()
+  local inputs = self.appetite.inputs
+  local packs = inputs > 1 and 4 or 6
+  local blocks = math.min(parts(self.length + LINE, packs * BLOCK), LARGEST_RELAY)
+  local team = self:team("Relay", packs, BLOCK, blocks)
+  local stretch = PACK * packs * BLOCK * team.rounds * inputs
+  team.lag = blocks + self.device.l2_cache * (inputs + 1) // 12 // stretch
   return team
 end
 
---- Tiles of 16-bit elements take so many instructions that it pays to work out columns just once
---- for several of them.
+--- Threads spread the work of finding their columns over more packs, the narrower the elements.
 ---@return lugra.Team
 function Chooser:tile()
-  local rows, packs = self.rows, 4
+  local rows = self.rows
+  local packs = self.appetite.inputs > 1 and 2 or rows.pack == 8 and 6 or 4
   local period = rows.pack // math.min(rows.width & -rows.width, rows.pack)
-  local step = math.max(period, BLOCK * rows.pack // rows.width & -period)
-  local team = self:team("Block", packs, parts(step * rows.width // rows.pack, WARP) * WARP, 1, -4)
+  local step = math.max(period, (BLOCK + WARP) * rows.pack // rows.width & -period)
+  local threads = parts(step * rows.width // rows.pack, WARP) * WARP
+  local team = self:team("Block", packs, threads, 1)
+  team.registers = self.appetite.registers + 34 & -8
   team.step, team.rows = step, packs * step
-  team.shared = (rows.pack == 2 and 16 or 8) * (packs * team.threads + 2 * team.rows + 1)
-  if
-    rows.pack == 8
-    and self.appetite.inputs == 1
-    and rows.count > 16 * team.rows * self.device.multiprocessors
-  then
-    team.hold, team.turns, team.registers = "Ahead", 4, team.registers + 16
-  end
+  team.shared = (rows.pack == 2 and 16 or 8) * (packs * threads + 2 * team.rows + 1)
   return team
 end
 
@@ -203,20 +203,16 @@ end
 function Chooser:choose()
   local rows, appetite = self.rows, self.appetite
   if rows.dense and rows.width % rows.pack ~= 0 and rows.width > rows.pack then
-    if self.length <= (appetite.tiles or 0) then return self:tile() end
+    if self.length <= (appetite.tiles or 0) and self.share >= FEW then return self:tile() end
   end
   local team = self:in_registers()
-  if not team then return self:in_rounds() end
-  if appetite.spills and team.blocks > 1 and not self.few and rows.fit ~= "Skewed" then
-    local strained = rows.fit == "Ragged" and team.packs > EASY_PACKS
-    if strained or self:held(team) < appetite.spills then return self:in_rounds() end
+  if self.relays and not appetite.loops then
+    if not team or self.length > LONG and self.share >= FEW then return self:relay() end
   end
-  -- A multiprocessor has a block of a few long rows to itself, and so all of its registers.
-  local alone = rows.count * team.blocks <= self.device.multiprocessors
-  if alone and team.packs > 2 and team.threads <= WARP * warps_for(MOST_REGISTERS) then
-    team.registers = MOST_REGISTERS
+  if not team then return self:blocks(4, self.most_blocks) end
+  if appetite.loops and team.kind ~= "Warp" and rows.fit ~= "Skewed" then
+    team.hold, team.shared = "Ahead", PACK * team.packs * team.threads * appetite.inputs
   end
-  if appetite.loops and team.kind ~= "Warp" and rows.fit ~= "Skewed" then team.hold = "Ahead" end
   return team
 end
 
@@ -225,25 +221,23 @@ end
 ---@param appetite lugra.Appetite
 ---@return lugra.Team
 return function(ctx, rows, appetite)
+  local device, length = ctx:attributes(), math.max(rows.width // rows.pack, 1)
+  local bytes = PACK * length * appetite.inputs
   local chooser = setmetatable({
     rows = rows,
     appetite = appetite,
-    device = ctx:attributes(),
-    length = rows.fit == "Aligned" and rows.width // rows.pack
-      or parts(rows.width - 1, rows.pack) + 1,
+    device = device,
+    length = length,
+    lead = (tuning.of(ctx).lead + bytes // 2) // bytes,
     most_blocks = ctx:supports "clusters" and LARGEST_CLUSTER or 1,
+    relays = not ctx:supports "host_memory",
+    share = rows.count * length / device.multiprocessors,
   }, Chooser)
-  chooser.few = rows.count * chooser.length < chooser.device.multiprocessors * ENOUGH
   -- On a processor a barrier costs a switch of stacks for each thread, so a thread works alone.
   if ctx:supports "host_memory" and rows.count * rows.width > FEW_ELEMENTS then
-    local alone = chooser:team("Thread", 4, 1, 1)
+    local alone = chooser:team("Warp", 4, 1, 1)
     alone.hold, alone.rows = "Memory", math.max(1, math.min(SMALL_BLOCK, 4096 // rows.width))
     return alone
   end
-  local team = chooser:choose()
-  team.registers = math.min(team.registers, MOST_REGISTERS)
-  if team.hold == "Ahead" then
-    team.shared = team.shared + PACK * team.packs * team.threads * appetite.inputs
-  end
-  return team
+  return chooser:choose()
 end

@@ -1,9 +1,11 @@
 -- The sizes that gpu.map and gpu.reduce work in. Those of threads and bytes are powers of two.
 
 ---@class lugra.Tuning
+---@field lead integer bytes by which fetches into L2 run ahead of loads
 ---@field map_block integer threads, at least 64
 ---@field map_bytes integer that a thread has in flight
 ---@field tile_block integer threads, where a transposed array is read in tiles
+---@field narrow_tile_block integer the same, for elements of 1 or 2 bytes
 ---@field tile_side integer of a square tile
 ---@field shifts boolean whether packs off a boundary are cut from aligned vectors, or loaded singly
 ---@field reduce_block integer threads
@@ -18,9 +20,11 @@ local tuning = {}
 
 ---@type lugra.Tuning
 tuning.gpu = {
+  lead = 3 << 20,
   map_block = 128,
   map_bytes = 32,
   tile_block = 256,
+  narrow_tile_block = 128,
   tile_side = 64,
   shifts = true,
   reduce_block = 256,
@@ -39,9 +43,11 @@ tuning.gpu = {
 -- at hand for the next thread.
 ---@type lugra.Tuning
 tuning.cpu = {
+  lead = 0,
   map_block = 128,
   map_bytes = 32,
   tile_block = 16,
+  narrow_tile_block = 16,
   tile_side = 32,
   shifts = false,
   reduce_block = 16,
