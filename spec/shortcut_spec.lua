@@ -109,6 +109,20 @@ describe("gpu.shortcut", function()
     end
   end)
 
+  it("runs the operation each time if it passes a struct on", function()
+    local launcher = ctx:kernel [[
+      struct line { float a, b; };
+      __global__ void along(float *y, line l) { *y = l.a * *y + l.b; }]] { threads = 1 }
+    local along = gpu.shortcut(function(y, line)
+      launcher(y, line)
+      return y, X, launcher, X, { 2 }
+    end)
+    local y = array(1)
+    for _, expected in ipairs { 3, 7, 15 } do
+      assert.equal(expected, along(y, { a = 2, b = 1 }):get(1))
+    end
+  end)
+
   it("runs the operation in a recording, and launches on the current stream", function()
     local x = array(1)
     affine(x, { a = 2, out = x })

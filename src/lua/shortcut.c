@@ -195,13 +195,14 @@ static void read_result(lua_State *L, int first, const call *c, route *r) {
   memcpy(r->fresh.shape, layout->shape, sizeof layout->shape);
 }
 
-static void read_argument(lua_State *L, int first, int position, const call *c, route *r) {
+/* Fails for a table, such as a struct's, which only the operation can pass on. */
+static bool read_argument(lua_State *L, int first, int position, const call *c, route *r) {
   int index = first + ARGUMENTS + position;
   lugra_value *argument = &r->arguments[position];
   *argument = ll_value(L, index);
   if (argument->kind == LUGRA_INTEGER || argument->kind == LUGRA_NUMBER ||
       argument->kind == LUGRA_BOOLEAN || argument->kind == LUGRA_NULL)
-    return;
+    return true;
   bool is_result = lua_rawequal(L, index, first + RESULT_PLACE);
   int from = is_result ? r->result : find_item(L, index, c);
   if (!is_result && from == c->count)
@@ -210,12 +211,13 @@ static void read_argument(lua_State *L, int first, int position, const call *c, 
   if (is_result || is_array(&c->items[from])) {
     *argument = lugra_operand(NULL);
     r->array[r->arrays++] = passed;
-    return;
+    return true;
   }
   *argument = ll_value(L, slot_of(c, from));
-  if (!is_number(&c->items[from])) return;
+  if (!is_number(&c->items[from])) return c->items[from].form != A_TABLE;
   r->number[r->numbers++] = passed;
   r->fixed &= ~(1u << from);
+  return true;
 }
 
 /* Pushes a list of the launcher and of all that the call knows by its address. */
@@ -261,7 +263,8 @@ __attribute__((noinline)) static void learn(lua_State *L, int first, const call 
   *r = (route){.launcher = launcher, .count = count, .slot = slot_of(c, parent), .first = *c};
   for (int i = 0; i < c->count; i++) r->fixed |= (uint32_t)is_number(&c->items[i]) << i;
   read_result(L, first, c, r);
-  for (int i = 0; i < count; i++) read_argument(L, first, i, c, r);
+  for (int i = 0; i < count; i++)
+    if (!read_argument(L, first, i, c, r)) return;
   push_holdings(L, first + LAUNCHER, c);
   lua_setiuservalue(L, -2, 1);
   lua_pushvalue(L, -1);
