@@ -34,6 +34,22 @@ local function assert_close(expected, x)
   assert.is_true(worst:get() <= 1, worst:get())
 end
 
+local function check(dtype, count, width, skewed, weight_type, adds)
+  local x, out = drawn(dtype, count, width, skewed), drawn(dtype, count, width, skewed)
+  local weight = drawn(weight_type, 1, width, skewed):select(1)
+  local residual = adds and drawn(dtype, count, width, skewed) or nil
+  local sum = adds and gpu.map("x + r", { x = x, r = residual }) or x
+
+  gpu.rmsnorm(x, weight, { out = out, residual = residual })
+  local mean = along_rows("mean", exactly("x * x", { x = sum }))
+  assert_close(exactly("x * w / sqrt(mean + 1e-6)", { x = sum, w = weight, mean = mean }), out)
+  if adds then assert.equal(0, gpu.reduce("sum", "a != b", { a = sum, b = residual }):get()) end
+
+  local powers = exactly("exp(x)", { x = x })
+  local total = along_rows("sum", powers)
+  assert_close(exactly("x / total", { x = powers, total = total }), gpu.softmax(x, { out = out }))
+end
+
 describe("rows", function()
   math.randomseed(1)
   for case = 1, CASES do
@@ -44,22 +60,19 @@ describe("rows", function()
     local layout = skewed and "skewed" or "dense"
     it(("agree with f64 for %d x %d %s, %s"):format(count, width, dtype, layout), function()
       math.randomseed(case)
-      local x, out = drawn(dtype, count, width, skewed), drawn(dtype, count, width, skewed)
-      local weight = drawn(weight_type, 1, width, skewed):select(1)
-      local residual = adds and drawn(dtype, count, width, skewed) or nil
-      local sum = adds and gpu.map("x + r", { x = x, r = residual }) or x
+      check(dtype, count, width, skewed, weight_type, adds)
+    end)
+  end
 
-      gpu.rmsnorm(x, weight, { out = out, residual = residual })
-      local mean = along_rows("mean", exactly("x * x", { x = sum }))
-      assert_close(exactly("x * w / sqrt(mean + 1e-6)", { x = sum, w = weight, mean = mean }), out)
-      if adds then assert.equal(0, gpu.reduce("sum", "a != b", { a = sum, b = residual }):get()) end
-
-      local powers = exactly("exp(x)", { x = x })
-      local total = along_rows("sum", powers)
-      assert_close(
-        exactly("x / total", { x = powers, total = total }),
-        gpu.softmax(x, { out = out })
-      )
+  -- Tiles take 3072 packs or more for each multiprocessor. On cpu they also take no more than 2^16
+  -- elements, so it is a machine with few cores, or LUGRA_THREADS=1, that reaches them.
+  for _, case in ipairs { { "bf16", 17, false }, { "f32", 13, true }, { "f64", 7, false } } do
+    local dtype, width, adds = table.unpack(case)
+    it(("agree with f64 in tiles, for rows of %d %s"):format(width, dtype), function()
+      math.randomseed(width)
+      local packs = width * gpu.sizeof(dtype) // 16
+      local count = 3072 * support.ctx:attributes().multiprocessors // packs + 1
+      check(dtype, count, width, false, dtype, adds)
     end)
   end
 end)
