@@ -75,9 +75,9 @@ __global__ void copy(const __grid_constant__ lg_walk walk) {
 
 // For a target that is dense along axis 0 and a source that is dense along axis 1. A tile turns in
 // shared memory, so that both the loads and the stores are coalesced.
-template <int Size>
+template <int Size, int tile>
 __global__ void turn(const __grid_constant__ lg_walk walk) {
-  constexpr int tile = LG_WALK_TILE, step = LG_WALK_BLOCK / tile;
+  constexpr int step = LG_WALK_BLOCK / tile;
   __shared__ Unit<Size> held[tile][tile + 1];
   lugra::wait();
   unsigned across = (walk.shape[0] + tile - 1) / tile, down = (walk.shape[1] + tile - 1) / tile;

@@ -6,7 +6,7 @@ enum {
   LG_WALK_AXES = 9,    /* an array's, and one for the bytes of a run */
   LG_WALK_BLOCK = 256, /* threads */
   LG_WALK_UNITS = 4,   /* for each thread, so that several loads are in flight */
-  LG_WALK_TILE = 32
+  LG_WALK_TILE = 32    /* units on a side; twice that if they are narrow and there are enough */
 };
 
 /* Two views of one shape, fastest axis first, counted in units of 1 to 16 bytes. */

@@ -1,4 +1,5 @@
 local Model = require "spec.model"
+local gpu = require "lugra"
 local support = require "spec.support"
 
 local ctx, fails = support.ctx, support.fails
@@ -129,6 +130,19 @@ describe("between every two places, a pitched copy and fill touch just", functio
           base:check("a fill of " .. to)
         end
       end
+    end)
+  end
+end)
+
+describe("a large transposed copy", function()
+  for _, dtype in ipairs { "u8", "f16", "f32", "f64" } do
+    it("puts each element of " .. dtype .. " in its place", function()
+      local x = gpu.random(
+        ctx:empty("u8", { 2, 301, 263 * gpu.sizeof(dtype) }),
+        { dist = "integers", seed = 1, high = 100 }
+      )
+      local turned = x:view(dtype):transpose()
+      assert.equal(0, gpu.reduce("sum", "a != b", { a = turned, b = turned:clone() }):get())
     end)
   end
 end)

@@ -60,23 +60,25 @@ static long long widen(lg_walk *walk, size_t alignment) {
 }
 
 /* Readies a transposing walk for the tiled kernel, and counts its tiles; 0 for any other. */
-static long long tile(lg_walk *walk) {
+static long long tile(lg_walk *walk, long long unit, int *side) {
   int dense = 0;
   for (int i = 1; i < walk->rank; i++)
     if (walk->from_strides[i] < walk->from_strides[dense]) dense = i;
   if (!dense || LG_MIN(walk->shape[0], walk->shape[dense]) < LG_WALK_TILE / 4) return 0;
   swap_axes(walk, 1, dense);
+  *side = LG_WALK_TILE << (unit <= 4 && LG_MIN(walk->shape[0], walk->shape[1]) > 8 * LG_WALK_TILE);
   long long tiles = walk->count / walk->shape[0] / walk->shape[1];
-  for (int i = 0; i < 2; i++) tiles *= (walk->shape[i] + LG_WALK_TILE - 1) / LG_WALK_TILE;
+  for (int i = 0; i < 2; i++) tiles *= (walk->shape[i] + *side - 1) / *side;
   return tiles;
 }
 
 static lugra_status by_kernel(lugra_context *context, lg_walk *walk, size_t alignment,
                               lg_command *command) {
   const long long each = (long long)LG_WALK_BLOCK * LG_WALK_UNITS, unit = widen(walk, alignment);
-  long long tiles = lg_has(context, LUGRA_HOST_MEMORY) ? 0 : tile(walk);
-  char name[16];
-  snprintf(name, sizeof name, "%s<%d>", tiles ? "turn" : "copy", (int)unit);
+  int side = 0;
+  long long tiles = lg_has(context, LUGRA_HOST_MEMORY) ? 0 : tile(walk, unit, &side);
+  char name[32];
+  snprintf(name, sizeof name, tiles ? "turn<%d, %d>" : "copy<%d>", (int)unit, side);
   unsigned blocks = (unsigned)(tiles ? tiles : (walk->count + each - 1) / each);
   unsigned threads = lg_has(context, LUGRA_HOST_MEMORY) ? 1 : LG_WALK_BLOCK;
   command->op.kind = LG_LAUNCH;
