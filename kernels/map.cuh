@@ -22,7 +22,7 @@ __device__ void each_line(const T *, Ask ask) {
 }
 
 // A thread takes `Unroll` packs of `Width` elements, a block apart so that a warp's are adjacent.
-// With `Peel`, the packs begin where the output reaches a sector's boundary.
+// With `Peel`, the packs begin where the output reaches a line's boundary, or for bytes half one.
 template <int Block, int Unroll, int Width, bool Peel, int Lead, class Index, class Walk>
 struct mapping {
   Index count;
@@ -52,7 +52,8 @@ struct mapping {
       });
     });
     wait();
-    Index head = Peel ? min(count, Index(-(size_t)out / sizeof(T) % (2 * Width))) : 0;
+    Index head =
+        Peel ? min(count, Index(-(size_t)out / sizeof(T) % (Width < 8 ? 8 * Width : 64))) : 0;
     Index packs = (unsigned long long)(count - head) / Width;
     Index first = (Index)blockIdx.x * (Block * Unroll) + threadIdx.x;
     if (first < packs) {
