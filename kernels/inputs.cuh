@@ -36,7 +36,8 @@ struct Inputs {
   Part<T, N, P::elements> parts[M];
   T coming[M][P::packs][N];  // the next row's loose elements
 
-  __device__ const T *source(const Row<P> &row, int m) const {
+  template <class Row>
+  __device__ const T *source(const Row &row, int m) const {
     return m ? row.in(second) : row.in(first);
   }
 
@@ -70,7 +71,8 @@ struct Inputs {
   }
 
   // All loads are issued before any is used.
-  __device__ void load(const Row<P> &row, int round, int from = 0) {
+  template <class Row>
+  __device__ void load(const Row &row, int round, int from = 0) {
 #pragma unroll
     for (int each = from * P::packs; P::hold != Ahead && each < M * P::packs; each++) {
       int m = each / P::packs, k = each % P::packs;

@@ -16,7 +16,7 @@ __device__ void add_residual(const Row &row, Inputs &inputs, T *residual, int ro
 }
 
 // Without `adds`, `residual` is not used.
-template <class P, int Rank, class W, bool weighted, bool adds, class T = typename P::T>
+template <class P, int Rank, class W, Gain gain, bool adds, class T = typename P::T>
 __global__ __maxnreg__(P::registers) void rmsnorm(ROWS_WORK, lugra::view<const T, Rank> x,
                                                   lugra::early<W> weight, lugra::view<T, Rank> out,
                                                   lugra::view<T, Rank> residual, double share,
@@ -27,12 +27,11 @@ __global__ __maxnreg__(P::registers) void rmsnorm(ROWS_WORK, lugra::view<const T
   Work work = {batons, total, count, jump, rounds, lead};
   Turns<P> turns(work, out);
   auto &crew = turns.crew;
-  decltype(weights<weighted>(turns.start, weight, 0, 0)) w[P::packs] = {};
+  decltype(weights<gain>(turns.start, weight, 0, 0)) w[P::packs] = {};
   auto first_weights = [&] {
 #pragma unroll
     for (int k = 0; k < P::packs; k++)
-      if (crew.finishes && (k < ahead || k >= K))
-        w[k] = weights<weighted>(turns.at(0), weight, 0, k);
+      if (crew.finishes && (k < ahead || k >= K)) w[k] = weights<gain>(turns.at(0), weight, 0, k);
   };
 
   // The first go as soon as there are registers for them: not while a residual is on its way, nor
@@ -57,18 +56,36 @@ __global__ __maxnreg__(P::registers) void rmsnorm(ROWS_WORK, lugra::view<const T
         inputs.finish(crew, row, [&](int round) {
 #pragma unroll
           for (int k = 0; k < P::packs; k++) {
-            Packed<W, P::N> gain = w[k];
+            Packed<W, P::N> factors = w[k];
             auto &x = held.packs[k];
-            auto y = x.of([&](int i) { return x[i] * scale * (offset + gain[i]); });
+            auto y = x.of([&](int i) {
+              return x[i] * scale * gain_of<gain, compute<T>>(factors[i], offset);
+            });
             if (int next = k + ahead; next < K || (P::rounds && k < K))
-              w[next % K] = weights<weighted>(row, weight, round + next / K, next % K);
+              w[next % K] = weights<gain>(row, weight, round + next / K, next % K);
             row.store(row.in(out), round, k, y);
           }
         });
       });
 }
 
-template <class P, int Rank, class W, bool weighted, bool adds, class T = typename P::T>
+// Nearly always, one pass will do for both.
+template <class T, int N>
+__device__ Halves<double> squares_of_halves(const Packed<T, N> &x, int split, double eps) {
+  compute<T> head = 0, tail = 0;
+#pragma unroll
+  for (int i = 0; i < N; i++) {
+    compute<T> square = x[i] * x[i];
+    if (!i || i < split)
+      head += square;
+    else
+      tail += square;
+  }
+  if (is_sound(head, eps) && is_sound(tail, eps)) return {head, tail};
+  return halves_of(x, split, 0, [](auto &part) { return squares_in<double>(part); });
+}
+
+template <class P, int Rank, class W, Gain gain, bool adds, class T = typename P::T>
 __global__ __maxnreg__(P::registers) void rmsnorm_tiled(ROWS_WORK, lugra::view<const T, Rank> x,
                                                         lugra::early<W> weight,
                                                         lugra::view<T, Rank> out,
@@ -84,10 +101,11 @@ __global__ __maxnreg__(P::registers) void rmsnorm_tiled(ROWS_WORK, lugra::view<c
         compute<T> w[P::N];
 #pragma unroll
         for (int i = 0; i < P::N; i++)
-          w[i] = offset + (weighted ? compute<W>(weight[tiles.column(i)]) : 1);
+          w[i] = gain_of<gain, compute<T>>(gain == Ones ? 1 : compute<W>(weight[tiles.column(i)]),
+                                           offset);
         if constexpr (adds) add_residual<P>(tile, inputs, tile.in(residual), 0);
         tiles.summarise(
-            held, 0, [=](auto &part) { return squares(part, eps); },
+            held, [=](auto &pack, int split) { return squares_of_halves(pack, split, eps); },
             [=](double sum) { return scale_of(sum * share, eps); });
         tiles.store(tile, tile.in(out), [&](int k, int i, compute<T> scale) {
           return held.packs[k][i] * scale * w[i];

@@ -12,7 +12,7 @@ struct Sums {
 
 // There are `jump` teams. Each sums its share of the weight's gradient into its own row of
 // `partial`, so no atomics are needed, and every run gives the same bits.
-template <class P, int Rank, class W, bool weighted, class T = typename P::T>
+template <class P, int Rank, class W, Gain gain, class T = typename P::T>
 __global__ __maxnreg__(P::registers) void rmsnorm_backward(
     ROWS_WORK, lugra::view<const T, Rank> dy, lugra::view<const T, Rank> x, lugra::early<W> weight,
     lugra::view<T, Rank> out, compute<T> *partial, double share, double eps, compute<T> offset) {
@@ -26,12 +26,12 @@ __global__ __maxnreg__(P::registers) void rmsnorm_backward(
 
   auto load_weights = [&](int round) {
 #pragma unroll
-    for (int k = 0; k < packs; k++) w.packs[k] = weights<weighted>(own, weight, round, k);
+    for (int k = 0; k < packs; k++) w.packs[k] = weights<gain>(own, weight, round, k);
   };
   auto flush = [&](int round, bool adds) {
     C *to = partial + own.index * x.shape[Rank - 1];
 #pragma unroll
-    for (int k = 0; weighted && k < packs; k++) {
+    for (int k = 0; gain != Ones && k < packs; k++) {
       Packed<C, N> before;
       if (adds) before = own.template load < P::fit == Aligned ? 0 : 4 > ((const C *)to, round, k);
       own.template store<P::fit == Aligned>(
@@ -51,7 +51,8 @@ __global__ __maxnreg__(P::registers) void rmsnorm_backward(
           C products = 0;
           w.forget();
 #pragma unroll
-          for (int i = 0; i < P::elements; i++) products += dys[i] * (offset + w[i]) * xs[i];
+          for (int i = 0; i < P::elements; i++)
+            products += dys[i] * gain_of<gain, C>(w[i], offset) * xs[i];
           w.forget();
           dys.forget();
           return Sums{squares(xs, eps), products};
@@ -66,7 +67,7 @@ __global__ __maxnreg__(P::registers) void rmsnorm_backward(
             row.store(row.in(out), round, k, xs.packs[k].of([&](int i) {
               C normal = xs.packs[k][i] * scale, gradient = dys.packs[k][i];
               dweight[k][i] = gradient * normal + (P::rounds ? 0 : dweight[k][i]);
-              return (gradient * (offset + w.packs[k][i]) - normal * mean) * scale;
+              return (gradient * gain_of<gain, C>(w.packs[k][i], offset) - normal * mean) * scale;
             }));
           if (P::rounds && row.index < total) flush(round, row.index != own.index);
         });

@@ -95,7 +95,10 @@ __global__ __maxnreg__(P::registers) void softmax_tiled(ROWS_WORK, lugra::view<c
         auto &held = inputs.parts[0];
         inputs.load(tile, 0);
         tiles.summarise(
-            held, LOWEST, [](auto &part) { return mass_of(part); },
+            held,
+            [](auto &pack, int split) {
+              return halves_of(pack, split, LOWEST, [](auto &part) { return mass_of(part); });
+            },
             [](Mass<T> mass) { return Divisor<T>(mass); });
         tiles.store(tile, tile.in(out),
                     [&](int k, int i, Divisor<T> divide) { return divide(held.packs[k][i]); });

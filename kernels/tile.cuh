@@ -11,7 +11,13 @@ namespace rows {
 // Its plan is `Aligned`, though the last pack of all may stick out of the array.
 template <class P>
 struct Tile : Row<P> {
-  int length;  // in elements
+  long long start;  // in elements
+  int length;
+
+  template <class T, int Rank>
+  __device__ T *in(const lugra::view<T, Rank> &view) const {
+    return view.data + start;
+  }
 
   template <bool = true, class T>
   __device__ void store(T *tile, int, int k, const Packed<T, P::N> &values) const {
@@ -28,6 +34,18 @@ struct Tile : Row<P> {
       lugra::prefetch(tile + threadIdx.x * LINE_PACKS * P::N);
   }
 };
+
+template <class Sum>
+struct Halves {
+  Sum head, tail;
+};
+
+// Measures a pack twice, with `blank` for the elements from `split` on and for those before it.
+template <class T, int N, class Measure>
+__device__ auto halves_of(const Packed<T, N> &pack, int split, float blank, Measure measure) {
+  Part<T, N, N> head = {pack.only(0, split, blank)}, tail = {pack.but(0, split, blank)};
+  return Halves<decltype(measure(head))>{measure(head), measure(tail)};
+}
 
 // Sum is what a row's parts add up to, and Result what its elements then need of that.
 template <class P, class Sum, class Result>
@@ -55,23 +73,23 @@ struct Tiles {
 
   __device__ Tile<P> at(int, int rows_on = 0) const {
     long long first = (long long)blockIdx.x * (K * rows) + rows_on;
-    int length = row < rows ? max(min(work.total - first, (long long)K * rows), 0ll) * width : 0;
-    return {{first, 0, int(unsigned(length + N - 1) / N), 0, (int)threadIdx.x, step}, length};
+    unsigned length = first < work.total ? int(min(work.total - first, K * rows + 0ll)) * width : 0;
+    int own = row < rows ? threadIdx.x : K * step;  // the last few threads have no packs
+    return {{first, 0, int((length + N - 1) / N), 0, own, step}, first * width, int(length)};
   }
 
   __device__ int column(int i) const { return i - split + (i < split ? width : 0); }
 
-  // Gives every row its finish(sum of measure(part)). A part is a pack with `blank` outside the
-  // row.
+  // Gives every row its finish(sum of its parts). measure(pack, split) gives a pack's Halves.
   template <class Measure, class Finish>
-  __device__ void summarise(Part<T, N, K * N> &held, float blank, Measure measure, Finish finish) {
+  __device__ void summarise(Part<T, N, K * N> &held, Measure measure, Finish finish) {
 #pragma unroll
     for (int k = 0; row < rows && k < K; k++) {
-      Part<T, N, N> head = {held.packs[k].only(0, split, blank)};
-      Part<T, N, N> tail = {held.packs[k].but(0, split, blank)};
-      heads[k * step + threadIdx.x] = measure(head);
-      if (split < N) tails[k * rows + row + 1] = measure(tail);
+      Halves<Sum> halves = measure(held.packs[k], split);
+      heads[k * step + threadIdx.x] = halves.head;
+      if (split < N) tails[k * rows + row + 1] = halves.tail;
     }
+    held.forget();
     __syncthreads();
 
     // A lane for every 16 packs of a row, or so. That leaves most warps with nothing to do.

@@ -5,7 +5,7 @@ local sandbox = require "spec.sandbox"
 local copies = {}
 for _, size in ipairs { 1, 2, 4, 8, 16 } do
   copies[#copies + 1] = ("copy<%d>"):format(size)
-  copies[#copies + 1] = ("turn<%d>"):format(size)
+  copies[#copies + 1] = ("turn<%d, %d>"):format(size, size <= 4 and 64 or 32)
 end
 
 -- Between them, these plans have every type, team, fit and hold: type, team, fit, hold, loops.
@@ -26,15 +26,18 @@ end
 
 -- For each file of kernels/, kernels that lugra may ask it for. Expressions have their own spec.
 local function files_for(arch)
-  local norms = { instance("rmsnorm_tiled", TILES, ", float, true, true") }
+  local norms = { instance("rmsnorm_tiled", TILES, ", float, rows::Offset, true") }
   local softmaxes = { instance("softmax_tiled", TILES, "") }
   local backwards = {}
   for i, plan in ipairs(PLANS) do
     if plan[2] ~= "Cluster" or arch ~= "sm_75" then
       local looping = { plan[1], plan[2], plan[3], i == 1 and "Ahead" or plan[4], true }
-      table.insert(norms, instance("rmsnorm", plan, (", float, true, %s"):format(i % 2 == 0)))
+      table.insert(
+        norms,
+        instance("rmsnorm", plan, (", float, rows::Weight, %s"):format(i % 2 == 0))
+      )
       if plan[2] ~= "Relay" then
-        table.insert(backwards, instance("rmsnorm_backward", looping, ", float, true"))
+        table.insert(backwards, instance("rmsnorm_backward", looping, ", float, rows::Offset"))
       end
       table.insert(softmaxes, instance("softmax", plan, ""))
     end

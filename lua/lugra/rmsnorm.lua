@@ -64,14 +64,17 @@ local function make_plan(x, weight, options)
   local mixed = weight and weight.dtype ~= x.dtype
   local launch = rows.prepare({
     name = "rmsnorm",
-    arguments = ("%s, %s"):format(norm.weight_arguments(x, weight), residual ~= nil),
+    arguments = ("%s, %s"):format(
+      norm.weight_arguments(x, weight, options.offset),
+      residual ~= nil
+    ),
     appetite = {
       registers = 22 + (x.dtype == "f64" and 6 or 0) + (mixed and 16 or 0),
       registers_if_ragged = 6,
       registers_per_pack = residual and 9 or 5,
       most_packs = 8,
       inputs = residual and 2 or 1,
-      tiles = (residual or gpu.sizeof(x.dtype) > 2) and 48 or 24,
+      tiles = (residual or gpu.sizeof(x.dtype) > 2) and 48 or 30,
     },
   }, { out or rows.dense_like(x), x, residual }, weight)
   local run, route, share = launch.run, launch.route, 1 / x.shape[#x.shape]

@@ -61,7 +61,7 @@ local function make_plan(dy, x, weight, options)
 
   local launch = rows.prepare({
     name = NAME,
-    arguments = norm.weight_arguments(x, weight),
+    arguments = norm.weight_arguments(x, weight, options.offset),
     appetite = {
       registers = 48,
       registers_if_ragged = 4,

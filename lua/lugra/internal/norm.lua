@@ -26,9 +26,11 @@ end
 --- The kernels' template arguments for a weight.
 ---@param x lugra.Array
 ---@param weight lugra.Array?
+---@param offset any
 ---@return string
-function norm.weight_arguments(x, weight)
-  return (", %s, %s"):format(ctypes[(weight or x).dtype], weight ~= nil)
+function norm.weight_arguments(x, weight, offset)
+  local gain = not weight and "Ones" or offset == nil and "Weight" or "Offset"
+  return (", %s, rows::%s"):format(ctypes[(weight or x).dtype], gain)
 end
 
 return norm

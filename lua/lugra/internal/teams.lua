@@ -37,7 +37,7 @@ local parts = walk.steps_in
 ---@field lag integer? blocks by which a relay's second shift follows its first
 
 local WARP, PACK, LINE = 32, 16, 8 -- lanes; bytes; packs
-local SMALL_BLOCK, BLOCK, LARGE_BLOCK = 128, 256, 576
+local SMALL_BLOCK, BLOCK, TILE_BLOCK, LARGE_BLOCK = 128, 256, 320, 576
 local REGISTERS, MOST_REGISTERS, MOST_BLOCKS = 65536, 128, 32 -- of a multiprocessor; of a thread
 local LARGEST_CLUSTER, LARGEST_RELAY = 16, 512
 local FEW, ENOUGH, AMPLE = 3072, 4096, 6144 -- packs on a multiprocessor
@@ -45,6 +45,7 @@ local LEAST_IN_BLOCK = 192 -- packs
 local LONG = 40960 -- packs, past which a cluster's blocks are too large to overlap each other
 local PACKS = { 1, 2, 3, 4, 5, 6, 8 } -- for a thread
 local FEW_ELEMENTS = 1 << 16
+local STATIC_SHARED = 2048
 
 --- The warps that fit on a multiprocessor, each quarter of which has registers of its own.
 ---@param registers integer
@@ -138,7 +139,8 @@ function Chooser:loss(team)
   local excess = math.max(team.threads / BLOCK - 1, 0)
   return 0.007 * loads -- a block ends with its slowest load,
     + (0.02 + 0.02 * spread) / loads -- and a thread with few spends most of its time on its sum
-    + (rows.pack == 8 and 0.2 * idle or 0) -- narrow elements are short of instructions
+    + (rows.pack == 8 and 0.1 * idle or 0) -- narrow elements are short of instructions,
+    + (rows.pack == 8 and rows.fit ~= "Aligned" and 0.008 * spread or 0) -- and more so if ragged
     + (rows.fit ~= "Aligned" and team.threads < 16 and 0.16 / team.threads or 0) -- split sectors
     + 0.6 * math.max(1 - in_block / LEAST_IN_BLOCK, 0) -- blocks start only so fast
     + 0.03 * math.max(1 - held / ENOUGH, 0) -- too few bytes are on their way
@@ -163,7 +165,7 @@ function Chooser:in_registers()
     for shift = 0, allowed and 5 or -1 do
       -- Fewer lanes than 8 each use only a part of a cache line.
       local lanes = 1 << shift
-      if packs <= (lanes < 8 and 3 or 6) then consider(self:team("Warp", packs, lanes, 1)) end
+      if packs <= (lanes < 8 and 3 or 5) then consider(self:team("Warp", packs, lanes, 1)) end
       if lanes <= self.most_blocks and self.length > WARP * packs * lanes then
         consider(self:blocks(packs, lanes))
       end
@@ -190,10 +192,18 @@ function Chooser:tile()
   local rows = self.rows
   local packs = self.appetite.inputs > 1 and 2 or rows.pack == 8 and 6 or 4
   local period = rows.pack // math.min(rows.width & -rows.width, rows.pack)
-  local step = math.max(period, (BLOCK + WARP) * rows.pack // rows.width & -period)
-  local threads = parts(step * rows.width // rows.pack, WARP) * WARP
+  local registers, step, threads, most = self.appetite.registers + 34 & -8, 0, 0, 0
+  -- A step is whole packs. The best keeps the most threads of a multiprocessor busy.
+  local length = period * rows.width // rows.pack
+  for periods = parts(SMALL_BLOCK, length), math.max(TILE_BLOCK // length, 1) do
+    local warps = parts(periods * length, WARP)
+    local busy = warps_for(registers) // warps * periods
+    if busy > most then
+      step, threads, most = periods * period, warps * WARP, busy
+    end
+  end
   local team = self:team("Block", packs, threads, 1)
-  team.registers = self.appetite.registers + 34 & -8
+  team.registers = registers
   team.step, team.rows = step, packs * step
   team.shared = (rows.pack == 2 and 16 or 8) * (packs * threads + 2 * team.rows + 1)
   return team
@@ -210,8 +220,10 @@ function Chooser:choose()
     if not team or self.length > LONG and self.share >= FEW then return self:relay() end
   end
   if not team then return self:blocks(4, self.most_blocks) end
-  if appetite.loops and team.kind ~= "Warp" and rows.fit ~= "Skewed" then
-    team.hold, team.shared = "Ahead", PACK * team.packs * team.threads * appetite.inputs
+  local ahead = PACK * team.packs * team.threads * appetite.inputs
+  local fits = ahead + STATIC_SHARED <= self.device.max_shared
+  if appetite.loops and team.kind ~= "Warp" and rows.fit ~= "Skewed" and fits then
+    team.hold, team.shared = "Ahead", ahead
   end
   return team
 end
