@@ -56,11 +56,11 @@ static void put_back(block *memory, size_t size) {
 }
 
 __attribute__((noinline)) static void *resize_slowly(void *old, size_t old_size, size_t size) {
-  if (!pooled(old)) {
-    if (size) return realloc(old, size);
+  if (!size) { /* and so it is not of the pool */
     free(old);
     return NULL;
   }
+  if (!pooled(old)) return realloc(old, size);
   if (grains(size) == grains(old_size)) return old;
   void *moved = take(size);
   if (!moved) return NULL;

@@ -186,7 +186,7 @@ function rows.prepare(about, operands, weight)
     local alone = groups * team.blocks <= out.context:attributes().multiprocessors
     turns, lead = -(-facts.count // jump), alone and lead > 0 and jump or 0
   elseif team.kind == "Relay" then
-    turns, jump = team.blocks, math.min(team.lag, facts.count * team.blocks)
+    turns, jump = team.blocks, math.min(assert(team.lag), facts.count * team.blocks)
     groups = 2 * groups
   end
   local launcher = kernel {
