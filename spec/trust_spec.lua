@@ -70,6 +70,7 @@ end)
 describe("inputs that once broke a parser", function()
   local PROGRAMS = { expression = "spec-fuzz_data" }
   for _, parser in ipairs(names_in("spec/fuzz", "^[%a-]+$")) do
+    local it = parser == "ptx" and sandbox.with_nvrtc(it, pending) or it
     it("no longer do, for " .. parser, function()
       local program = support.interpreter:match ".*/" .. (PROGRAMS[parser] or "spec-fuzz_compile")
       local command = "PARSER=%s %s spec/fuzz/%s/* 2>&1"

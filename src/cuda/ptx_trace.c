@@ -8,6 +8,9 @@
  * register's origin only rises, twice at most, which makes the work linear. */
 typedef enum origin { UNSET, NUMBER, EARLY, UNKNOWN } origin;
 
+/* An instruction is looked at again for each of its words, so wider ones are not followed. */
+enum { MOST_WORDS = 64 };
+
 typedef struct name {
   origin origin;
   int definitions, definition; /* how many, and the last */
@@ -97,6 +100,7 @@ static bool keeps_low_bits(const tracer *t, const lg_instruction *instruction) {
 
 static origin result(const tracer *t, const lg_instruction *instruction, int index) {
   lg_token opcode = instruction->opcode;
+  if (instruction->count > MOST_WORDS) return UNKNOWN;
   if (lg_opcode_in(opcode, "setp") || keeps_low_bits(t, instruction)) return NUMBER;
   origin in[3] = {UNKNOWN, UNKNOWN, UNKNOWN}, all = NUMBER;
   int count = 0;
@@ -150,6 +154,7 @@ static void index_names(tracer *t) {
     for (int w = instruction->first; w < instruction->first + instruction->count; w++) {
       name *name = &t->names[code->words.at[w].name];
       if (!is_result(instruction, &code->words.at[w])) {
+        if (instruction->count > MOST_WORDS) continue;
         t->uses[w] = (use){i, name->first_use};
         name->first_use = w + 1;
       } else if (!is_literal(text_of(t, code->words.at[w].name))) { /* as in "bar.sync 0" */
