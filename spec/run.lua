@@ -3,8 +3,12 @@
 -- For specs that start child processes. arg[-1] could be relative, or a name found through PATH.
 LUGRA_INTERPRETER = require("lfs").symlinkattributes("/proc/self/exe", "target")
 
+-- busted forgets the modules that a file loaded. This one should open once, as it does in a script.
+require "lugra"
+local support = require "spec.support"
+
 -- Some child processes fault on purpose, so none inherits compute-sanitizer.
-if os.getenv "NV_SANITIZER_INJECTION_PORT_BASE" then
+if support.sanitized then
   local unset = [[unset LD_PRELOAD $(env | grep -oE '^(NV_[A-Z_]+|[A-Z_]+INJECTION\w*)'); ]]
   for library, name in pairs { [io] = "popen", [os] = "execute" } do
     local start = library[name]
@@ -13,9 +17,5 @@ if os.getenv "NV_SANITIZER_INJECTION_PORT_BASE" then
     end
   end
 end
-
--- busted forgets the modules that a file loaded. This one should open once, as it does in a script.
-require "lugra"
-require "spec.support"
 
 require "busted.runner" { standalone = false }

@@ -7,6 +7,7 @@ local support = { interpreter = LUGRA_INTERPRETER }
 -- The device under test. Keeping it open also keeps later contexts quick to open.
 support.ctx = gpu.open()
 support.on_gpu = support.ctx.device ~= "cpu"
+support.sanitized = os.getenv "NV_SANITIZER_INJECTION_PORT_BASE" ~= nil -- by compute-sanitizer
 
 -- Ends the running spec as pending. The `pending` that a describe block sees would not.
 local postpone = require "busted.core"().pending
@@ -23,7 +24,7 @@ end
 
 -- Ends a spec that compute-sanitizer would spoil as pending, where that is watching.
 function support.unless_sanitized(reason)
-  if os.getenv "NV_SANITIZER_INJECTION_PORT_BASE" then postpone("compute-sanitizer " .. reason) end
+  if support.sanitized then postpone("compute-sanitizer " .. reason) end
 end
 
 -- Asserts that `body` raises, with a message that holds each of the other arguments as plain text.
