@@ -66,7 +66,8 @@ typedef enum lugra_status {
   LUGRA_HOST_ERROR,    /* a host node failed */
   LUGRA_SCRIPT_ERROR,  /* from lugra_lua.h: a script raised an error, or could not be loaded */
   LUGRA_INTERRUPTED,   /* a wait was interrupted; the work is still running */
-  LUGRA_FAULT          /* a kernel faulted or a rank is lost; later calls on the context fail too */
+  LUGRA_FAULT,         /* a kernel faulted or a rank is lost; later calls on the context fail too */
+  LUGRA_OUT_OF_RANGE   /* from a wait: earlier work skipped an index that is out of range */
 } lugra_status;
 
 /* The message of this thread's last failed call. */

@@ -3,6 +3,7 @@
 #ifndef LG_PROGRAM_H
 #define LG_PROGRAM_H
 
+#include "../../kernels/common/bounds.h"
 #include "base/arena.h"
 #include "base/base.h"
 
@@ -82,7 +83,13 @@ typedef struct lg_global {
   void *bound_to;
 } lg_global;
 
+/* Whether this is the variable through which kernels report an index that is out of range. */
+static inline bool lg_is_index_report(const lg_global *global) {
+  return !strcmp(global->symbol, LG_INDEX_REPORT_VARIABLE);
+}
+
 static inline void lg_note_global_use(lg_signature *kernel, const lg_global *global) {
+  if (lg_is_index_report(global)) return;
   kernel->globals.constants |= global->constant;
   kernel->globals.variables |= !global->constant;
   kernel->globals.pointers |= global->type->has_pointers;

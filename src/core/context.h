@@ -66,7 +66,8 @@ struct lugra_context {
 
   lg_buffer *staging; /* core/queue: a pinned ring buffer for transfers of pageable memory */
   size_t staged;      /* where the next transfer starts in it */
-  LG_LIST(lg_builtin) builtins; /* core/module */
+  LG_LIST(lg_builtin) builtins;  /* core/module */
+  lg_index_report *index_report; /* core/module: NULL until a kernel that checks indices loads */
   unsigned libraries; /* core/library: a bit for each lg_library_kind known to be available */
   const lg_backend *preferred_backend; /* the build's first, whose libraries messages name */
 
@@ -129,6 +130,8 @@ void lg_append_name(char *text, size_t size, const char *separator, const char *
 __attribute__((cold)) void lg_faulted(lugra_context *context);
 /* Makes the context unusable, and fails, if a world's watchdog has given up on a rank. */
 lugra_status lg_check_worlds(lugra_context *context);
+/* Fails, once, if a kernel has reported an index that is out of range. */
+lugra_status lg_check_index_report(lugra_context *context);
 
 static inline lugra_status lg_device_status(lugra_context *context, lugra_status status) {
   if (__builtin_expect(status == LUGRA_OK, 1) || status != LUGRA_FAULT) return status;

@@ -1,4 +1,5 @@
-/* What makes a context unusable for good: a kernel's fault, a lost rank, or a fork. */
+/* The errors that a context reports later than their cause. A kernel's fault, a lost rank and a
+ * fork make it unusable for good. An index that is out of range does not. */
 #include "core/context.h"
 
 static const char ADVICE[] = "To find the line, run the script with `lugra --check`";
@@ -71,4 +72,24 @@ lugra_status lg_check_worlds(lugra_context *context) {
                                         : "it did not answer within the world's timeout");
   context->healthy_in = 0;
   return lg_fail(LUGRA_FAULT, "%s", context->fault);
+}
+
+/* ---- Indices that are out of range ----------------------------------------------------------- */
+
+#define NAME_OF(name, text) text,
+
+lugra_status lg_check_index_report(lugra_context *context) {
+  static const char *const names[1 << LG_REPORT_BASE] = {"", LG_INDEXING_OPERATIONS(NAME_OF)};
+  volatile lg_index_report *report = context->index_report;
+  uint64_t details = report ? report->details : 0;
+  if (!details) return LUGRA_OK;
+  long long index = report->index, base = details >> LG_REPORT_BASE & 1,
+            extent = (long long)(details >> LG_REPORT_EXTENT);
+  report->details = 0;
+  const char *name = names[details % LG_COUNT(names)];
+  bool negative = index < 0 && !(details >> LG_REPORT_UNSIGNED & 1);
+  lg_set_error("%s: index %s%llu is out of range", name, negative ? "-" : "",
+               negative ? -(unsigned long long)index : (unsigned long long)index);
+  if (!extent) return lg_fail(LUGRA_OUT_OF_RANGE, "%s (the axis is empty)", lugra_error());
+  return lg_fail(LUGRA_OUT_OF_RANGE, "%s (%lld to %lld)", lugra_error(), base, base + extent - 1);
 }

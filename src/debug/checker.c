@@ -102,6 +102,10 @@ static lugra_status list_allowed(const lg_wrapper *wrapper, const lg_command *co
   for (int i = 0; i < command->accesses.count; i++)
     if (command->accesses.at[i].buffer->address)
       LG_TRY(LG_PUSH(allowed->arrays, range_of(&command->accesses.at[i], wrapper->guard)));
+  uintptr_t report = (uintptr_t)wrapper->context->index_report;
+  if (report)
+    LG_TRY(LG_PUSH(allowed->arrays, (lg_allowed_range){report, report + sizeof(lg_index_report),
+                                                       .name = "index report", .write = true}));
   add_strides(allowed, lg_find_kernel(wrapper, launch->function), launch->arguments);
   return allowed->any_array && wrapper->inner->limit_access ? list_allocations(wrapper, allowed)
                                                             : LUGRA_OK;

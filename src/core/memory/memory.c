@@ -117,6 +117,9 @@ void lg_memory_close(lugra_context *context) {
   if (context->staging) retire(context->staging);
   for (int i = 0; i < context->builtins.count; i++) retire(context->builtins.at[i].code);
   lg_memory_settle(context);
+  if (context->index_report)
+    context->backend->free(context->device, context->streams.at[0]->native, LUGRA_PLACE_PINNED,
+                           context->index_report);
   /* The frees were queued on the default stream. Count them as a command, to wait for them. */
   if (context->streams.count) lg_stream_advance(context->streams.at[0]);
   drain(context);

@@ -8,6 +8,24 @@ static void image_release(void *data) {
   free(image);
 }
 
+/* Writes the address of the context's index report into a binary that checks indices. */
+static lugra_status bind_index_report(lugra_context *context, const lg_program *program) {
+  int i = 0;
+  while (i < program->globals.count && !lg_is_index_report(&program->globals.at[i])) i++;
+  if (i == program->globals.count) return LUGRA_OK;
+  if (!context->index_report) {
+    void *address;
+    LG_TRY(LG_DEVICE(context, allocate, context->streams.at[0]->native, LUGRA_PLACE_PINNED,
+                     sizeof(lg_index_report), &address));
+    context->index_report = memset(address, 0, sizeof(lg_index_report));
+  }
+  const uint64_t placeholder = LG_INDEX_REPORT_PLACEHOLDER;
+  char *at = (char *)program->binary.data, *end = at + program->binary.size;
+  while ((at = memmem(at, (size_t)(end - at), &placeholder, sizeof placeholder)))
+    memcpy(at, &context->index_report, sizeof placeholder);
+  return LUGRA_OK;
+}
+
 lugra_status lg_image_load(lugra_context *context, lg_program *program, lg_buffer **code) {
   lg_image *image = calloc(1, sizeof *image);
   if (!image) {
@@ -23,7 +41,8 @@ lugra_status lg_image_load(lugra_context *context, lg_program *program, lg_buffe
   for (int i = 0; i < program->globals.count; i++) footprint += program->globals.at[i].type->size;
   lg_resource_add_footprint(made, footprint);
   void *native;
-  lugra_status status = LG_DEVICE(context, image_load, program->binary, &native);
+  lugra_status status = bind_index_report(context, program);
+  if (!status) status = LG_DEVICE(context, image_load, program->binary, &native);
   if (!status) image->native = native;
   return lg_hand_out(status, made, code);
 }

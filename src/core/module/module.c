@@ -104,7 +104,7 @@ lugra_status lg_add_image(lugra_module *module, const char *const *kernels, cons
   LG_TRY(LG_RESERVE(module->globals, program->globals.count));
   for (int i = 0; i < program->globals.count; i++) {
     lg_module_global global = {&program->globals.at[i], NULL};
-    if (lg_shared_global(module, global.about)) continue;
+    if (lg_is_index_report(global.about) || lg_shared_global(module, global.about)) continue;
     lugra_status status = lg_image_global(code, global.about, &global.array);
     if (status == LUGRA_INVALID) continue; /* the image gives it no address */
     LG_TRY(status);

@@ -93,7 +93,8 @@ static inline lg_access_set lg_added(const lugra_context *context) {
 lugra_status lg_side_stream(lugra_context *context, lugra_stream **stream);
 void lg_stream_free(lugra_stream *stream);
 void lg_free_spare_events(lugra_context *context);
-/* Ends a user's wait or poll: frees what is no longer in use, and reports a failed host node. */
+/* Ends a user's wait or poll: frees what is no longer in use, and reports a failed host node or an
+ * index that is out of range. */
 lugra_status lg_after_wait(lugra_context *context);
 
 /* ---- new_array.c, copy.c, peer_copy.c and transfer.c ---------------------------------------- */

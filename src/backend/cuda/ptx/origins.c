@@ -165,7 +165,8 @@ static lugra_status evaluate(analysis *a, const lg_instruction *instruction) {
 /* A name that no instruction defines is a literal, a special register or a symbol's address. */
 static lg_origin origin_of_undefined(lg_token token) {
   if (is_literal(token) || *token.at == '%' || lg_token_is(token, "WARP_SZ")) return LG_NUMBER;
-  return lg_token_starts(token, "__cudart_") ? LG_EARLY : LG_UNKNOWN;
+  bool fixed = lg_token_starts(token, "__cudart_") || lg_token_is(token, LG_INDEX_REPORT_VARIABLE);
+  return fixed ? LG_EARLY : LG_UNKNOWN;
 }
 
 /* Lists the definitions and uses of each name, and gives the undefined names their origins. */

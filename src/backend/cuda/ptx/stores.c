@@ -175,6 +175,7 @@ static lugra_status read_frame_access(const site *s, int at) {
 /* Any instruction with an address writes through it, unless it is known to read. */
 static lugra_status read_access(const site *s, int at) {
   lg_token opcode = s->opcode;
+  if (lg_token_is(text_of(s, at), LG_INDEX_REPORT_VARIABLE)) return set_results(s, LG_FROM_TRACKED);
   bool global = lg_opcode_has(opcode, "global");
   bool shared = lg_opcode_has(opcode, "shared shared::cta shared::cluster");
   bool frame = lg_opcode_has(opcode, "local param param::entry param::func");
