@@ -562,7 +562,7 @@ typedef enum lugra_control {
   LUGRA_SWITCH /* the flag picks a body, counting from 1 */
 } lugra_control;
 
-/* Opens the first body of a loop or branch. `flag` is one i32. */
+/* Opens the first body of a loop or branch. `flag` is one i32 or, except in a switch, one bool. */
 lugra_status lugra_graph_control(lugra_graph *graph, lugra_control control, lugra_array *flag);
 /* Ends a branch's body and opens its next. */
 lugra_status lugra_graph_next_body(lugra_graph *graph);

@@ -71,12 +71,12 @@ function Recorder:param(name, initial) end
 function Recorder:node(options, body) end
 
 --- Repeats what `body` issues while `flag` is not 0. The function itself runs once.
----@param flag lugra.Array one i32, tested before each round
+---@param flag lugra.Array one i32 or bool, tested before each round
 ---@param body fun()
 function Recorder:loop(flag, body) end
 
 --- Runs what `body` issues if `flag` is not 0, and else what `otherwise` does.
----@param flag lugra.Array one i32
+---@param flag lugra.Array one i32 or bool
 ---@param body fun()
 ---@param otherwise? fun()
 function Recorder:when(flag, body, otherwise) end

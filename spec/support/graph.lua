@@ -25,6 +25,7 @@ graphs.source = [[
     *more = *n != 1;
     ++*steps;
   }
+  __global__ void count(bool *more, int *left) { *more = --*left > 0; }
   __global__ void slow(int *y, const int *x, int rounds) {
     y[thread()] += x[thread() + dawdle(rounds)];
   }

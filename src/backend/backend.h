@@ -79,10 +79,15 @@ typedef struct lg_host_op {
  * LUGRA_CONDITIONALS gets one, and only one with LUGRA_SWITCHES gets a choice between bodies. */
 typedef struct lg_control_op {
   lugra_control control;
-  const int32_t *flag;
+  const void *flag;
+  int flag_size; /* 4 for an i32, or 1 for a bool */
   int bodies;
   void *helper; /* the kernel compiled from lg_backend.control_source, or NULL */
 } lg_control_op;
+
+static inline int32_t lg_flag_value(const volatile void *flag, size_t size) {
+  return size == 1 ? *(const volatile uint8_t *)flag : *(const volatile int32_t *)flag;
+}
 
 /* The core's record of a communicator. */
 typedef struct lg_comm lg_comm;

@@ -64,6 +64,22 @@ local function control_flow(ctx, k)
     end
   end)
 
+  it("takes a bool as a flag, whatever its neighbours hold", function()
+    local flags, left, x = ctx:array("bool", { true, false, true, true }), cells(ctx, 3, 0)
+    local more = flags:slice(2, 2)
+    ctx
+      :graph(function(g)
+        g:when(more, adding(x, 1000), adding(x, 100))
+        g:when(more:fill(true), adding(x, 10))
+        g:loop(more, function()
+          k.add(x, 1)
+          k.count(more, left)
+        end)
+      end)
+      :launch()
+    assert.equal(113, x:get(1))
+  end)
+
   it("decides once, even if the body changes the flag", function()
     local flag, x = cells(ctx, 1, 0)
     ctx
@@ -181,13 +197,16 @@ describe("control flow", function()
     assert.same({ 0, 0 }, values(flag, other))
   end)
 
-  it("refuses a flag that is not one i32, and a body that is no function", function()
+  it("refuses a flag that is not one i32 or bool, and a body that is no function", function()
     local flag = cells(ctx, 0)
     for _, wrong in ipairs { ctx:zeros("f32", 1), ctx:zeros("i32", 2), ctx:zeros("i32", 0) } do
       refuses(function(g)
         g:when(wrong, print)
       end, "one i32")
     end
+    refuses(function(g)
+      g:switch(ctx:zeros("bool", 1), { print })
+    end, "an index of one i32")
     refuses(function(g)
       g:when(true, print)
     end, "expected a lugra.array")

@@ -55,7 +55,6 @@ static void device_close(lg_device *device) {
     LG_ENTER(device);
     lg_cuda_close_libraries(device);
     if (device->pool) lg_cu.MemPoolDestroy(device->pool);
-    if (device->spare) lg_cu.MemFree(device->spare);
   }
   if (device->context && !device->resident && !device->adopted)
     lg_cu.DevicePrimaryCtxRelease(device->device);

@@ -113,7 +113,6 @@ struct lg_device {
   CUdevice device;
   CUcontext context;
   CUmemoryPool pool; /* NULL where the device has none */
-  CUdeviceptr spare; /* a word that the joins of graphs write, or 0 before the first */
   lugra_device_info info;
   int top_priority;
   bool resident;                   /* see lugra_context_desc.resident */

@@ -8,8 +8,6 @@
 /* Headers before CUDA 12.8 have no name for it. */
 #define COND_TYPE_SWITCH ((CUgraphConditionalNodeType)2)
 
-enum { FEW_EDGES = 8 };
-
 typedef struct built_node {
   CUgraphNode handle;
   unsigned cluster[3]; /* kept because the driver cannot update it */
@@ -98,16 +96,16 @@ static lugra_status translate(lg_device *device, const lg_op *op, CUgraphNodePar
 /* The arguments of kernels/ops/decide.cu. */
 typedef struct decision {
   CUgraphConditionalHandle condition;
-  const int32_t *flag;
-  int is_switch;
+  const void *flag;
+  int flag_size, is_switch;
 } decision;
 
 static lg_op decision_op(const built_node *node, const lg_control_op *control,
                          decision *arguments) {
-  *arguments = (decision){node->condition, control->flag, control->control == LUGRA_SWITCH};
+  *arguments = (decision){node->condition, control->flag, control->flag_size,
+                          control->control == LUGRA_SWITCH};
   lg_geometry one = {.grid = {1, 1, 1}, .block = {1, 1, 1}};
-  return (lg_op){LG_LAUNCH, .launch = {control->helper, one, arguments,
-                                       offsetof(decision, is_switch) + sizeof(int)}};
+  return (lg_op){LG_LAUNCH, .launch = {control->helper, one, arguments, sizeof *arguments}};
 }
 
 /* ---- Building ------------------------------------------------------------------------------- */
@@ -126,15 +124,6 @@ static lugra_status add_dependency(builder *b, int earlier) {
   return LG_PUSH(b->after, b->graph->nodes[earlier].handle);
 }
 
-/* The driver is very slow to instantiate an empty node that has many edges in and many out. So a
- * join of more than a few nodes clears one spare word, which makes it a real node. */
-static lugra_status translate_join(lg_device *device, CUgraphNodeParams *params) {
-  if (!device->spare) LG_TRY(CU(MemAlloc, &device->spare, sizeof(int)));
-  lg_op clear = {LG_FILL, .fill = {(void *)device->spare, .count = 1, .size = sizeof(int)}};
-  lg_cuda_launch unused;
-  return translate(device, &clear, params, &unused, NULL);
-}
-
 static lugra_status add(builder *b, CUgraph into, const lg_op *op, bool programmatic,
                         CUgraphNode *node) {
   static const CUgraphEdgeData programmatic_edge = {
@@ -144,8 +133,6 @@ static lugra_status add(builder *b, CUgraph into, const lg_op *op, bool programm
   CUgraphNodeParams params;
   lg_cuda_launch launch;
   LG_TRY(translate(b->device, op, &params, &launch, &child));
-  if (op->kind == LG_NOTHING && b->after.count > FEW_EDGES)
-    LG_TRY(translate_join(b->device, &params));
   LG_TRY(CU(GraphAddNode, node, into, b->after.at, programmatic ? &programmatic_edge : NULL,
             b->after.count, &params));
   for (unsigned i = 0; i < launch.count; i++)

@@ -140,12 +140,27 @@ static void add_edge(subgraph *sub, int from) {
   sub->nodes[sub->count - 1].after_count++;
 }
 
-/* Adds the join that comes before the task `index`. */
-static void add_join(const lugra_graph *graph, subgraph *sub, int index, int first) {
+/* Gives the word of device memory that the task `index` may use as it likes. */
+static lugra_status word_of(const lugra_graph *graph, int index, void **word) {
+  lg_plan *plan = graph->plan;
+  if (!plan->words)
+    LG_TRY(lg_allocate(lugra_context_stream(lg_graph_context(graph)), LUGRA_PLACE_DEVICE,
+                       (size_t)graph->calls.count * sizeof(int32_t), &plan->words));
+  *word = (int32_t *)plan->words->address + index;
+  return LUGRA_OK;
+}
+
+/* Adds the join that comes before the task `index`. CUDA is very slow to instantiate an empty node
+ * that has many edges in and many out, so a join of more than a few nodes clears a word. */
+static lugra_status add_join(const lugra_graph *graph, subgraph *sub, int index, int first) {
+  enum { FEW_EDGES = 8 };
   const lg_plan *plan = graph->plan;
-  new_node(graph, sub, index, first);
+  lg_node *join = new_node(graph, sub, index, first);
   for (int j = plan->tasks[index].joined.first; j < plan->tasks[index].joined.end; j++)
     if (plan->joined.at[j] >= first) add_edge(sub, plan->tasks[plan->joined.at[j]].node);
+  if (join->after_count <= FEW_EDGES) return LUGRA_OK;
+  join->op = (lg_op){LG_FILL, .fill = {.count = 1, .size = sizeof(int32_t)}};
+  return word_of(graph, index, &join->op.fill.to);
 }
 
 static lugra_status add_node(lugra_graph *graph, subgraph *sub, int index, int first) {
@@ -158,7 +173,7 @@ static lugra_status add_node(lugra_graph *graph, subgraph *sub, int index, int f
   if (command.op.kind == LG_COLLECTIVE)
     LG_TRY(attach_capture(lg_graph_context(graph), recorded, &command.op.collective));
   bool joined = task->join > first;
-  if (joined && task->join == index) add_join(graph, sub, index, first);
+  if (joined && task->join == index) LG_TRY(add_join(graph, sub, index, first));
   task->node = sub->count;
   lg_node *node = new_node(graph, sub, index, first);
   node->op = command.op;

@@ -178,7 +178,8 @@ typedef struct lg_plan {
   bool everything;      /* some kernel follows pointers, so it may touch any array */
   lg_buffer all_memory; /* stands for any array, in the accesses of such a graph */
   lg_buffer *allocations[LUGRA_PLACES]; /* hold the temporaries */
-  lg_buffer *subgraphs;                 /* the resource that owns the stages' subgraphs */
+  lg_buffer *words;     /* a word of device memory for each call, or NULL until a node needs one */
+  lg_buffer *subgraphs; /* the resource that owns the stages' subgraphs */
 } lg_plan;
 
 /* ---- The graph ------------------------------------------------------------------------------ */

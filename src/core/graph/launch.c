@@ -48,10 +48,12 @@ static lugra_status run_node(const launch_state *state, int index) {
 static lugra_status run_control(const launch_state *state, int stage) {
   const lg_stage *control = &state->graph->plan->stages.at[stage];
   const lg_recorded_call *recorded = &state->graph->calls.at[control->task];
+  lugra_array *array = recorded->call.operands.as.items[0].as.array;
   int32_t flag;
   do {
     LG_TRY(lugra_stream_sync(state->stream));
-    LG_TRY(lg_fetch(recorded->call.operands.as.items[0].as.array, &flag));
+    LG_TRY(lg_fetch(array, &flag));
+    flag = lg_flag_value(&flag, array->span);
     int body = recorded->control != LUGRA_SWITCH ? !flag : flag > 0 ? flag - 1 : -1;
     LG_TRY(run_stages(state, stage + 1, control->end, body));
   } while (flag && recorded->control == LUGRA_LOOP);

@@ -49,6 +49,7 @@ lugra_status lg_launch_accesses_make(lugra_graph *graph) {
   for (int place = 0; place < LUGRA_PLACES; place++)
     if (plan->allocations[place])
       LG_TRY(LG_PUSH(accesses->ranges, lg_touch_all(plan->allocations[place], true)));
+  if (plan->words) LG_TRY(LG_PUSH(accesses->ranges, lg_touch_all(plan->words, true)));
   /* Each launch counts as writing the subgraphs, so two launches of a graph never overlap. */
   LG_TRY(LG_PUSH(accesses->ranges, lg_touch_all(plan->subgraphs, true)));
   return graph->params.count ? add_index(accesses, graph->params.count) : LUGRA_OK;

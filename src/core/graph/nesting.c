@@ -117,14 +117,16 @@ static lugra_status close_user_node(lugra_graph *graph) {
 static lugra_status lower_control(lugra_queue *queue, const lg_call *call, lg_command *command) {
   const lugra_array *flag = call->operands.as.items[0].as.array;
   lugra_context *context = flag->object.context;
-  if (flag->layout.dtype != LUGRA_I32 || flag->layout.count != 1)
-    return lg_invalid("expected a flag of one i32, got %s",
+  lugra_dtype dtype = flag->layout.dtype;
+  if ((dtype != LUGRA_I32 && dtype != LUGRA_BOOL) || flag->layout.count != 1)
+    return lg_invalid("expected a flag of one i32 or bool, got %s",
                       lg_value_text(call->operands.as.items).at);
   LG_TRY(lg_usable(queue, flag, false));
   context->accesses.count = 0;
   LG_TRY(lg_add_access(context, lg_touch(flag, false, "flag")));
-  *command = (lg_command){.op = {LG_CONTROL, .control.flag = (const int32_t *)lg_address(flag)},
-                          .accesses = lg_added(context)};
+  *command = (lg_command){
+      .op = {LG_CONTROL, .control = {.flag = lg_address(flag), .flag_size = (int)flag->span}},
+      .accesses = lg_added(context)};
   return LUGRA_OK;
 }
 
@@ -135,6 +137,8 @@ lugra_status lugra_graph_control(lugra_graph *graph, lugra_control control, lugr
   lugra_value operand = lugra_operand(flag);
   lg_call call = {.type = &lg_control_type, .operands = lugra_list(&operand, 1)};
   if ((unsigned)control > LUGRA_SWITCH) return lg_invalid("unknown kind of control %d", control);
+  if (control == LUGRA_SWITCH && flag->layout.dtype != LUGRA_I32)
+    return lg_invalid("expected an index of one i32, got %s", lg_value_text(&operand).at);
   LG_TRY(lg_open_frame(graph, LG_IN_CONTROL));
   LG_TRY(unless_failed(graph, lg_record(graph, &call)));
   graph->scope = (lg_scope){graph->calls.count - 1, 0};

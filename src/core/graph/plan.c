@@ -145,6 +145,7 @@ void lg_plan_free(lugra_graph *graph) {
   lg_plan *plan = graph->plan;
   if (!plan) return;
   free_allocations(graph);
+  lugra_release(plan->words);
   lugra_release(plan->subgraphs);
   lg_launch_accesses_free(&plan->launch_accesses);
   void *memory[] = {plan->tasks,     plan->accesses.at, plan->edges.at, plan->joined.at,

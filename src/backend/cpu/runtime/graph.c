@@ -49,12 +49,13 @@ static void run_node(lg_device *device, graph *graph, const node *node, int *rea
     lg_cpu_execute(device, op);
     return;
   }
-  const volatile int32_t *flag = op->control.flag;
   if (op->control.control == LUGRA_LOOP) {
-    while (*flag && !device->failed) run_body(device, graph, node->bodies, ready);
+    while (lg_flag_value(op->control.flag, op->control.flag_size) && !device->failed)
+      run_body(device, graph, node->bodies, ready);
     return;
   }
-  int64_t body = op->control.control == LUGRA_WHEN ? !*flag : (int64_t)*flag - 1;
+  int64_t flag = lg_flag_value(op->control.flag, op->control.flag_size);
+  int64_t body = op->control.control == LUGRA_WHEN ? !flag : flag - 1;
   if (body >= 0 && body < op->control.bodies)
     run_body(device, graph, node->bodies + (int)body, ready);
 }
