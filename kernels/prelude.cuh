@@ -2,6 +2,11 @@
 #pragma once
 #include <lugra/platform/target.cuh>
 
+// Under nvcc, every source has these from the C library.
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+
 namespace lugra {
 
 // Any view of an array, with its shape and strides in elements. Indices start at 0.

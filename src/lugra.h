@@ -457,6 +457,7 @@ typedef struct lugra_compile_desc {
    * reads it or looks for it. */
   void (*reading)(void *data, const char *path);
   void *data;
+  const char *const *link; /* the paths of more source files, to compile and link with this one */
 } lugra_compile_desc;
 
 /* Compiles CUDA C for the context's device, or finds it in the cache, and loads it. */
@@ -467,6 +468,15 @@ lugra_status lugra_module_load(lugra_context *context, const char *path,
                                const lugra_compile_desc *desc, lugra_module **module);
 /* The module's name in messages. */
 const char *lugra_module_name(const lugra_module *module);
+/* These texts last as long as the module, and are "" where it has none. The log's first line names
+ * the compiler, and each other line is a warning. lugra_module_warnings() gives only the warnings
+ * that point to a bug, such as a missing `return`. */
+const char *lugra_module_log(const lugra_module *module);
+const char *lugra_module_warnings(const lugra_module *module);
+const char *lugra_module_ptx(const lugra_module *module);
+/* Returns the name of a kernel that was compiled with the module, in the form that
+ * lugra_module_kernel() takes, or NULL past the last. The text lasts as long as the module. */
+const char *lugra_module_kernel_name(lugra_module *module, int index);
 /* Finds a kernel; a NULL `name` means the module's only one. A binary module has no types, so it
  * needs a `signature`: a C parameter list such as "float a, const float *x". For a module compiled
  * from source, pass NULL. */

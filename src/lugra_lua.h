@@ -38,8 +38,8 @@ lugra_status lugra_lua_open(struct lua_State *L);
 /* The module's own lua_CFunction, for luaL_requiref() or package.preload. */
 int luaopen_lugra(struct lua_State *L);
 
-/* A host may store a function at this registry key. It is called with one line of text when
- * gpu.open() finds no GPU and falls back to "cpu". */
+/* A host may store a function at this registry key. It is called with a text when gpu.open() finds
+ * no GPU and falls back to "cpu", and when a compiler's warnings point to a bug in a kernel. */
 #define LUGRA_NOTICE "lugra.notice"
 
 /* A host may store a function at this registry key, to show the progress of ctx:load. It is called

@@ -7,6 +7,7 @@
 ---@field headers? table<string, string> texts by name
 ---@field options? string[] as NVRTC spells them
 ---@field kernels? string[] instances of templates to compile now
+---@field link? string[] the paths of more source files, to compile and link with this one
 
 --- Compiled code, with globals of its own.
 ---@class lugra.Module: lugra.Object
@@ -22,6 +23,18 @@ function Module:kernel(name, options) end
 ---@param name string
 ---@return lugra.Array
 function Module:global(name) end
+
+--- The names of the kernels that were compiled with it, as `kernel` takes them.
+---@return string[]
+function Module:kernels() end
+
+--- A line that names the compiler, then a line for each of its warnings.
+---@return string
+function Module:log() end
+
+--- Its PTX, or nil if it has none, as on `cpu`.
+---@return string?
+function Module:ptx() end
 
 ---@alias lugra.Size integer|lugra.Param|(integer|lugra.Param)[] a count, or {x, y, z}
 

@@ -1,4 +1,4 @@
-/* Prints the library's notice that it fell back to the cpu device, and the progress of ctx:load. */
+/* Prints the library's notices, such as a compiler's warning, and the progress of ctx:load. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,12 +7,13 @@
 
 #include "cli.h"
 
-/* Prints its argument the first time only: a script may open any number of contexts. */
+/* Prints each text only once: a script may open many contexts, or compile a source many times. */
 static int notice(lua_State *L) {
-  if (lua_toboolean(L, lua_upvalueindex(1))) return 0;
-  fprintf(stderr, CLI_PREFIX "%s\n", luaL_checkstring(L, 1));
+  const char *text = luaL_checkstring(L, 1);
+  if (lua_getfield(L, lua_upvalueindex(1), text) != LUA_TNIL) return 0;
+  fprintf(stderr, CLI_PREFIX "%s\n", text);
   lua_pushboolean(L, true);
-  lua_replace(L, lua_upvalueindex(1));
+  lua_setfield(L, lua_upvalueindex(1), text);
   return 0;
 }
 
@@ -52,7 +53,7 @@ static void install_progress(lua_State *L) {
 }
 
 void cli_install_notices(lua_State *L) {
-  lua_pushboolean(L, false);
+  lua_newtable(L);
   lua_pushcclosure(L, notice, 1);
   lua_setfield(L, LUA_REGISTRYINDEX, LUGRA_NOTICE);
   install_progress(L);

@@ -10,7 +10,7 @@
 
 /* Count up whenever the same job would give another entry: after a change to an entry's layout, to
  * reflection, or to how a back end runs its compiler or reads what that made. */
-static const char format[] = "lugra " LUGRA_VERSION ", format 6";
+static const char format[] = "lugra " LUGRA_VERSION ", format 7";
 
 enum { IDENTITY_SIZE = 2 * PATH_MAX };
 
@@ -25,14 +25,15 @@ static void hash_list(XXH3_state_t *hash, const char *const *list) {
   for (; *list; list++) hash_text(hash, *list);
 }
 
-static lg_key key_of(const lg_prepared *prepared, const char *identity) {
-  const lg_job *job = &prepared->job;
+static lg_key key_of(const lg_job *job, const char *source, const char *identity) {
   XXH3_state_t hash;
   XXH3_INITSTATE(&hash);
   XXH3_128bits_reset(&hash);
-  hash_list(&hash, (const char *[]){format, identity, job->arch, prepared->key_source, NULL});
+  hash_list(&hash, (const char *[]){format, identity, job->arch, source, NULL});
   if (job->checked) hash_text(&hash, "checked");
   if (job->bindable) hash_text(&hash, "bindable");
+  hash_list(&hash, job->linked);
+  hash_list(&hash, job->desc.include);
   hash_list(&hash, job->desc.headers);
   hash_list(&hash, job->desc.options);
   hash_list(&hash, job->desc.kernels);
@@ -46,13 +47,17 @@ static lg_key key_of(const lg_prepared *prepared, const char *identity) {
 
 static lugra_status obtain(const lg_compiler *compiler, const lg_prepared *prepared,
                            lg_program *program) {
-  if (!prepared->key_source) return compiler->compile(&prepared->job, program);
+  const lg_job *job = &prepared->job;
   char identity[IDENTITY_SIZE];
-  LG_TRY(compiler->identify(&prepared->job, identity, sizeof identity));
-  lg_key key = key_of(prepared, identity);
+  LG_TRY(compiler->identify(job, identity, sizeof identity));
+  lg_key key = key_of(job, prepared->key_source, identity);
   if (lg_cache_load(key, program)) return LUGRA_OK;
-  LG_TRY(compiler->compile(&prepared->job, program));
-  if (!program->arena.failed) lg_cache_store(key, program);
+  /* Warnings cite the source's name and lines, so the key of a program with any covers those. */
+  lg_key located = key_of(job, job->desc.source, identity);
+  if (lg_cache_load(located, program)) return LUGRA_OK;
+  LG_TRY(compiler->compile(job, program));
+  if (!program->arena.failed && (!prepared->reads_disk || program->inputs.count))
+    lg_cache_store(program->log && strchr(program->log, '\n') ? located : key, program);
   return LUGRA_OK;
 }
 

@@ -5,18 +5,31 @@
  *      it, and source.c normalises and scans the text.
  *   2. compile.c hashes the job and looks for the program in cache/.
  *   3. On a miss, the back end's compiler makes a binary and describes it with reflect/.
+ *      tool.c runs a compiler that is another program.
  *   4. After a compile error, defines.c may add a note to the message. */
 #ifndef LG_COMPILE_H
 #define LG_COMPILE_H
 
 #include "compile/program.h"
 
+/* What the scanner noticed in the user's text. It does not evaluate #if, so these are only hints.
+ */
+typedef enum lg_sign {
+  LG_HOST_CODE = 1, /* main(), <<<...>>>, a call of CUDA's runtime, or a header like <iostream> */
+  LG_INCLUDES = 2,  /* any #include */
+  LG_OWN_INCLUDES = 4,  /* an #include <lugra/...> */
+  LG_ARCH_FEATURES = 8, /* a macro that is defined only for a target such as sm_90a */
+} lg_sign;
+
 /* The input of a back end's compiler. */
 typedef struct lg_job {
   /* No list in it is NULL. The source has no BOM. It includes the prelude, then has the user's
    * defines and a #line directive. The files that it includes are in `headers`, under relative
-   * names. `include` lists folders only if the source has an #include that a macro computes. */
+   * names. `include` lists folders, by absolute paths, only if the source has an #include that a
+   * macro computes. `link` is not used. */
   lugra_compile_desc desc;
+  const char *const *linked; /* the sources to link with it, each in the form of `desc.source` */
+  unsigned signs;            /* lg_sign flags */
   const char *arch;
   /* The built-in headers, under the names that #include uses: kernels/X is lugra/X, and
    * kernels/std/X is X. A NULL path ends the list. */
@@ -53,8 +66,10 @@ lugra_status lg_compile(const lg_compiler *compiler, const char *arch,
 typedef struct lg_prepared {
   lg_job job;
   /* The source as the cache key covers it: without its name and line, unless those can affect the
-   * binary. It is NULL if the compiler may read other files, as the job then cannot be cached. */
+   * binary. */
   const char *key_source;
+  /* The compiler searches the disk itself, so the job is cached only if it lists its `inputs`. */
+  bool reads_disk;
 } lg_prepared;
 
 /* These are the two halves of lg_compile(). `prepared` points into `arena` and `desc`. */

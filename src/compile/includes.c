@@ -2,7 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "compile/compile.h"
 #include "compile/source.h"
+#include "compile/text.h"
 
 typedef LG_LIST(char) buffer;
 
@@ -99,6 +101,15 @@ static lugra_status find(lg_includes *self, const lg_header *from, const char *n
 
 /* ---- Rewriting ------------------------------------------------------------------------------ */
 
+/* `name` ends with ">". */
+static unsigned sign_of(const char *name) {
+  const char *const *host = LG_ONE_OF("iostream>", "fstream>", "sstream>", "iomanip>", "string>",
+                                      "vector>", "map>", "memory>", "random>", "chrono>", "thread>",
+                                      "ctime>", "time.h>", "unistd.h>", "sys/time.h>");
+  if (lg_starts_with(name, "lugra/")) return LG_INCLUDES | LG_OWN_INCLUDES;
+  return LG_INCLUDES | (lg_starts_with_any(name, host) ? LG_HOST_CODE : 0);
+}
+
 /* Copies the text with each #include rewritten. A header that is not found is built in, the
  * toolkit's or missing. It too gets angle brackets, or the compiler would look in the current
  * folder. */
@@ -109,10 +120,12 @@ static lugra_status rewrite_into(buffer *out, lg_includes *self, const lg_header
     const char *name = lg_format(self->arena, "%.*s", (int)(end - start - 2), start + 1), *alias;
     LG_TRY(find(self, *start == '"' ? from : NULL, name, &alias));
     const char *replacement = lg_format(self->arena, "<%s>", alias ? alias : name);
+    if (*replacement) self->signs |= sign_of(replacement + 1);
     LG_TRY(append(out, text, (size_t)(start - text)));
     LG_TRY(append(out, replacement, strlen(replacement)));
   }
   self->computed |= scanner.computed;
+  self->signs |= scanner.signs;
   self->uses_location |= scanner.uses_location;
   return append(out, text, strlen(text) + 1);
 }

@@ -28,6 +28,7 @@ typedef struct lg_includes {
   bool with_defines;          /* also follow the names in #define lines, which may be headers */
   LG_LIST(lg_header) headers;
   bool computed, uses_location; /* lg_scanner's flags, for all the text */
+  unsigned signs;               /* likewise */
 } lg_includes;
 
 /* Adds the user's headers, and all that the `count` normalised `texts` include at any depth. Each

@@ -1,4 +1,7 @@
 /* Turns the user's request into a job: one source text, its headers in memory, and the options. */
+#include <errno.h>
+#include <limits.h>
+
 #include "compile/compile.h"
 #include "compile/includes.h"
 #include "compile/source.h"
@@ -119,28 +122,54 @@ static const lg_file *list_builtins(lg_arena *arena, const char *const *headers)
 
 /* ---- The job -------------------------------------------------------------------------------- */
 
-/* Builds the job's source and headers. `includes` must hold no headers yet. */
+/* A file to link is read as a header is, by a source of one line that includes it. */
+static lugra_status include_file(lg_arena *arena, const char *path, const char **text) {
+  char real[PATH_MAX];
+  if (!realpath(path, real)) return lg_invalid("cannot read %s: %s", path, strerror(errno));
+  if (strpbrk(real, "\">\n")) return lg_invalid("the path %s has a quote, > or line end", real);
+  *text = lg_format(arena, "#include \"%s\"\n", real);
+  return LUGRA_OK;
+}
+
+/* The compiler may run in another folder, and the cache may be used from any. */
+static const char *const *absolute_folders(lg_arena *arena, const char *const *folders) {
+  const char **list = lg_arena_alloc(arena, sizeof *list * (lg_list_length(folders) + 1));
+  char real[PATH_MAX];
+  for (const char **at = list; at && *folders; folders++)
+    if (realpath(**folders ? *folders : ".", real)) *at++ = lg_format(arena, "%s", real);
+  return list;
+}
+
+/* Builds the job's sources and headers. `includes` must hold no headers yet. */
 static lugra_status assemble(lg_includes *includes, const settings *s, lg_prepared *prepared) {
   const lugra_compile_desc *desc = includes->desc;
   lg_arena *arena = includes->arena;
   lugra_compile_desc *to = &prepared->job.desc;
-  const char *parts[] = {lg_format(arena, "%s%s", s->macros, s->forced), NULL};
+  enum { DEFINES, SOURCE, LINKED };
+  int count = LINKED + lg_list_length(desc->link);
+  const char **parts = lg_arena_alloc(arena, sizeof *parts * (count + 1));
+  if (!parts) return LUGRA_OUT_OF_MEMORY;
+  parts[DEFINES] = lg_format(arena, "%s%s", s->macros, s->forced);
   lg_bytes source = {desc->source, strlen(desc->source)};
-  LG_TRY(lg_clean_source(arena, to->name, source, &parts[1]));
-  LG_TRY(lg_collect_includes(includes, parts, LG_COUNT(parts)));
+  LG_TRY(lg_clean_source(arena, to->name, source, &parts[SOURCE]));
+  for (int i = LINKED; i < count; i++)
+    LG_TRY(include_file(arena, desc->link[i - LINKED], &parts[i]));
+  LG_TRY(lg_collect_includes(includes, parts, count));
 
   static const char format[] = "#include <lugra/prelude.cuh>\n" LG_DEFINES_LINE "%s%s%s";
   const char *line = lg_line_directive(arena, to->line, to->name);
-  to->source = lg_format(arena, format, parts[0], line, parts[1]);
-  to->include = includes->skip_disk ? s->folders : none;
+  to->source = lg_format(arena, format, parts[DEFINES], line, parts[SOURCE]);
+  for (int i = LINKED; i < count; i++)
+    parts[i] = lg_format(arena, format, parts[DEFINES], "", parts[i]);
+  prepared->job.linked = &parts[LINKED];
+  prepared->job.signs |= includes->signs;
+  to->include = includes->skip_disk ? absolute_folders(arena, s->folders) : none;
   to->headers = list_headers(arena, includes);
   if (to->headers) prepared->job.builtins = list_builtins(arena, to->headers);
-  if (includes->computed || includes->skip_disk)
-    prepared->key_source = NULL;
-  else if (includes->uses_location || s->debugging)
-    prepared->key_source = to->source;
-  else
-    prepared->key_source = lg_format(arena, format, parts[0], "", parts[1]);
+  prepared->reads_disk = includes->skip_disk;
+  bool located = includes->uses_location || includes->skip_disk || s->debugging;
+  prepared->key_source =
+      located ? to->source : lg_format(arena, format, parts[DEFINES], "", parts[SOURCE]);
   return lg_arena_status(arena);
 }
 

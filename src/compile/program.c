@@ -1,5 +1,7 @@
 #include "compile/program.h"
 
+#include "compile/text.h"
+
 static bool is_written(const lg_type *type) {
   if (type->form == LG_POINTER || type->form == LG_VIEW) return !type->readonly;
   if (type->form == LG_ITEMS) return is_written(type->item);
@@ -19,7 +21,64 @@ const char *lg_written_params(lg_arena *arena, const lg_signature *kernel) {
   return text;
 }
 
+void lg_set_log(lg_program *program, const char *compiler, const char *lines,
+                const char *const *bugs) {
+  program->log =
+      lg_format(&program->arena, "compiled with %s%s%s", compiler, *lines ? "\n" : "", lines);
+  char *start = lg_arena_alloc(&program->arena, strlen(lines) + 1), *to = start;
+  for (const char *end; to && *lines; lines = end + (*end == '\n')) {
+    end = strchrnul(lines, '\n');
+    const char *const *bug = bugs;
+    while (*bug && !memmem(lines, (size_t)(end - lines), *bug, strlen(*bug))) bug++;
+    if (*bug) to += sprintf(to, "%s%.*s", to == start ? "" : "\n", (int)(end - lines), lines);
+  }
+  program->warnings = start;
+}
+
+static bool has(const char *line, size_t length, const char *text) {
+  return memmem(line, length, text, strlen(text));
+}
+
+/* A warning takes with it the notes and the indented or empty lines after it, and the lines before
+ * it in which g++ says what function or template it is in. */
+void lg_drop_warnings(char *log) {
+  char *to = log, *context = log;
+  bool dropping = false;
+  for (char *line = log, *end; *line; line = end) {
+    end = strchrnul(line, '\n');
+    end += *end == '\n';
+    size_t length = (size_t)(end - line);
+    bool follows = *line == ' ' || *line == '\n' || has(line, length, ": note") ||
+                   lg_starts_with(line, "Remark: ");
+    if (!follows) dropping = has(line, length, " warning") && !has(line, length, "error:");
+    bool introduces = has(line, length, ": In ") || has(line, length, " required from") ||
+                      has(line, length, "included from");
+    to = dropping ? context : (char *)memmove(to, line, length) + length;
+    if (!dropping && !introduces) context = to;
+  }
+  *to = '\0';
+}
+
+static const char *cast_name(lg_arena *arena, const lg_signature *kernel) {
+  const char *types = "";
+  for (int i = 0; i < kernel->count; i++)
+    types = lg_format(arena, "%s%s%s", types, i ? ", " : "", kernel->params[i].type->spelling);
+  return lg_format(arena, "(void (*)(%s))%s", types, kernel->name);
+}
+
+const char *lg_unique_name(lg_arena *arena, const lg_program *program, const lg_signature *kernel) {
+  const char *name = kernel->name;
+  for (int i = 0; i < program->kernels.count; i++) {
+    const lg_signature *other = &program->kernels.at[i];
+    if (!strcmp(other->symbol, kernel->symbol) || strcmp(other->name, kernel->name) != 0) continue;
+    if (name == kernel->name) name = cast_name(arena, kernel);
+    if (!strcmp(name, cast_name(arena, other))) return kernel->symbol;
+  }
+  return name;
+}
+
 void lg_program_free(lg_program *program) {
+  free(program->inputs.at);
   free(program->kernels.at);
   free(program->globals.at);
   lg_arena_free(&program->arena);

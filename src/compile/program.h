@@ -95,8 +95,19 @@ static inline void lg_note_global_use(lg_signature *kernel, const lg_global *glo
   kernel->globals.pointers |= global->type->has_pointers;
 }
 
+/* A file that the compiler read from the disk itself: see cache/inputs.c. */
+typedef struct lg_input {
+  const char *path;
+  uint64_t stamp;
+} lg_input;
+
 typedef struct lg_program {
   lg_bytes binary;
+  const char *ptx;      /* what the binary was assembled from; NULL or "" if that is not PTX */
+  bool linked;          /* the binary was linked, so `ptx` is several texts or lacks definitions */
+  const char *log;      /* a line that names the compiler, then a line for each of its warnings */
+  const char *warnings; /* those lines of the log that point to a bug */
+  LG_LIST(lg_input) inputs;
   LG_LIST(lg_signature) kernels;
   LG_LIST(lg_global) globals;
   lg_arena arena; /* holds all that the fields above point to */
@@ -104,6 +115,17 @@ typedef struct lg_program {
 
 /* Returns the text for lugra_kernel_info.writes. */
 const char *lg_written_params(lg_arena *arena, const lg_signature *kernel);
+
+/* Sets `log` and `warnings`. `lines` has a line for each warning, and those that point to a bug
+ * contain one of `bugs`. */
+void lg_set_log(lg_program *program, const char *compiler, const char *lines,
+                const char *const *bugs);
+/* Removes the warnings from a failed compile's log, where they would bury the errors. */
+void lg_drop_warnings(char *log);
+
+/* Returns a name that no other kernel of the program has: the kernel's own, or for an overload a
+ * cast such as "(void (*)(int *))f", or else its symbol. */
+const char *lg_unique_name(lg_arena *arena, const lg_program *program, const lg_signature *kernel);
 
 /* Frees what the program owns, and zeroes it. */
 void lg_program_free(lg_program *program);

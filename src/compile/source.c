@@ -98,6 +98,22 @@ static bool names_location(const char *start, const char *end) {
   return false;
 }
 
+/* Whether the word, which is called or defined as a function, belongs to host code. */
+static bool is_host_function(const char *start, const char *end) {
+  if (is_word(start, end, "main")) return true;
+  return lg_starts_with(start, "cuda") && start[4] >= 'A' && start[4] <= 'Z' &&
+         !lg_starts_with_any(start, LG_ONE_OF("cudaGridDependency", "cudaTriggerProgrammatic",
+                                              "cudaGraphSetConditional"));
+}
+
+static unsigned sign_of(const char *start, const char *end) {
+  if (*start == '_' &&
+      lg_starts_with_any(start, LG_ONE_OF("__CUDA_ARCH_FEAT_", "__CUDA_ARCH_SPEC")))
+    return LG_ARCH_FEATURES;
+  bool may_be = (*start == 'm' || *start == 'c') && *skip_blanks(end) == '(';
+  return may_be && is_host_function(start, end) ? LG_HOST_CODE : 0;
+}
+
 /* Skips one token, or the start of a directive. Returns true if a header's name should follow. */
 static bool step(lg_scanner *s) {
   const char *start = s->at;
@@ -115,9 +131,11 @@ static bool step(lg_scanner *s) {
   }
   s->at = *start == '"' || *start == '\'' ? skip_literal(start) : skip_word(start);
   if (s->at == start) s->at++;
+  if (start[0] == '<' && start[1] == '<' && start[2] == '<') s->signs |= LG_HOST_CODE;
   if (!lg_is_name_char(*start) || lg_is_digit(*start)) return false;
   if (s->at[-1] == 'R' && *s->at == '"') s->at = skip_raw_string(s->at);
   s->uses_location |= names_location(start, s->at);
+  s->signs |= sign_of(start, s->at);
   if (!is_word(start, s->at, "__has_include") || *skip_blanks(s->at) != '(') return false;
   s->at = skip_blanks(s->at) + 1;
   return true;

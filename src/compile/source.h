@@ -18,6 +18,7 @@ typedef struct lg_scanner {
   bool mid_line;      /* it has passed a token on this line, so a # starts no directive */
   bool computed;      /* it has passed an include that needs a preprocessor, as of a macro */
   bool uses_location; /* it has passed a word such as __LINE__ or assert */
+  unsigned signs;     /* the lg_sign flags of the words that it has passed */
 } lg_scanner;
 
 /* Finds the next "name" or <name> of an #include or __has_include, with its delimiters. */

@@ -25,7 +25,8 @@ lugra_status lugra_cubin(const lugra_compile_desc *desc, const char *arch, void 
   if (*cubin) memcpy(*cubin, program.binary.data, *size);
   for (int i = 0; *cubin && each && i < program.kernels.count; i++) {
     const lg_signature *kernel = &program.kernels.at[i];
-    each(data, &(lugra_kernel_info){kernel->name, kernel->text, .waits = kernel->waits,
+    each(data, &(lugra_kernel_info){lg_unique_name(&program.arena, &program, kernel), kernel->text,
+                                    .waits = kernel->waits,
                                     .follows_addresses = kernel->follows_addresses,
                                     .writes = lg_written_params(&program.arena, kernel)});
   }

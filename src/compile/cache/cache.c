@@ -91,7 +91,7 @@ static bool read_entry(int file, lg_key key, lg_program *program) {
   memcpy(&sum, bytes + size, sizeof sum);
   if (sum != checksum(key, bytes, size)) return false;
   lg_cache_note_use(file, &about);
-  return lg_program_read(program, (lg_bytes){bytes, size});
+  return lg_program_read(program, (lg_bytes){bytes, size}) && lg_inputs_are_unchanged(program);
 }
 
 bool lg_cache_load(lg_key key, lg_program *program) {

@@ -34,6 +34,17 @@ void lg_cache_note_use(int file, const struct stat *about);
 /* Call this after storing an entry of `size` bytes. Now and then it evicts old entries. */
 void lg_cache_make_room(int folder, uint64_t limit, lg_key key, size_t size);
 
+/* ---- inputs.c ------------------------------------------------------------------------------- */
+
+/* Adds a file to the program's `inputs`. `start` is CLOCK_REALTIME_COARSE from before the compile:
+ * if the file has changed since then, the entry will never be a hit. */
+lugra_status lg_note_input(lg_program *program, const char *path, const struct timespec *start);
+/* Adds each file that `rule` names by an absolute path outside the compiler's temporary `folder`.
+ * `rule` is what the compiler wrote for its option -MD, and this function overwrites it. */
+lugra_status lg_note_inputs(lg_program *program, char *rule, const char *folder,
+                            const struct timespec *start);
+bool lg_inputs_are_unchanged(const lg_program *program);
+
 /* ---- serialize.c ---------------------------------------------------------------------------- */
 
 /* These convert a program to bytes, which the caller frees, and back. A program that was read

@@ -121,6 +121,16 @@ static lg_global transfer_global(codec *c, lg_global global) {
 /* The binary comes first, where it is aligned to 8 bytes as ELF wants. */
 static void transfer_program(codec *c, lg_program *p) {
   p->binary = transfer_block(c, p->binary);
+  p->ptx = transfer_text(c, p->ptx);
+  p->linked = transfer_flag(c, p->linked);
+  p->log = transfer_text(c, p->log);
+  p->warnings = transfer_text(c, p->warnings);
+  for (int i = 0, count = transfer_count(c, p->inputs.count); i < count && !c->failed; i++) {
+    lg_input input = c->out ? p->inputs.at[i] : (lg_input){0};
+    input.path = transfer_text(c, input.path);
+    input.stamp = transfer_number(c, input.stamp, UINT64_MAX);
+    if (!c->out && LG_PUSH(p->inputs, input)) c->failed = true;
+  }
   for (int i = 0, count = transfer_count(c, p->kernels.count); i < count && !c->failed; i++) {
     lg_signature kernel = transfer_signature(c, c->out ? p->kernels.at[i] : (lg_signature){0});
     if (!c->out && LG_PUSH(p->kernels, kernel)) c->failed = true;

@@ -14,31 +14,47 @@ static lg_text kernel_names(const lg_program *program) {
   return text;
 }
 
-/* Counts the different kernels that are called `name`. A NULL `name` matches all of them. */
-static int match(const lugra_module *module, const char *name, lg_buffer **code,
-                 const lg_signature **found) {
-  int matches = 0;
-  for (int i = 0; !matches && i < (name ? module->images.count : 1); i++) {
+typedef bool matcher(const lg_program *program, const lg_signature *kernel, const char *name);
+
+static bool has_name(const lg_program *program, const lg_signature *kernel, const char *name) {
+  if (!name || lg_same_name(kernel->name, name)) return true;
+  if (*name != '(') return *name == '_' && !strcmp(kernel->symbol, name);
+  LG_LOCAL_ARENA scratch = {0};
+  return lg_same_name(lg_unique_name(&scratch, program, kernel), name);
+}
+
+static bool is_instance(const lg_program *program, const lg_signature *kernel, const char *name) {
+  (void)program;
+  return !strncmp(kernel->name, name, strlen(name)) && kernel->name[strlen(name)] == '<';
+}
+
+/* Counts the different kernels that match, in the first of `images` images that has any. */
+static int match(const lugra_module *module, int images, matcher *matches, const char *name,
+                 lg_buffer **code, const lg_signature **found) {
+  int count = 0;
+  for (int i = 0; !count && i < images; i++) {
     const lg_program *program = lg_program_of(module->images.at[i]);
     for (int k = 0; k < program->kernels.count; k++) {
       const lg_signature *signature = &program->kernels.at[k];
-      if (name && strcmp(signature->name, name) != 0) continue;
-      if (!matches || strcmp(signature->symbol, (*found)->symbol) != 0) matches++;
+      if (!matches(program, signature, name)) continue;
+      if (!count || strcmp(signature->symbol, (*found)->symbol) != 0) count++;
       *code = module->images.at[i];
       *found = signature;
     }
   }
-  return matches;
+  return count;
 }
 
 static lugra_status find_compiled(lugra_module *module, const char *name, lg_buffer **code,
                                   const lg_signature **signature) {
-  int matches = match(module, name, code, signature);
+  int matches = match(module, name ? module->images.count : 1, has_name, name, code, signature);
   /* Only the compiler can resolve a template instance, or a cast that picks an overload. */
   if (!matches && name && strpbrk(name, "<(")) {
     LG_TRY(lg_add_image(module, (const char *[]){name, NULL}, ""));
-    matches = match(module, name, code, signature);
+    matches = match(module, module->images.count, has_name, name, code, signature);
   }
+  /* A template with only one instance, such as the one that host code launches, needs no more. */
+  if (!matches && name && match(module, 1, is_instance, name, code, signature) == 1) matches = 1;
   if (matches == 1) return LUGRA_OK;
   const char *where = lugra_module_name(module);
   lg_text names = kernel_names(lg_program_of(module->images.at[0]));
@@ -47,7 +63,8 @@ static lugra_status find_compiled(lugra_module *module, const char *name, lg_buf
   if (!name)
     return lg_invalid("%s has no kernel; a template needs a name such as \"f<float>\"", where);
   if (matches)
-    return lg_invalid("'%s' is overloaded: name it as \"(void (*)(int *))%s\"", name, name);
+    return lg_invalid("'%s' is overloaded: name it as, for example, \"%s\"", name,
+                      lg_unique_name(&module->strings, lg_program_of(*code), *signature));
   return lg_invalid("%s has no kernel named '%s' (it has %s; a template needs its arguments)",
                     where, name, names.at);
 }

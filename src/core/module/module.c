@@ -56,8 +56,7 @@ static lugra_status compile_image(const lugra_module *module, const char *const 
   if (kernels) prepared.job.desc.kernels = kernels;
   prepared.job.bindable = module->globals.count > 0;
   prepared.job.desc.source = lg_format(&scratch, "%s%s", prepared.job.desc.source, ending);
-  if (prepared.key_source)
-    prepared.key_source = lg_format(&scratch, "%s%s", prepared.key_source, ending);
+  prepared.key_source = lg_format(&scratch, "%s%s", prepared.key_source, ending);
   LG_TRY(lg_arena_status(&scratch));
   return lg_compile_prepared(module->object.context->backend->compiler, &prepared, program);
 }
@@ -122,6 +121,7 @@ static lugra_status compile(lugra_module *module, const char *folder) {
   LG_TRY(keep_list(module, &desc->headers, NULL));
   LG_TRY(keep_list(module, &desc->options, NULL));
   LG_TRY(keep_list(module, &desc->kernels, NULL));
+  LG_TRY(keep_list(module, &desc->link, NULL));
   LG_TRY(lg_prepare(&module->strings, module->object.context->info.arch, desc, &module->prepared));
   return lg_add_image(module, NULL, "");
 }
@@ -157,6 +157,7 @@ static lugra_status load_binary(lugra_module *module, const char *path, char *da
   if (status) return lg_fail(status, "cannot load %s: %s", path, lugra_error());
   lg_image *image = module->images.at[module->images.count++]->data;
   image->program.binary = (lg_bytes){0};
+  if (ends_with(path, ".ptx")) image->program.ptx = module->binary.data;
   /* No API lists a binary's globals, so look for the text that declares them. A fatbin may be
    * compressed, so assume that it has some. */
   module->has_variables = ends_with(path, ".fatbin") || memmem(data, size, ".nv.global", 10) ||
@@ -196,8 +197,32 @@ const char *lugra_module_name(const lugra_module *module) {
   return module->desc.name ? module->desc.name : "source";
 }
 
-/* "a<int, 2>" and "a<int,2>" are one name. */
-static bool same_name(const char *a, const char *b) {
+static const lg_program *first_program(const lugra_module *module) {
+  static const lg_program none;
+  return LG_IS(module) ? lg_program_of(module->images.at[0]) : &none;
+}
+
+static const char *or_empty(const char *text) { return text ? text : ""; }
+
+const char *lugra_module_log(const lugra_module *module) {
+  return or_empty(first_program(module)->log);
+}
+
+const char *lugra_module_warnings(const lugra_module *module) {
+  return or_empty(first_program(module)->warnings);
+}
+
+const char *lugra_module_ptx(const lugra_module *module) {
+  return or_empty(first_program(module)->ptx);
+}
+
+const char *lugra_module_kernel_name(lugra_module *module, int index) {
+  const lg_program *program = first_program(module);
+  if (index < 0 || index >= program->kernels.count) return NULL;
+  return lg_unique_name(&module->strings, program, &program->kernels.at[index]);
+}
+
+bool lg_same_name(const char *a, const char *b) {
   for (;; a++, b++) {
     a += strspn(a, " ");
     b += strspn(b, " ");
@@ -207,7 +232,7 @@ static bool same_name(const char *a, const char *b) {
 
 static lugra_array *find_global(const lugra_module *module, const char *name) {
   for (int i = 0; i < module->globals.count; i++)
-    if (same_name(module->globals.at[i].about->name, name)) return module->globals.at[i].array;
+    if (lg_same_name(module->globals.at[i].about->name, name)) return module->globals.at[i].array;
   return NULL;
 }
 

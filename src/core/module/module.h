@@ -52,6 +52,8 @@ static inline const lg_program *lg_program_of(const lg_buffer *code) {
 /* Compiles the module's source again as a new image, with these template instances and with
  * `ending` appended. */
 lugra_status lg_add_image(lugra_module *module, const char *const *kernels, const char *ending);
+/* Compares names as C++ does: "a<int, 2>" and "a<int,2>" are one name. */
+bool lg_same_name(const char *a, const char *b);
 /* Every image has a copy of each global, but all use the first. This returns that one, or NULL. */
 lugra_array *lg_shared_global(const lugra_module *module, const lg_global *global);
 

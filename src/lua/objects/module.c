@@ -4,7 +4,7 @@
 #include "base/locale.h"
 #include "lua/objects/objects.h"
 
-#define COMPILE_OPTIONS "name", "defines", "include", "headers", "options", "kernels"
+#define COMPILE_OPTIONS "name", "defines", "include", "headers", "options", "kernels", "link"
 
 /* ---- Options -------------------------------------------------------------------------------- */
 
@@ -90,6 +90,7 @@ static lugra_compile_desc read_options(lua_State *L, int index) {
   desc.headers = read_strings(L, index, "headers", AS_PAIRS);
   desc.options = read_strings(L, index, "options", NOT_KEYED);
   desc.kernels = read_strings(L, index, "kernels", NOT_KEYED);
+  desc.link = read_strings(L, index, "link", NOT_KEYED);
   return desc;
 }
 
@@ -101,7 +102,8 @@ static lugra_compile_desc compile_options(lua_State *L, int index) {
 /* ---- Compiling ------------------------------------------------------------------------------ */
 
 /* Finds the source at `index` in the calling script, so that messages can name that file's lines.
- * This reads the script's file, so it is called only after a compile error or under the checker. */
+ * This reads the script's file, so it is called only after an error or a warning, or under the
+ * checker. */
 static bool locate(lua_State *L, int index, lugra_compile_desc *desc) {
   if (desc->name) return false;
   ll_require(L, "lugra.common.locate");
@@ -113,6 +115,18 @@ static bool locate(lua_State *L, int index, lugra_compile_desc *desc) {
   return true;
 }
 
+/* Reports the compiler's warnings that point to a bug. See LUGRA_NOTICE. */
+static void warn(lua_State *L, const lugra_module *module) {
+  const char *warnings = lugra_module_warnings(module);
+  if (!*warnings) return;
+  int top = lua_gettop(L);
+  if (lua_getfield(L, LUA_REGISTRYINDEX, LUGRA_NOTICE) == LUA_TFUNCTION) {
+    lua_pushstring(L, warnings);
+    lua_call(L, 1, 0);
+  }
+  lua_settop(L, top);
+}
+
 /* Compiles the source at index 2 on the context at index 1, and pushes the module. */
 static void push_compiled(lua_State *L, lugra_compile_desc *desc) {
   desc->source = ll_string(L, 2, "source");
@@ -122,7 +136,14 @@ static void push_compiled(lua_State *L, lugra_compile_desc *desc) {
   if (lugra_checking()) locate(L, 2, desc);
   lugra_status status = lugra_module_compile(ll_object(L, 1, &ll_context), desc, module);
   if (status == LUGRA_COMPILE_ERROR) locate(L, 2, desc);
-  if (status) LL_RETRY(L, lugra_module_compile(ll_object(L, 1, &ll_context), desc, module));
+  bool again = !status && *lugra_module_warnings(*module) && locate(L, 2, desc);
+  if (again) {
+    lugra_release(*module);
+    *module = NULL;
+  }
+  if (status || again)
+    LL_RETRY(L, lugra_module_compile(ll_object(L, 1, &ll_context), desc, module));
+  warn(L, *module);
   lua_settop(L, top);
 }
 
@@ -142,6 +163,7 @@ int ll_context_module(lua_State *L) {
   ll_pace_objects(L);
   lugra_module **module = ll_push_empty(L, &ll_module, 1);
   LL_RETRY(L, lugra_module_load(ll_object(L, 1, &ll_context), path, &desc, module));
+  warn(L, *module);
   return 1;
 }
 
@@ -255,12 +277,35 @@ static int module_global(lua_State *L) {
   return 1;
 }
 
+static int module_kernels(lua_State *L) {
+  ll_check(L, 1, &ll_module);
+  lua_newtable(L);
+  const char *name;
+  for (int i = 0; (name = lugra_module_kernel_name(ll_object(L, 1, &ll_module), i)); i++) {
+    lua_pushstring(L, name);
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
+static int module_log(lua_State *L) {
+  lua_pushstring(L, lugra_module_log(ll_object(L, 1, &ll_module)));
+  return 1;
+}
+
+static int module_ptx(lua_State *L) {
+  const char *ptx = lugra_module_ptx(ll_object(L, 1, &ll_module));
+  lua_pushstring(L, *ptx ? ptx : NULL);
+  return 1;
+}
+
 static int module_describe(lua_State *L) {
   lua_pushfstring(L, "module %s", lugra_module_name(ll_object(L, 1, &ll_module)));
   return 1;
 }
 
-static const luaL_Reg methods[] = {
-    {"kernel", module_kernel}, {"global", module_global}, {NULL, NULL}};
+static const luaL_Reg methods[] = {{"kernel", module_kernel}, {"kernels", module_kernels},
+                                   {"global", module_global}, {"log", module_log},
+                                   {"ptx", module_ptx},       {NULL, NULL}};
 
 const ll_class ll_module = {"module", methods, .describe = module_describe};

@@ -18,7 +18,7 @@ typedef struct flags {
 
 /* As with NVRTC, a source sees no system header, and a cast pointer may alias anything. */
 static const flags both_passes = {
-    "-x c++ -std=c++17 -nostdinc -w -pipe -fPIC -fsigned-char -fno-exceptions -fno-rtti "
+    "-x c++ -std=c++17 -nostdinc -pipe -fPIC -fsigned-char -fno-exceptions -fno-rtti "
     "-fno-strict-aliasing -fno-math-errno -fno-trapping-math -ffp-contract=fast "
     "-fno-builtin-printf -fno-threadsafe-statics -fno-stack-protector -fcf-protection=none "
     "-fvisibility=hidden -march=native -Wno-narrowing",
@@ -30,7 +30,7 @@ static const flags both_passes = {
  * gives an empty one a trap. overflow.c says why g++ gets -ftrapv. */
 static const flags reflection_pass = {
     "-DLG_REFLECTION_PASS -c -O0 -g -gdwarf-4 -gz=none -ffunction-sections -fdata-sections "
-    "-fstack-usage -fno-asynchronous-unwind-tables",
+    "-fstack-usage -fno-asynchronous-unwind-tables -Wuninitialized",
     "-ftrapv -femit-class-debug-always",
     "-fstandalone-debug -fsanitize=unreachable -fsanitize-trap=unreachable"};
 
@@ -44,7 +44,7 @@ static const flags reflection_pass = {
  * For clang: kernels shuffle variables that only some lanes have set, and it would conclude that
  * the other lanes do not exist. */
 static const flags final_pass = {
-    "-fstack-clash-protection -fno-plt -shared -nostdlib "
+    "-w -fstack-clash-protection -fno-plt -shared -nostdlib "
     "-Wl,-z,defs,-z,noexecstack,-z,separate-code",
     "-fwhole-program -mtls-dialect=gnu2 -fno-tree-slp-vectorize -fno-store-merging "
     "--param=logical-op-non-short-circuit=0 --param=vect-max-version-for-alias-checks=32",
@@ -109,6 +109,7 @@ typedef struct build {
   lg_toolchain toolchain;
   const char *folder;
   lg_argv options, command;
+  char *log; /* what the latest pass printed */
   lg_reflection reflection;
   bool wraps; /* signed integers wrap around */
 } build;
@@ -197,33 +198,27 @@ static lugra_status write_command(build *build, const flags *pass) {
   for (int i = 0; i < build->options.count; i++) LG_TRY(LG_PUSH(*command, build->options.at[i]));
   LG_TRY(LG_PUSH(*command, lg_format(arena, "-I%s/include", build->folder)));
   for (const char *const *folder = build->job->desc.include; *folder; folder++)
-    LG_TRY(LG_PUSH(*command, lg_format(arena, "-I%s", **folder ? *folder : ".")));
+    LG_TRY(LG_PUSH(*command, lg_format(arena, "-I%s", *folder)));
   LG_TRY(LG_PUSH(*command, lg_format(arena, "-o%s/output", build->folder)));
   LG_TRY(LG_PUSH(*command, path_of(build, "unit.cpp")));
   if (pass == &final_pass) LG_TRY(add_flags(build, &libraries));
   return LG_PUSH(*command, NULL);
 }
 
-static lugra_status read_into(lg_arena *arena, const char *path, char **data, size_t *size) {
-  LG_TRY(lg_read_file(path, data, size));
-  return lg_arena_adopt(arena, *data) ? LUGRA_OK : LUGRA_OUT_OF_MEMORY;
-}
-
 /* Compiles the source followed by `tail`, and reads the compiler's output file into `owner`. */
 static lugra_status run_pass(build *build, const flags *pass, const char *tail, lg_arena *owner,
                              char **output, size_t *size) {
   lg_arena *arena = &build->arena;
-  const char *log = path_of(build, "log"), *made = path_of(build, "output");
+  const char *made = path_of(build, "output");
   /* The blank line ends the source's last line, even if that has a trailing backslash. */
   const char *unit =
       lg_format(arena, "#include <lg_cuda.h>\n%s\n\n%s", build->job->desc.source, tail);
   LG_TRY(lg_folder_write(arena, path_of(build, "unit.cpp"), (lg_bytes){unit, strlen(unit)}));
   LG_TRY(write_command(build, pass));
   bool succeeded;
-  LG_TRY(lg_toolchain_run(arena, build->command.at, build->folder, log, &succeeded));
-  if (succeeded) return read_into(owner, made, output, size);
-  LG_TRY(read_into(arena, log, output, size));
-  return lg_diagnose(arena, build->job->desc.name, build->folder, *output);
+  LG_TRY(lg_tool_run(arena, build->command.at, build->folder, &build->log, &succeeded));
+  if (succeeded) return lg_folder_read(owner, made, output, size);
+  return lg_diagnose(arena, build->job->desc.name, build->folder, build->log);
 }
 
 /* -fstack-usage writes a line for each function: its place and name, a tab, and its bytes. */
@@ -232,7 +227,7 @@ static lugra_status check_frames(build *build) {
   char *lines, *rest;
   size_t size;
   if (access(path, F_OK)) return LUGRA_OK;
-  LG_TRY(read_into(&build->arena, path, &lines, &size));
+  LG_TRY(lg_folder_read(&build->arena, path, &lines, &size));
   for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
     int length = (int)strcspn(line, "\t");
     long long bytes = strtoll(line + length, NULL, 10);
@@ -254,7 +249,7 @@ static lugra_status choose_wrapping(build *build) {
   size_t size;
   build->wraps = !is_built_in(build->job->desc.source);
   if (!build->wraps || build->job->checked || access(path, F_OK)) return LUGRA_OK;
-  LG_TRY(read_into(&build->arena, path, &listing, &size));
+  LG_TRY(lg_folder_read(&build->arena, path, &listing, &size));
   build->wraps = lg_needs_wrapping(listing);
   return LUGRA_OK;
 }
@@ -268,6 +263,7 @@ static lugra_status run_passes(build *build, lg_program *program) {
   LG_TRY(write_headers(build));
   const char *request = lg_reflection_request(arena, build->job->desc.kernels);
   LG_TRY(run_pass(build, &reflection_pass, request, arena, &output, &size));
+  lg_keep_warnings(program, &build->toolchain, build->folder, build->log);
   LG_TRY(check_frames(build));
   LG_TRY(choose_wrapping(build));
   LG_TRY(lg_elf_read(arena, output, size, &reflection->object));
@@ -282,6 +278,8 @@ static lugra_status run_passes(build *build, lg_program *program) {
 
 lugra_status lg_cpu_compile(const lg_job *job, lg_program *program) {
   build build = {.job = job};
+  if (*job->linked)
+    return lg_fail(LUGRA_UNAVAILABLE, "%s: linking several files needs a GPU", job->desc.name);
   lugra_status status = lg_translate_options(job->desc.options, &build.options);
   if (!status) status = lg_toolchain_find(&build.toolchain);
   if (!status) status = lg_folder_create(&build.arena, &build.folder);

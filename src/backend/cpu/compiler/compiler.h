@@ -16,6 +16,7 @@
 #include "compile/reflect/elf.h"
 #include "compile/reflect/reflect.h"
 #include "compile/text.h"
+#include "compile/tool.h"
 
 /* An image's debugging information gives this as the folder of the built-in headers. */
 #define LG_OWN_HEADERS "/(lugra)"
@@ -23,8 +24,6 @@
 /* compile.c implements these members of lg_compiler. */
 lugra_status lg_cpu_identify(const lg_job *job, char *text, size_t size);
 lugra_status lg_cpu_compile(const lg_job *job, lg_program *program);
-
-typedef LG_LIST(const char *) lg_argv;
 
 typedef struct lg_toolchain {
   char path[PATH_MAX]; /* as it was found: a compiler may act on the name that it is called by */
@@ -34,24 +33,15 @@ typedef struct lg_toolchain {
 
 /* toolchain.c. Finds the C++ compiler, without running it. */
 lugra_status lg_toolchain_find(lg_toolchain *toolchain);
-/* Finds another program on PATH. */
-lugra_status lg_executable_find(const char *name, lg_toolchain *program);
-/* Runs a program and waits for it. `arguments` start with the program and end with NULL. All
- * that it prints goes to the file `log`, and its temporary files go to `folder`. */
-lugra_status lg_toolchain_run(lg_arena *arena, const char *const *arguments, const char *folder,
-                              const char *log, bool *succeeded);
-
-/* folder.c manages the private temporary folder in which the compiler works. */
-lugra_status lg_folder_create(lg_arena *arena, const char **folder);
-/* Writes a file, and creates the folders on its path. */
-lugra_status lg_folder_write(lg_arena *arena, const char *path, lg_bytes contents);
-void lg_folder_remove(const char *folder);
 
 /* options.c. Appends the host compiler's flags for options that are spelt for NVRTC. */
 lugra_status lg_translate_options(const char *const *options, lg_argv *flags);
 
 /* diagnose.c. Makes the error for a failed run of the compiler, from what it printed. */
 lugra_status lg_diagnose(lg_arena *arena, const char *name, const char *folder, char *log);
+/* Sets the program's `log` and `warnings`, from what a run that succeeded printed. */
+void lg_keep_warnings(lg_program *program, const lg_toolchain *toolchain, const char *folder,
+                      char *log);
 
 typedef struct lg_reflected_kernel {
   const char *pointer; /* a C++ expression for it, within `scope` */

@@ -79,6 +79,7 @@ lugra_status lg_diagnose(lg_arena *arena, const char *name, const char *folder, 
 
   erase(log, lg_format(arena, "%s/include/", folder));
   erase(log, lg_format(arena, "%s/", folder));
+  lg_drop_warnings(log);
   const char *message = "";
   for (char *rest, *line = strtok_r(log, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
     const char *subject = gpu_only(arena, line);
@@ -93,4 +94,18 @@ lugra_status lg_diagnose(lg_arena *arena, const char *name, const char *folder, 
   LG_TRY(lg_arena_status(arena));
   if (!*message) return lg_fail(LUGRA_COMPILE_ERROR, "%s: the compiler failed in silence", name);
   return lg_fail(LUGRA_COMPILE_ERROR, "%.*s", (int)strlen(message) - 1, message);
+}
+
+void lg_keep_warnings(lg_program *program, const lg_toolchain *toolchain, const char *folder,
+                      char *log) {
+  lg_arena *arena = &program->arena;
+  const char *own = lg_format(arena, "%s/", folder), *kept = "";
+  for (char *rest, *line = strtok_r(log, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+    /* lugra's headers are in the folder, and mark each kernel as noreturn. */
+    if (strstr(line, ": warning: ") && !lg_starts_with(line, own) && !strstr(line, "noreturn") &&
+        strlen(kept) < 8192)
+      kept = lg_format(arena, "%s\n%s", kept, line);
+  lg_set_log(program, basename(toolchain->real), kept + (*kept != '\0'),
+             LG_ONE_OF("[-Wreturn-type", "[-Wuninitialized", "[-Wdiv", "[-Wshift-count-",
+                       "[-Wreturn-local-addr", "[-Wreturn-stack-address", "[-Warray-bounds"));
 }

@@ -169,16 +169,14 @@ static void choose_line(char *places, char *text, size_t size) {
 
 static lugra_status ask_addr2line(lg_arena *arena, const lg_image_map *image_map,
                                   const char *folder, size_t offset, char **places) {
-  lg_toolchain program;
-  LG_TRY(lg_executable_find("addr2line", &program));
-  const char *image = lg_format(arena, "%s/image", folder),
-             *log = lg_format(arena, "%s/log", folder);
+  char program[PATH_MAX];
+  if (!lg_tool_find("addr2line", program)) return lg_invalid("addr2line is not on PATH");
+  const char *image = lg_format(arena, "%s/image", folder);
   bool succeeded;
   LG_TRY(lg_folder_write(arena, image, image_map->binary));
-  const char *words[] = {program.path, "-i", "-e", image, lg_format(arena, "0x%zx", offset), NULL};
-  LG_TRY(lg_toolchain_run(arena, words, folder, log, &succeeded));
-  size_t size;
-  return succeeded ? lg_read_file(log, places, &size) : lg_invalid("addr2line failed");
+  const char *words[] = {program, "-i", "-e", image, lg_format(arena, "0x%zx", offset), NULL};
+  LG_TRY(lg_tool_run(arena, words, folder, places, &succeeded));
+  return succeeded ? LUGRA_OK : lg_invalid("addr2line failed");
 }
 
 void lg_find_line(const lg_image_map *image_map, const void *from, char *text, size_t size) {
@@ -195,5 +193,4 @@ void lg_find_line(const lg_image_map *image_map, const void *from, char *text, s
     snprintf(text, size, "\n  at an unknown line: %s", lugra_error());
   else
     choose_line(places, text, size);
-  free(places);
 }

@@ -254,6 +254,7 @@ static lugra_status build(lg_program *program, lg_pass passes[PASSES], lg_ptx pt
   run_both(&passes[OPTIMISED], &passes[DEBUG]);
   for (int i = 0; i <= DEBUG; i++) LG_TRY(read_ptx(&passes[i], &ptx[i]));
   LG_TRY(lg_pass_cubin(&passes[OPTIMISED], &program->arena, &program->binary));
+  program->ptx = lg_format(&program->arena, "%s", ptx[OPTIMISED].text);
   LG_TRY(reflect(program, &ptx[OPTIMISED], &ptx[DEBUG], passes[DEBUG].arena));
   LG_TRY(find_layouts(program, passes, ptx));
   LG_TRY(find_alignments(program, passes, &ptx[ALIGNMENT]));
