@@ -3,7 +3,8 @@
 // Both take a formula, which is a struct that lua/lugra/expr/formula.lua writes for an expression.
 // It has an `input` member for each array, and these methods:
 // - load<N>(at) loads N elements of each input.
-// - [k] evaluates the expression for the k-th of those elements.
+// - [k] evaluates the expression for the k-th of those elements. If the formula has more results
+//   than its value, this also notes their k-th elements, and store<N>(at) then writes those.
 // - each_large(visit) calls visit(data, array, access) for each input that is not broadcast.
 #pragma once
 #include <float.h>
@@ -70,6 +71,7 @@ enum access {
   packed,      // contiguous, and aligned for a vector load
   shifted,     // contiguous but misaligned, unless a row ends among them
   repeated,    // one element, broadcast
+  single,      // the only element of the array, which is the same for all threads
   scattered,   // anywhere
   transposed,  // through shared memory; see `tiling` in map.cuh
 };
@@ -95,6 +97,8 @@ struct input {
     if constexpr (Access == packed && N > 1) {
       auto words = *(const typename words_of<T, N>::type *)(data + at(Array, 0));
       memcpy(&loaded, &words, sizeof words);
+    } else if constexpr (Access == single) {
+      loaded.at[0] = *data;
     } else if constexpr (Access == transposed) {
       at.load_transposed(data, Array, loaded);
     } else {
@@ -103,7 +107,9 @@ struct input {
     }
   }
 
-  __device__ T operator[](int k) const { return loaded.at[Access == repeated ? 0 : k]; }
+  __device__ T operator[](int k) const {
+    return loaded.at[Access == repeated || Access == single ? 0 : k];
+  }
 };
 
 // Loads the aligned vectors that cover a pack, and shifts its bytes into place only when it is
@@ -147,19 +153,55 @@ struct input<T, Width, shifted, Array> {
   }
 };
 
-// Stores a pack in the output, but for its first `skip` elements. With `packed`, skip must be 0.
-template <access Access, class T, int N, class At>
+// The values of a use of lugra::index. The walk has it as an array whose elements are their own
+// offsets, so nothing is loaded.
+template <int Width, access Access, int Array>
+struct index_input {
+  long long offsets[Width];
+
+  template <int N, class At>
+  __device__ void load(At at) {
+#pragma unroll
+    for (int k = 0; k < N; k++)
+      offsets[k] =
+          Access == packed ? at(Array, 0) + (long long)k : at(Array, Access == repeated ? 0 : k);
+  }
+
+  __device__ long long operator[](int k) const { return offsets[k]; }
+};
+
+// Stores a pack in an array, but for its first `skip` elements. With `packed`, skip must be 0.
+template <access Access, int Array = 0, class T, int N, class At>
 __device__ void store(T *data, At at, const pack<T, N> &values, int skip = 0) {
   if constexpr (Access == packed && N > 1) {
     typename words_of<T, N>::type words;
     memcpy(&words, &values, sizeof words);
-    *(decltype(words) *)(data + at(0, 0)) = words;
+    *(decltype(words) *)(data + at(Array, 0)) = words;
   } else {
 #pragma unroll
     for (int k = 0; k < N; k++)
-      if (k >= skip) data[at(0, k)] = values.at[k];
+      if (k >= skip) data[at(Array, k)] = values.at[k];
   }
 }
+
+// An array for one more result of a formula, and the `Width` elements that a thread has computed.
+template <class T, int Width, access Access, int Array>
+struct output {
+  T *data;
+  mutable pack<T, Width> values;
+
+  template <int N, class At>
+  __device__ void store(At at) const {
+    if constexpr (Access == transposed) {
+#pragma unroll
+      for (int k = 0; k < N; k++)
+        if (at.in_bounds(k)) data[at(Array, k)] = values.at[k];
+    } else if constexpr (N == Width)
+      lugra::store<Access, Array>(data, at, values);
+    else
+      data[at(Array, 0)] = values.at[0];
+  }
+};
 
 // ---- Expressions -------------------------------------------------------------------------------
 

@@ -43,6 +43,7 @@ struct mapping {
 #pragma unroll
     for (int k = 0; k < N; k++) values.at[k] = loaded[k];
     store<packed>(out, at(first), values);
+    loaded.template store<N>(at(first));
   }
 
   template <class T, class Formula>
@@ -182,6 +183,7 @@ struct tiling {
       for (int k = 0; k < Width; k++)
         if (at.in_bounds(k)) out[at(0, k)] = formula[k];
     }
+    formula.template store<Width>(at);
   }
 };
 

@@ -122,8 +122,9 @@ local function find_results(call, settings)
   for i, output in ipairs(op.outputs) do
     local name, dtype, shape = output.name, results[2 * i - 1], results[2 * i]
     shape = shape_of(shape)
-    if dtype == nil and (i > 1 or output.optional) then
-      if seen[name] then fail(op.name, "%s: this call has no such result", name) end
+    local several = seen[name] and not layouts.is_array(seen[name]) -- `result` has checked those
+    if several or dtype == nil and (i > 1 or output.optional) then
+      if seen[name] and not several then fail(op.name, "%s: this call has no such result", name) end
     elseif type(dtype) ~= "string" or type(shape) ~= "table" then
       local message = "result must return a type and a shape for '%s', not %s and %s"
       fail(op.name, message, name, operands.kind(dtype), operands.kind(shape))
@@ -204,7 +205,7 @@ local function make_plan(call, settings, kinds, read)
   local values, rank = values_of(op.operands, call.seen), #(call.first and call.first.shape or {})
   for i, operand in ipairs(op.operands) do
     local x = operand.written and values[i]
-    if x and #x > 0 then empty = false end
+    if x and (#x > 0 or not layouts.is_array(x)) then empty = false end
   end
   if empty then return { target = function() end, arguments = { n = 0 }, as_given = true } end
 

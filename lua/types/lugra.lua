@@ -145,14 +145,31 @@ function gpu.conv2d_backward(dy, x, weight, options) end
 ---@return lugra.Array
 function gpu.fft(x, options) end
 
----@alias lugra.ExpressionArguments table<string, lugra.Array|lugra.Param|number|boolean>
+--- An array that an expression indexes. `gpu.whole` makes one.
+---@class lugra.Whole
+---@field whole lugra.Array
 
---- Evaluates a CUDA C expression for each element, with NumPy's broadcasting.
+---@alias lugra.ExpressionArgument lugra.Array|lugra.Whole|lugra.Param|number|boolean
+---@alias lugra.ExpressionArguments table<string, lugra.ExpressionArgument>
+
+---@class lugra.MapOptions
+---@field dtype? lugra.Dtype
+---@field shape? integer[] of the result
+---@field out? lugra.Array|table<string, lugra.Array>
+
+--- Evaluates a CUDA C expression for each element, with NumPy's broadcasting. If `out` is a table
+--- of named arrays, `text` is statements that assign to those names, and the call returns it.
 ---@param text string a CUDA C expression
 ---@param args lugra.ExpressionArguments
----@param options? { dtype?: lugra.Dtype, out?: lugra.Array }
+---@param options? lugra.MapOptions
 ---@return lugra.Array
 function gpu.map(text, args, options) end
+
+--- Marks an argument of an expression as one that is indexed, as in `t[i]` or `t(i, j)`, and not
+--- broadcast.
+---@param x lugra.Array
+---@return lugra.Whole
+function gpu.whole(x) end
 
 ---@class lugra.RandomOptions
 ---@field dist? "uniform"|"normal"|"integers"
@@ -173,6 +190,7 @@ function gpu.random(out, options) end
 ---@field keepdim? boolean
 ---@field dtype? lugra.Dtype
 ---@field base? 0|1
+---@field shape? integer[] that an expression's arguments broadcast to
 ---@field out? lugra.Array
 
 --- Folds an array, or an expression as in `gpu.map`, along one axis or all.

@@ -28,6 +28,7 @@
 --- Its first item is the output's name.
 ---@class lugra.OutputDeclaration
 ---@field optional? boolean a call may leave it out by giving `false`
+---@field several? boolean a call may give a table of named arrays, which `result` must check
 ---@field dense? boolean|"rows"|function by default, as the first input that has this field
 ---@field strided? boolean
 

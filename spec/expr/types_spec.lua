@@ -164,9 +164,9 @@ describe("a long chain of integer operators", function()
 
   it("is cut into functions of few calls, which keeps compiling linear", function()
     local require = help.as_on_gpu()
-    local tokens = require("lugra.expr.expression").parse("i" .. (" + i"):rep(2040)).tokens
+    local parsed = require("lugra.expr.expression").parse("i" .. (" + i"):rep(2040))
     local symbols = { i = { code = "i", dtype = "i32", array = true } }
-    local code = table.concat(require "lugra.expr.translation"(tokens, symbols, true).code)
+    local code = table.concat(require "lugra.expr.translation"(parsed, symbols, 1, "i32").code)
     for body in code:gmatch "[^{}]+" do
       assert.is_true(select(2, body:gsub("guard", "")) <= 64)
     end

@@ -15,7 +15,7 @@ local gpu = require "lugra"
 ---@field strides integer[] of each array; the output's is first
 
 ---@alias lugra.Walk lugra.Axis[] the fastest axis first
----@alias lugra.Access "packed"|"shifted"|"repeated"|"scattered"|"transposed"
+---@alias lugra.Access "packed"|"shifted"|"repeated"|"single"|"scattered"|"transposed"
 
 local walk = {}
 

@@ -4,6 +4,7 @@ local gpu = require "lugra"
 ---@class lugra.Expression
 ---@field text string
 ---@field tokens string[]
+---@field depths integer[] how many brackets are open before each token
 ---@field starts integer[] each token's position in the text, and then the end of the last
 
 local expression = {}
@@ -66,13 +67,13 @@ end
 ---@param text string
 ---@return lugra.Expression
 function expression.parse(text)
-  local tokens, starts, open = {}, { 1 }, {}
+  local tokens, starts, depths, open = {}, { 1 }, {}, {}
   local position = skip_blanks(text, 1)
   while position <= #text do
     local after = token_end(text, position) or fail(text, position, "unexpected character")
     local token = text:sub(position, after - 1)
     table.insert(tokens, token)
-    starts[#tokens], starts[#tokens + 1] = position, after
+    starts[#tokens], starts[#tokens + 1], depths[#tokens] = position, after, #open
     if CLOSERS[token] then table.insert(open, #tokens) end
     if #tokens > MAX_TOKENS or #open > MAX_DEPTH then
       local message = "an expression has at most %d tokens, and nests at most %d deep"
@@ -86,7 +87,52 @@ function expression.parse(text)
   local last = open[#open]
   if last then fail(text, starts[last], ("this '%s' is never closed"):format(tokens[last])) end
   if #tokens == 0 then fail(text, 1, "the expression is empty") end
-  return { text = text, tokens = tokens, starts = starts }
+  return { text = text, tokens = tokens, starts = starts, depths = depths }
+end
+
+--- Raises an error that points at a token.
+---@param parsed lugra.Expression
+---@param token integer
+---@param message string a format
+---@param ... any
+function expression.refuse(parsed, token, message, ...)
+  fail(parsed.text, parsed.starts[math.min(token, #parsed.starts)], message:format(...))
+end
+
+--- Whether statements may see what a variable held before them. They cannot if they first use it as
+--- in `name = value;`, outside any condition or loop.
+---@param parsed lugra.Expression
+---@param name string
+---@return boolean
+function expression.reads(parsed, name)
+  local tokens, assigning = parsed.tokens, false
+  for at, token in ipairs(tokens) do
+    local outermost = parsed.depths[at] == 0
+    if token == "return" or token == "goto" then return true end
+    if token == name then
+      local starts = outermost and (tokens[at - 1] or ";"):find "^[;}]$"
+      if assigning or not starts or tokens[at + 1] ~= "=" then return true end
+      assigning = true
+    elseif assigning and outermost and token == ";" then
+      break
+    end
+  end
+  return not assigning
+end
+
+--- Finds the names that occur only within the subscripts of some arrays.
+---@param parsed lugra.Expression
+---@param indexed table<string, any> by the arrays' names
+---@return table<string, boolean>
+function expression.only_in_subscripts(parsed, indexed)
+  local only, outside = {}, math.huge -- the depth outside the outermost open subscript
+  for at, token in ipairs(parsed.tokens) do
+    if parsed.depths[at] <= outside then
+      outside = CLOSERS[token] and indexed[parsed.tokens[at - 1]] and parsed.depths[at] or math.huge
+    end
+    only[token] = only[token] ~= false and parsed.depths[at] > outside
+  end
+  return only
 end
 
 -- Headers, each with a pattern for the names that it declares. They are slow to compile, so an
@@ -106,26 +152,12 @@ function expression.includes(parsed)
   return table.concat(lines)
 end
 
---- What follows the name of a C++ function that returns the expression's value.
----
---- Each token has a line to itself, so the line of a compiler's error tells which one is at fault.
----@param code string[] the translation of each token
----@param names string[]
----@param types string[] the C type of each name
----@param result string a C type
----@param inferred string? a C type for the compiler to confirm
+--- Joins the translations of the tokens. Each has a line to itself, so the line of a compiler's
+--- error tells which token is at fault.
+---@param code string[]
 ---@return string
-function expression.definition(code, names, types, result, inferred)
-  local parameters = {}
-  for i, name in ipairs(names) do
-    parameters[i] = ("const %s %s%s"):format(types[i], PREFIX, name)
-  end
-  return ('(%s) {\n  return lugra::convert<%s>(%s((\n#line 1 "expression"\n%s\n)));\n}'):format(
-    table.concat(parameters, ", "),
-    result,
-    inferred and ("lugra::confirm<%s>"):format(inferred) or "",
-    table.concat(code, "\n")
-  )
+function expression.lines(code)
+  return ('\n#line 1 "expression"\n%s\n'):format(table.concat(code, "\n"))
 end
 
 --- Raises the first error of a compiler's log, at its position in the expression. If the compiler
@@ -139,8 +171,7 @@ function expression.blame(parsed, log)
   if not location then error(log, 0) end
   -- An error in a template has no one token to blame.
   local token = tonumber(location:match "^expression:([1-9]%d*)") or 1
-  local position = parsed.starts[math.min(token, #parsed.starts)]
-  fail(parsed.text, position, (message:gsub(PREFIX, "")))
+  expression.refuse(parsed, token --[[@as integer]], "%s", (message:gsub(PREFIX, "")))
 end
 
 return expression

@@ -1,25 +1,35 @@
 -- A formula is one expression over arrays and numbers, or several that fusion has chained. This
 -- module writes and compiles the CUDA C that evaluates it, and makes the kernel's launcher.
-local ctypes = require "lugra.common.ctypes"
 local errors = require "lugra.common.errors"
 local expression = require "lugra.expr.expression"
 local layouts = require "lugra.operation.layout"
 local tuning = require "lugra.common.sizes"
+local typing = require "lugra.expr.typing"
+local walk = require "lugra.common.walk"
 
 ---@class lugra.Operand
 ---@field name string as the user knows it
 ---@field key any where a launch finds it among its arguments
 ---@field value any
 ---@field dtype lugra.Dtype
+---@field whole boolean? whether it is an array that a step indexes
+---@field index boolean? whether it is no argument, but stands for lugra::index
+---@field stored lugra.Value? what the kernel stores in it, if it is one more result
 
+--- A step with its inputs. It also stands for the step's value, or for its first result.
 ---@class lugra.Applied
 ---@field step lugra.Step
----@field inputs (lugra.Operand|lugra.Applied)[] one for each of the step's names
+---@field inputs lugra.Value[] one for each of the step's names
+---@field indices lugra.Operand[] one for each of the step's
+---@field results lugra.Value[] stand for the results of statements
+
+---@alias lugra.Value lugra.Operand|lugra.Applied|table
 
 ---@class lugra.Formula
----@field operands lugra.Operand[]
----@field arrays lugra.Operand[] those of the operands that are arrays
----@field steps lugra.Applied[] the last gives the formula's value
+---@field operands lugra.Operand[] the kernel's arguments
+---@field arrays lugra.Operand[] what the kernel walks over: indices, and arrays that are not whole
+---@field steps lugra.Applied[]
+---@field value lugra.Value what is stored in `out`, or reduced. By default it is the last step's
 local Formula = {}
 Formula.__index = Formula
 
@@ -47,11 +57,7 @@ function formula.fields()
   return setmetatable({ types = {}, values = {} }, Fields)
 end
 
----@param dtype lugra.Dtype
----@return string
-function formula.ctype(dtype)
-  return ctypes[dtype] or "lugra::c64"
-end
+formula.ctype = typing.ctype
 
 ---@return lugra.Formula
 function formula.new()
@@ -73,12 +79,51 @@ function Formula:operand(name, key, value, dtype)
   return operand
 end
 
+--- Adds an array that a step indexes.
+---@param name string
+---@param key any
+---@param array lugra.Array|lugra.Layout
+---@return lugra.Operand
+function Formula:whole(name, key, array)
+  table.insert(
+    self.operands,
+    { name = name, key = key, value = array, dtype = array.dtype, whole = true }
+  )
+  return self.operands[#self.operands]
+end
+
+--- Adds an array in which the kernel stores a value of the array's type, beside the formula's own.
+---@param value lugra.Value
+---@param name string
+---@param key any
+---@param array lugra.Array|lugra.Layout
+function Formula:store(value, name, key, array)
+  self:operand(name, key, array, array.dtype).stored = value
+end
+
 ---@param step lugra.Step
----@param inputs (lugra.Operand|lugra.Applied)[]
+---@param inputs lugra.Value[]
 ---@return lugra.Applied
 function Formula:apply(step, inputs)
-  table.insert(self.steps, { step = step, inputs = inputs })
-  return self.steps[#self.steps]
+  local applied = { step = step, inputs = inputs, indices = {}, results = {} }
+  local by_axis = {}
+  for n, index in ipairs(step.indices) do
+    local axis = index.axis or 0
+    -- The value has the fields of a layout that a walk reads, and no elements.
+    local value =
+      { shape = index.shape, strides = index.strides, dtype = "i32", alignment = walk.VECTOR }
+    if not by_axis[axis] then
+      by_axis[axis] = { name = "index", value = value, dtype = "i64", index = true }
+      table.insert(self.arrays, by_axis[axis])
+    end
+    applied.indices[n] = by_axis[axis]
+  end
+  for n = 1, step.results and #step.results or 1 do
+    applied.results[n] = n == 1 and applied or {}
+  end
+  table.insert(self.steps, applied)
+  self.value = applied
+  return applied
 end
 
 --- The formula of one call.
@@ -88,7 +133,8 @@ end
 function formula.of(step, args)
   local self, inputs = formula.new(), {}
   for i, name in ipairs(step.names) do
-    inputs[i] = self:operand(name, name, args[name], step.types[i])
+    inputs[i] = step.whole[i] and self:whole(name, name, args[name].whole)
+      or self:operand(name, name, args[name], step.types[i])
   end
   self:apply(step, inputs)
   return self
@@ -104,72 +150,204 @@ local function loaded_type(dtype)
   return formula.ctype(dtype == "bool" and "u8" or dtype)
 end
 
+--- The C type of a formula's member for a whole array.
+---@param array lugra.Array|lugra.Layout
+---@return string
+local function gather_type(array)
+  local index = walk.index_type(walk.new(array.shape, { walk.broadcast(array, array.shape) }))
+  local settings = { loaded_type(array.dtype), #array.shape, index, array.contiguous, #array == 0 }
+  return ("lugra::gather<%s, %d, %s, %s, %s>"):format(table.unpack(settings))
+end
+
+--- Whether the pack of a whole array that an index selects is always an aligned vector in range.
+---@param index lugra.Index
+---@param array lugra.Array|lugra.Layout the array whose last subscript it is
+---@param width integer
+---@return boolean
+local function selects_vectors(index, array, width)
+  local shape, layout = array.shape, walk.broadcast(array, array.shape)
+  local alignment, extent = walk.pack_alignment(layout, width), index.shape[index.axis]
+  local fits = extent and extent % width == 0 and extent <= shape[#shape] and #array > 0
+  for axis, stride in ipairs(layout.strides) do
+    fits = fits and (axis == #shape and stride == 1 or axis < #shape and stride % alignment == 0)
+  end
+  return fits and layout.alignment >= alignment * layout.size
+end
+
+local EXPRESSION = [[
+__device__ inline %s lugra_step%d(%s) {
+  return lugra::convert<%s>(%s((%s)));
+}
+]]
+
+local STATEMENTS = [[
+__device__ inline void lugra_step%d(%s) {
+  %s
+  [&] {%s;}();
+  %s
+}
+]]
+
+--- Defines the function lugra_step<number>. That of statements takes its results by reference.
+---@param step lugra.Step
+---@param number integer
+---@param parameters string[] the declarations of its inputs
+---@return string
+local function step_function(step, number, parameters)
+  local concat, lines = table.concat, expression.lines(step.code)
+  if not step.results then
+    local result, inferred =
+      formula.ctype(step.dtype), step.floating and formula.ctype(step.floating)
+    local confirm = step.unconfirmed and ("lugra::confirm<%s>"):format(inferred or "void") or ""
+    return EXPRESSION:format(result, number, concat(parameters, ", "), result, confirm, lines)
+  end
+  local variables, stores = {}, {}
+  for n, result in ipairs(step.results) do
+    local ctype, variable, initial =
+      formula.ctype(result.dtype), expression.PREFIX .. result.name, "{}"
+    for i, name in ipairs(step.names) do
+      if name == result.name then
+        parameters[i] = ("%s lugra_old%d"):format(formula.ctype(step.types[i]), n)
+        initial = ("lugra::convert<%s>(lugra_old%d)"):format(formula.ctype(result.type), n)
+      end
+    end
+    table.insert(parameters, ("%s &lugra_result%d"):format(ctype, n))
+    variables[n] = ("%s %s = %s;"):format(formula.ctype(result.type), variable, initial)
+    stores[n] = ("lugra_result%d = lugra::convert<%s>(%s);"):format(n, ctype, variable)
+  end
+  return STATEMENTS:format(
+    number,
+    concat(parameters, ", "),
+    concat(variables, " "),
+    lines,
+    concat(stores, " ")
+  )
+end
+
+--- Writes a step's function, and the line that calls it.
+---@param applied lugra.Applied
+---@param number integer
+---@param values table<lugra.Value, string> the code for each value, to which this adds the step's
+---@param vectors table<lugra.Operand, integer> the width of each index whose packs are aligned
+---@return string definition
+---@return string call
+local function write_step(applied, number, values, vectors)
+  local step, parameters, inputs, by_name = applied.step, {}, {}, {}
+  for n, input in ipairs(applied.inputs) do
+    local ctype, name = formula.ctype(step.types[n]), step.names[n]
+    inputs[n], by_name[name] = values[input], input
+    if input.whole then
+      local settings =
+        { ctype, step.operation:upper(), #input.value.shape, gather_type(input.value) }
+      ctype = ("lugra::indexed<%s, lugra::%s, %d, %s>"):format(table.unpack(settings))
+      inputs[n] = ("{%s}"):format(inputs[n])
+    end
+    parameters[n] = ("const %s %s%s"):format(ctype, expression.PREFIX, name)
+  end
+  for n, operand in ipairs(applied.indices) do
+    local width, array = vectors[operand], by_name[step.indices[n].last_of]
+    local lanes = width and array and selects_vectors(step.indices[n], array.value, width)
+    local ctype = lanes and ("lugra::lane<%d>"):format(width) or "long long"
+    table.insert(parameters, ("const %s lugra_index%d"):format(ctype, n))
+    table.insert(inputs, (lanes and "{%s - k, k}" or "%s"):format(values[operand]))
+  end
+  local call = step.results and "" or ("auto t%d_1 = "):format(number)
+  for n, value in ipairs(applied.results) do
+    local name = ("t%d_%d"):format(number, n)
+    values[value] = name
+    if step.results then
+      call = call .. ("%s %s; "):format(formula.ctype(step.results[n].dtype), name)
+      table.insert(inputs, name)
+    end
+  end
+  return expression.includes(step.expression) .. step_function(step, number, parameters),
+    ("%slugra_step%d(%s);"):format(call, number, table.concat(inputs, ", "))
+end
+
 local STRUCT = [[
 #line 1 "formula"
 struct lugra_formula {
   %s
   template <int N, class At>
   __device__ void load(At at) { %s }
+  template <int N, class At>
+  __device__ void store(At at) const { %s }
   template <class Visit>
   __device__ void each_large(Visit visit) const { %s }
   __device__ auto operator[](int k) const {
     %s
-    return t%d;
+    return %s;
   }
 };]]
 
 --- Defines the struct lugra_formula.
 ---@param width integer elements in a pack
 ---@param accesses lugra.Access[] of the output, and then of each array
+---@param aligned boolean? whether every pack starts at a multiple of `width` along its axis
 ---@return string
-function Formula:source(width, accesses)
-  local functions, members, loads, visits, lines, values = {}, {}, {}, {}, {}, {}
-  local largest = 0
-  for _, operand in ipairs(self.arrays) do
-    largest = math.max(largest, #operand.value)
-  end
+function Formula:source(width, accesses, aligned)
+  local members, indices, loads, stores, visits = {}, {}, {}, {}, {}
+  local parts, lines, names, values, types, vectors, largest = {}, {}, {}, {}, {}, {}, 0
   for i, operand in ipairs(self.operands) do
-    local ctype = formula.ctype(operand.dtype)
-    values[operand] = "v" .. i
-    if operand == self.arrays[#loads + 1] then
-      table.insert(loads, ("v%d.load<N>(at);"):format(i))
-      local access = accesses[#loads + 1]
+    names[operand], values[operand] = "v" .. i, "v" .. i
+    types[operand] = operand.whole and gather_type(operand.value) or formula.ctype(operand.dtype)
+    if operand.whole then parts[1] = "#include <lugra/common/whole.cuh>\n" end
+  end
+  for _, operand in ipairs(self.arrays) do
+    if not operand.stored then largest = math.max(largest, #operand.value) end
+  end
+  for number, operand in ipairs(self.arrays) do
+    local name, access = names[operand] or "i" .. number, accesses[number + 1]
+    local settings = ("%d, lugra::%%s, %d"):format(width, number)
+    values[operand] = (operand.dtype == "bool" and "%s[k] != 0" or "%s[k]"):format(name)
+    table.insert(
+      operand.stored and stores or loads,
+      ("%s.%s<N>(at);"):format(name, operand.stored and "store" or "load")
+    )
+    if operand.index then
+      table.insert(indices, ("lugra::index_input<%s> %s;"):format(settings:format(access), name))
+      vectors[operand] = aligned and access == "packed" and width or nil
+    elseif operand.stored then
+      types[operand] = ("lugra::output<%s, %s>"):format(types[operand], settings:format(access))
+    else
       if access == "shifted" and not tuning.of(operand.value.context).shifts then
         access = "scattered"
+      elseif access == "repeated" and #operand.value == 1 then
+        access = "single"
       end
-      ctype = ("lugra::input<%s, %d, lugra::%s, %d>"):format(
+      types[operand] = ("lugra::input<%s, %s>"):format(
         loaded_type(operand.dtype),
-        width,
-        access,
-        #loads
+        settings:format(access)
       )
-      values[operand] = (operand.dtype == "bool" and "v%d[k] != 0" or "v%d[k]"):format(i)
       if #operand.value == largest then
-        table.insert(visits, ("visit(v%d.data, %d, lugra::%s);"):format(i, #loads, access))
+        table.insert(visits, ("visit(%s.data, %d, lugra::%s);"):format(name, number, access))
       end
     end
-    members[i] = ("%s v%d;"):format(ctype, i)
   end
 
-  for i, applied in ipairs(self.steps) do
-    local step, types, inputs = applied.step, {}, {}
-    for n, input in ipairs(applied.inputs) do
-      types[n], inputs[n] = formula.ctype(step.types[n]), values[input]
+  local results = {} -- the code for each step's results, as they are before settling
+  for number, applied in ipairs(self.steps) do
+    parts[#parts + 1], lines[number] = write_step(applied, number, values, vectors)
+    for _, value in ipairs(applied.results) do
+      results[value], values[value] = values[value], ("lugra::settle(%s)"):format(values[value])
     end
-    local result = formula.ctype(step.dtype)
-    local inferred
-    if step.unconfirmed then inferred = step.floating and formula.ctype(step.floating) or "void" end
-    local definition = expression.definition(step.code, step.names, types, result, inferred)
-    functions[i] = expression.includes(step.expression)
-      .. ("__device__ inline %s lugra_step%d%s\n"):format(result, i, definition)
-    lines[i] = ("auto t%d = lugra_step%d(%s);"):format(i, i, table.concat(inputs, ", "))
-    values[applied] = ("lugra::settle(t%d)"):format(i)
+  end
+  for i, operand in ipairs(self.operands) do
+    members[i] = ("%s v%d;"):format(types[operand], i)
+    local stored = results[operand.stored] or values[operand.stored]
+    if stored then table.insert(lines, ("v%d.values.at[k] = %s;"):format(i, stored)) end
   end
 
   local concat = table.concat
-  local body, steps = concat(members, "\n  "), concat(lines, "\n    ")
-  return concat(functions)
-    .. STRUCT:format(body, concat(loads, " "), concat(visits, " "), steps, #lines)
+  return concat(parts)
+    .. STRUCT:format(
+      concat(members, "\n  ") .. concat(indices, "\n  "),
+      concat(loads, " "),
+      concat(stores, " "),
+      concat(visits, " "),
+      concat(lines, "\n    "),
+      results[self.value] or values[self.value]
+    )
 end
 
 -- ---- Kernels -----------------------------------------------------------------------------------
@@ -264,7 +442,25 @@ function Formula:kernel(entry)
   local parameters, values, taken = {}, {}, {}
   for i, operand in ipairs(self.operands) do
     local ctype, name = formula.ctype(operand.dtype), parameter_name(operand.name, taken)
-    if layouts.is_array(operand.value) then
+    if operand.whole then
+      local rank, parts = #operand.value.shape, {}
+      for axis = 0, 2 * rank - 1 do
+        parts[axis + 1] = ("%s.%s[%d]"):format(
+          name,
+          axis < rank and "shape" or "strides",
+          axis % rank
+        )
+      end
+      parameters[i] = ("lugra::whole<const %s, %d> %s"):format(ctype, rank, name)
+      values[i] = ("{{(const %s *)%s.data, %s}}"):format(
+        loaded_type(operand.dtype),
+        name,
+        table.concat(parts, ", ")
+      )
+    elseif operand.stored then
+      local declaration, pointer = declare(operand.value, ctype, name)
+      parameters[i], values[i] = declaration, ("{%s}"):format(pointer)
+    elseif layouts.is_array(operand.value) then
       local declaration, pointer = declare(operand.value, "const " .. ctype, name)
       parameters[i], values[i] =
         declaration, ("{(const %s *)%s}"):format(loaded_type(operand.dtype), pointer)

@@ -8,6 +8,7 @@ local walk = require "lugra.common.walk"
 ---@field struct string
 ---@field width integer
 ---@field accesses lugra.Access[]
+---@field aligned boolean? whether every pack starts at a multiple of the width
 ---@field grid integer
 ---@field block integer
 ---@field resident integer?
@@ -69,6 +70,7 @@ local function in_packs(axes, arrays, sizes, fields)
     struct = ("mapping<%s>"):format(table.concat(settings, ", ")),
     width = width,
     accesses = accesses,
+    aligned = not peel,
     grid = ceil_div(count, block * unroll * width),
     block = block,
   }
@@ -87,14 +89,15 @@ end
 
 --- The second axis of the tiles, if an input is transposed and large enough to need them.
 ---@param axes lugra.Walk
+---@param arrays lugra.Broadcast[]
 ---@return integer?
-local function crossing_axis(axes)
+local function crossing_axis(axes, arrays)
   local along = axes[1]
   for axis = 2, #axes do
     local large = along.extent >= LEAST_COLUMNS
       and along.extent * axes[axis].extent >= LEAST_ELEMENTS
     for array = 2, large and #along.strides or 0 do
-      if is_transposed(along, axes[axis], array) then return axis end
+      if arrays[array].bytes > 0 and is_transposed(along, axes[axis], array) then return axis end
     end
   end
 end
@@ -171,7 +174,7 @@ return function(whole, out)
     arrays[i + 1] = walk.broadcast(operand.value, shape)
   end
   local axes, fields = choose_walk(out, arrays), formula.fields()
-  local crossing = crossing_axis(axes)
+  local crossing = crossing_axis(axes, arrays)
   local geometry = crossing and in_tiles(axes, crossing, arrays, sizes, fields)
     or in_packs(axes, arrays, sizes, fields)
   ---@type lugra.Entry
@@ -185,9 +188,12 @@ return function(whole, out)
     block = geometry.block,
     resident = geometry.resident,
   }
+  for i, operand in ipairs(crossing and whole.arrays or {}) do
+    if operand.stored then geometry.accesses[i + 1] = "transposed" end
+  end
   local source = {
     "#include <lugra/ops/map.cuh>",
-    whole:source(geometry.width, geometry.accesses),
+    whole:source(geometry.width, geometry.accesses, geometry.aligned),
     whole:kernel(entry),
   }
   return formula.launch(whole:compile(ctx, table.concat(source, "\n")), entry, whole.operands)

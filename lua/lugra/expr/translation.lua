@@ -10,6 +10,7 @@
 -- If any array is floating-point, a Lua integer is passed as a float by default. The translation
 -- makes it *exact*, a `long long`, where it is combined with an integer array, or where only an
 -- integer will do.
+local expression = require "lugra.expr.expression"
 local promotion = require "lugra.expr.promotion"
 local typing = require "lugra.expr.typing"
 
@@ -20,7 +21,14 @@ local is_floating, is_integer = typing.is_floating, typing.is_integer
 ---@field code string its name in C++
 ---@field dtype lugra.Dtype
 ---@field array boolean?
----@field whole boolean? whether it is a Lua integer that counts as a float unless it is made exact
+---@field inexact boolean? whether it is a Lua integer that counts as a float until made exact
+---@field rank integer? of a whole array
+---@field stored lugra.Dtype? the type of the array that statements store it in
+
+--- A use of lugra::index. The expression calls the n-th of those `lugra_index<n>`.
+---@class lugra.IndexUse
+---@field axis integer? counted from 1; none stands for the position in row-major order
+---@field last_of string? the whole array whose last subscript is just this index
 
 --- A subexpression.
 ---@class lugra.Term
@@ -30,9 +38,15 @@ local is_floating, is_integer = typing.is_floating, typing.is_integer
 ---@field array string? the dtype of the integer arrays that it comes from, or "cast" after a cast
 ---@field inexact integer[]? the tokens of the Lua integers that would make it an integer if exact
 ---@field computed boolean? whether it is the result of arithmetic on Lua integers
+---@field index lugra.IndexUse? if it is nothing but a call of lugra::index
 
 ---@class lugra.Parser
+---@field expression lugra.Expression
 ---@field tokens string[]
+---@field rank integer of the shape that the expression is evaluated over
+---@field indices lugra.IndexUse[]
+---@field locals table<string, boolean>? in statements, the variables that are declared as integers
+---@field subscript boolean? whether the parser is directly in a subscript, where integers are exact
 ---@field symbols table<string, lugra.Symbol>
 ---@field at integer the next token
 ---@field code string[] what each token becomes
@@ -154,7 +168,7 @@ end
 ---@return lugra.Term
 function Parser:combine(operator, a, b)
   local level = PRECEDENCE[operator]
-  if level <= LOGICAL then return { type = level > ASSIGNMENT and "bool" or nil } end
+  if level <= LOGICAL then return { type = "bool" } end
   local compares = level > BITWISE and level <= COMPARISON
   local arithmetic = level > SHIFT and operator ~= "%"
   if arithmetic then
@@ -175,6 +189,40 @@ function Parser:combine(operator, a, b)
   if compares then return { type = "bool" } end
   term.computed, term.inexact = term.inexact ~= nil, operator ~= "/" and term.inexact or nil
   return term
+end
+
+--- Translates an assignment. A value that is assigned to a result is converted as a store would
+--- convert it, so that later statements read what the array will hold.
+---@param at integer the operator's token
+---@param a lugra.Term
+---@param b lugra.Term
+function Parser:assign(at, a, b)
+  if not self.locals or a.first ~= a.last then return end
+  local name, operator = self.tokens[a.first], self.tokens[at]:sub(1, -2)
+  local symbol = self.symbols[name]
+  if not symbol then
+    local declared = self:type_at(a.first - 1)
+    local deduced = self.tokens[a.first - 1] == "auto"
+    if declared or deduced then self.locals[name] = (declared or b.type) == "integer" end
+    if self.locals[name] then self:make_exact(b) end
+    return
+  elseif not symbol.stored then
+    expression.refuse(
+      self.expression,
+      a.first,
+      "'%s' is not in out, so it cannot be assigned",
+      name
+    )
+  end
+  self:wrap(b, "")
+  if operator ~= "" then
+    self:combine(operator, a, b)
+  elseif promotion.is_integer(symbol.stored) and not b.computed then
+    self:make_exact(b)
+  end
+  local old = operator ~= "" and symbol.code .. " " .. operator or ""
+  self.code[at] = ("= lugra::convert<%s>(%s"):format(typing.ctype(symbol.stored), old)
+  self.code[b.last] = self.code[b.last] .. ")"
 end
 
 ---@param to lugra.ValueType
@@ -242,15 +290,17 @@ end
 
 --- Parses the expressions up to a closing bracket, or to the end.
 ---@param closer string?
+---@param subscript boolean? whether they are subscripts, or integer parts of one
 ---@return lugra.Term[]
-function Parser:list(closer)
-  local terms = {}
+function Parser:list(closer, subscript)
+  local terms, outer = {}, self.subscript
+  self.subscript = subscript
   while self.tokens[self.at] and self.tokens[self.at] ~= closer do
     local from = self.at
     terms[#terms + 1] = self:binary(ASSIGNMENT)
     if self.at == from then self.at = from + 1 end
   end
-  self.at = self.at + 1
+  self.at, self.subscript = self.at + 1, outer
   return terms
 end
 
@@ -266,21 +316,94 @@ function Parser:template_arguments()
   return self:type_between(open, self.at - 1)
 end
 
+--- Parses a call of lugra::index, and replaces it with a parameter of the expression's function.
+---@return lugra.Term
+function Parser:index()
+  local first, close = self.at, self.at + 4
+  while self.tokens[close] and self.tokens[close] ~= ")" do
+    close = close + 1
+  end
+  local text, use = table.concat(self.tokens, "", first + 3, math.min(close, #self.tokens)), {}
+  if text ~= "()" then
+    local axis = tonumber(text:match "^%((%-?%d+)%)$")
+    if not axis then
+      expression.refuse(
+        self.expression,
+        first,
+        "the axis of lugra::index must be a literal integer"
+      )
+    elseif axis >= self.rank or axis < -self.rank then
+      local message = "there is no axis %s in a shape of rank %d (here axes count from 0)"
+      expression.refuse(self.expression, first + 4, message, axis, self.rank)
+    end
+    use.axis = axis % self.rank + 1
+  end
+  table.insert(self.indices, use)
+  for at = first, close do
+    self.code[at] = at == first and "lugra_index" .. #self.indices or ""
+  end
+  self.at = close + 1
+  return { type = "integer", array = "i64", index = use }
+end
+
+--- Parses the subscripts or the member after the name of a whole array.
+---@param at integer the name's token
+---@param symbol lugra.Symbol
+---@return lugra.Term
+function Parser:indexed(at, symbol)
+  local name, bracket = self.tokens[at], self.tokens[at + 1]
+  local member = bracket == "." and self.tokens[at + 2]
+  if member then
+    bracket, self.at = self.tokens[at + 3], at + 3
+  end
+  if bracket ~= "[" and bracket ~= "(" then
+    local message = "'%s' is a whole array: index it, as in %s[i] or %s(i, j)"
+    expression.refuse(self.expression, at, message, name, name, name)
+  end
+  self.at = self.at + 1
+  local subscripts = self:list(CLOSERS[bracket], true)
+  if member then return { type = "integer", array = "i64" } end
+  if #subscripts ~= (bracket == "(" and symbol.rank or 1) then
+    local message = "'%s' has rank %d: give an index for each axis in (), or one position in []"
+    expression.refuse(self.expression, at, message, name, symbol.rank)
+  end
+  for _, term in ipairs(subscripts) do
+    if is_floating(term.type) then
+      expression.refuse(
+        self.expression,
+        term.first,
+        "an index must be an integer, so cast this one"
+      )
+    end
+  end
+  local last = subscripts[#subscripts].index
+  if last and bracket == "(" then last.last_of = name end
+  local integer = promotion.is_integer(symbol.dtype)
+  return { type = integer and "integer" or symbol.dtype, array = integer and symbol.dtype or nil }
+end
+
 --- Parses an argument, a constant, a call or a cast in the form of a call.
 ---@return lugra.Term
 function Parser:name()
   local at = self.at
   local name, symbol = self.tokens[at], self.symbols[self.tokens[at]]
+  if name == "lugra" and self.tokens[at + 1] == "::" and self.tokens[at + 2] == "index" then
+    return self:index()
+  end
   self.at = at + 1
   if symbol and self.code[at] == symbol.code then
-    local whole = promotion.is_integer(symbol.dtype)
-    if symbol.whole then self.exact[at] = false end
-    return {
-      type = whole and "integer" or symbol.dtype,
-      array = whole and symbol.array and symbol.dtype or nil,
-      inexact = symbol.whole and { at } or nil,
+    if symbol.rank then return self:indexed(at, symbol) end
+    local integer = promotion.is_integer(symbol.dtype)
+    if symbol.inexact then self.exact[at] = false end
+    local term = {
+      type = integer and "integer" or symbol.dtype,
+      array = integer and symbol.array and symbol.dtype or nil,
+      inexact = symbol.inexact and { at } or nil,
     }
+    if self.subscript then self:make_exact(term) end
+    return term
   end
+  if self.locals and self.locals[name] then return { type = "integer", array = "cast" } end
 
   local to = self:type_at(at)
   local before_type = self:type_at(self.at + 1) and self.tokens[self.at + 2] ~= "("
@@ -292,7 +415,8 @@ function Parser:name()
   if not self:accept "(" then return { type = typing.of_constant(name) } end
   local outer = self.unevaluated
   self.unevaluated = outer or UNEVALUATED[name]
-  local arguments = self:list ")"
+  local integral = INTEGER_VERSIONS[name] or name == "counted"
+  local arguments = self:list(")", integral and self.subscript)
   self.unevaluated = outer
   if to then return #arguments == 1 and self:cast(to, arguments[1]) or { type = to } end
   return self:call(at, arguments)
@@ -303,14 +427,19 @@ end
 function Parser:parenthesis()
   local open = self.at
   self.at = open + 1
-  local terms = self:list ")"
+  local terms = self:list(")", self.subscript)
   local to, following = self:type_between(open, self.at - 1), self.tokens[self.at] or ""
   local starts_operand = following:find "^[A-Za-z0-9_'~!]" and not PRECEDENCE[following]
   if to or starts_operand or following:find "^%.%d" then
+    local outer = self.subscript
+    self.subscript = false
     local operand = self:unary()
+    self.subscript = outer
     return operand and self:cast(to, operand) or {}
   end
-  return terms[#terms] or {}
+  local term = terms[#terms] or {}
+  term.index = nil
+  return term
 end
 
 ---@return lugra.Term?
@@ -356,6 +485,7 @@ function Parser:unary()
     self.at = first + 1
     term = self:unary()
     if not term then return nil end
+    term.index = nil
     if operator == "~" or operator == "compl" then
       self:make_exact(term)
     elseif operator == "-" and term.type == "integer" then
@@ -391,10 +521,14 @@ function Parser:binary(least)
   local first, earlier = self.at, self.calls
   local term = self:unary()
   while term and (PRECEDENCE[self.tokens[self.at]] or 0) >= least do
-    local operator = self.tokens[self.at]
-    self.at = self.at + 1
+    local at, operator = self.at, self.tokens[self.at]
+    self.at = at + 1
     if operator == "?" then
       term = self:branches()
+    elseif PRECEDENCE[operator] == ASSIGNMENT then
+      local right = self:binary(ASSIGNMENT)
+      if right then self:assign(at, term, right) end
+      term = {}
     else
       local right = self:binary(PRECEDENCE[operator] + 1)
       term = right and self:combine(operator, term, right) or {}
@@ -412,23 +546,30 @@ end
 ---@field code string[] one line of C++ for each token
 ---@field type lugra.ValueType of the expression's value
 ---@field exact table<string, boolean> the Lua integers that must be passed as `long long`, by name
+---@field indices lugra.IndexUse[]
 
----@param tokens string[]
+---@param parsed lugra.Expression
 ---@param symbols table<string, lugra.Symbol>
----@param integral boolean whether the value goes into an integer array
+---@param rank integer of the shape that the expression is evaluated over
+---@param result lugra.Dtype? the type that the value is converted to; none for statements
 ---@return lugra.Translation
-return function(tokens, symbols, integral)
-  local code = {}
+return function(parsed, symbols, rank, result)
+  local tokens, code = parsed.tokens, {}
   for i, token in ipairs(tokens) do
     local before, after = tokens[i - 1], tokens[i + 1]
     -- In max(x, max) only the second is the argument, and in z.re neither is `re`.
-    local other = after == "(" or after == "::" or before == "." or before == "::"
+    local call = after == "(" and not (symbols[token] or {}).rank
+    local other = call or after == "::" or before == "." or before == "::"
     code[i] = symbols[token] and not other and symbols[token].code or token
   end
   local parser = { tokens = tokens, symbols = symbols, at = 1, code = code, exact = {}, calls = 0 }
+  parser.expression, parser.rank, parser.indices = parsed, rank, {}
+  parser.locals = not result and {} or nil
   local terms = setmetatable(parser, Parser):list()
   local value, exact = terms[#terms] or {}, {}
-  if integral and not value.computed then parser:make_exact(value) end
+  if result and promotion.is_integer(result) and not value.computed then
+    parser:make_exact(value)
+  end
 
   for at, is_exact in pairs(parser.exact) do
     exact[tokens[at]] = exact[tokens[at]] or is_exact
@@ -441,5 +582,5 @@ return function(tokens, symbols, integral)
       code[at] = code[at]:gsub(symbol.code, cast)
     end
   end
-  return { code = code, type = value.type, exact = exact }
+  return { code = code, type = value.type, exact = exact, indices = parser.indices }
 end

@@ -1,11 +1,18 @@
 -- Gives the types of C's literals, type names, constants and functions. translation.lua uses them
 -- to infer an expression's type without compiling it.
+local ctypes = require "lugra.common.ctypes"
 local promotion = require "lugra.expr.promotion"
 
 --- A floating-point dtype, "bool", or "integer" for any other integer. It is nil if unknown.
 ---@alias lugra.ValueType string?
 
 local typing = {}
+
+---@param dtype lugra.Dtype
+---@return string
+function typing.ctype(dtype)
+  return ctypes[dtype] or "lugra::c64"
+end
 
 ---@param words string
 ---@return table<string, boolean>

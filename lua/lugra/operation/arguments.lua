@@ -119,11 +119,12 @@ local function read_array(call, name, array)
 end
 
 --- Reads a table of named arrays and scalars. Its item `x` goes by the name "args.x" in a plan's
---- list of arguments, if the input is called "args".
+--- list of arguments, if the input is called "args". A plan sees `gpu.whole(x)` as
+--- `{ whole = layout }`, and its name stands for the array.
 ---@param call lugra.OperationCall
 ---@param name string
 ---@param items table
----@return table<string, lugra.Layout|lugra.ScalarKind>
+---@return lugra.Arguments
 local function read_table(call, name, items)
   local seen = {}
   for key, value in next, items do
@@ -132,7 +133,12 @@ local function read_table(call, name, items)
     end
     local full = name .. "." .. key
     call.paths[full] = call.paths[name] .. "." .. key
-    seen[key] = gpu.type(value) == "array" and read_array(call, full, value) or scalar_kind(value)
+    if type(value) == "table" and next(value) == "whole" and not next(value, "whole") then
+      call.paths[full] = call.paths[full] .. ".whole"
+      seen[key] = { whole = read_array(call, full, value.whole) }
+    else
+      seen[key] = gpu.type(value) == "array" and read_array(call, full, value) or scalar_kind(value)
+    end
     if not seen[key] then
       local message = "argument '%s': expected an array or a number, got %s"
       fail(call.op.name, message, key, operands.kind(value))
@@ -245,7 +251,8 @@ function arguments.read(op, ...)
   for _, output in ipairs(op.outputs) do
     local value = values[output.name]
     local absent = value == nil or value == false and output.optional
-    call.seen[output.name] = not absent and read_array(call, output.name, value) or value
+    local read = output.several and type(value) == "table" and read_table or read_array
+    call.seen[output.name] = not absent and read(call, output.name, value) or value
   end
   if not call.context then fail(op.name, "expected an array among the arguments, or as out") end
   for _, setting in ipairs(op.settings) do

@@ -39,7 +39,7 @@ local FIELDS = {
   input = "kind:string optional:boolean named:boolean floating:boolean like:string "
     .. "dense:boolean,string,function strided:boolean convert:boolean "
     .. "in_place:boolean written:boolean",
-  output = "optional:boolean dense:boolean,string,function strided:boolean",
+  output = "optional:boolean several:boolean dense:boolean,string,function strided:boolean",
   scalar = "default:number,boolean optional:boolean check:function",
   setting = "default:number,boolean,string,table choices:table last:boolean",
 }
@@ -191,6 +191,9 @@ local function relate(op, where)
     end
   end
   for _, output in ipairs(op.outputs) do
+    if output.several and op.overlap ~= "plan" then
+      operands.fail(where, "output '%s': several needs overlap = \"plan\"", output.name)
+    end
     if output.dense == nil then
       output.dense, output.strided = first.dense, first.strided
     end

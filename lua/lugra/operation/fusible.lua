@@ -1,5 +1,6 @@
 -- The one place where a recorded launch of an operation is handed to fusion.
 local fuse = require "lugra.expr.fusion"
+local step = require "lugra.expr.step"
 local tags = require "lugra.native.tags"
 
 --- Returns a function that launches a plan's launcher with the same arguments. While a graph is
@@ -8,6 +9,11 @@ local tags = require "lugra.native.tags"
 ---@return fun(out: lugra.Array, ...: any)
 return function(plan)
   local launcher = plan.launch.launcher
+  if not step.is_plain(plan.step) then
+    return function(...)
+      launcher(...)
+    end
+  end
   return function(out, ...)
     local g = out.context.recording
     local before = g and g:count()

@@ -178,7 +178,7 @@ end
 ---@return lugra.Dtype
 ---@return integer[]
 local function result(op, text, args, settings)
-  local request = { operation = "reduce", text = text, args = args }
+  local request = { operation = "reduce", text = text, args = args, shape = settings.shape }
   if TYPINGS[op] ~= position_types then
     request.wanted = settings.out and settings.out.dtype or settings.dtype
   end
@@ -210,8 +210,13 @@ end
 
 -- ---- Calls -------------------------------------------------------------------------------------
 
-local SETTINGS =
-  { dim = "integer", keepdim = "boolean", dtype = "dtype", base = { choices = { 0, 1 } } }
+local SETTINGS = {
+  dim = "integer",
+  keepdim = "boolean",
+  dtype = "dtype",
+  base = { choices = { 0, 1 } },
+  shape = "any",
+}
 
 local of_expression = gpu.operation {
   name = "reduce",

@@ -94,7 +94,7 @@ bool lg_is_named(const lg_die *type, const char *name) {
 }
 
 bool lg_is_view(const lg_die *type) {
-  return lg_is_named(type, "view") &&
+  return (lg_is_named(type, "view") || lg_is_named(type, "whole")) &&
          has_fields(type, (const char *[]){"data", "shape", "strides", NULL});
 }
 
@@ -111,7 +111,8 @@ static const char *prelude_name(lg_arena *arena, const lg_die *type, int depth) 
   if (!shape)
     return lg_format(arena, "lugra::early<%s>", item + (lg_starts_with(item, "const ") ? 6 : 0));
   const lg_die *axis = shape->type ? shape->type->child : NULL;
-  return lg_format(arena, "lugra::view<%s, %d>", item, axis ? (int)axis->value : 0);
+  return lg_format(arena, "lugra::%s<%s, %d>", lg_is_named(type, "whole") ? "whole" : "view", item,
+                   axis ? (int)axis->value : 0);
 }
 
 static const char *type_name(lg_arena *arena, const lg_die *type, int depth) {

@@ -293,6 +293,16 @@ LG_HOT lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel,
   return LUGRA_OK;
 }
 
+/* Whether two parameters may be the very same view. A thread may read an element and then write it.
+ * But two results would overwrite each other, and any thread may read any part of a lugra::whole.
+ */
+static bool may_be_same(const lugra_kernel *kernel, int a, int b) {
+  bool first = kernel->slots[a].write, second = kernel->slots[b].write;
+  if (first == second) return !first;
+  const lg_type *read = kernel->signature.params[first ? b : a].type;
+  return read->form != LG_VIEW || !strstr(read->spelling, "lugra::whole<");
+}
+
 __attribute__((noinline)) static lugra_status check_pairs(const lugra_kernel *kernel,
                                                           const lugra_value *arguments) {
   for (int w = 1; w < kernel->signature.count; w++) {
@@ -301,9 +311,13 @@ __attribute__((noinline)) static lugra_status check_pairs(const lugra_kernel *ke
       if (arguments[i].kind != LUGRA_ARRAY || !(kernel->slots[w].write || kernel->slots[i].write))
         continue;
       const lugra_array *a = arguments[w].as.array, *b = arguments[i].as.array;
-      if (a == b || lg_plainly_apart(a, b) || lugra_array_overlap(a, b) != LUGRA_PARTIAL) continue;
+      if (a == b ? may_be_same(kernel, i, w) : lg_plainly_apart(a, b)) continue;
+      lugra_overlap overlap = lugra_array_overlap(a, b);
+      if (overlap == LUGRA_DISJOINT || (overlap == LUGRA_IDENTICAL && may_be_same(kernel, i, w)))
+        continue;
       int written = kernel->slots[i].write ? i : w;
-      return lg_invalid("'%s' partly overlaps '%s'", kernel->slots[written].name,
+      return lg_invalid("'%s' %soverlaps '%s'", kernel->slots[written].name,
+                        overlap == LUGRA_PARTIAL ? "partly " : "",
                         kernel->slots[w + i - written].name);
     }
   }
@@ -319,7 +333,8 @@ lugra_status lg_check_apart(const lugra_kernel *kernel, const lugra_value *argum
     if (array->buffer->backing) return check_pairs(kernel, arguments);
     for (const lugra_value *earlier = arguments; earlier != value; earlier++)
       if (earlier->kind == LUGRA_ARRAY && earlier->as.array->buffer == array->buffer &&
-          earlier->as.array != array)
+          (earlier->as.array != array ||
+           !may_be_same(kernel, (int)(earlier - arguments), (int)(value - arguments))))
         return check_pairs(kernel, arguments);
   }
   return LUGRA_OK;

@@ -211,10 +211,12 @@ static uint64_t second_hash(const recipe *taken, const call *c) {
   return hash;
 }
 
-/* Pushes a table of each value's index in the call, by its path: "1" for the first argument, and
- * "3.out" for a field of the third. The table also holds the strings, under integer keys. */
+/* Pushes a table of each value's index in the call, by its path: "1" for the first argument,
+ * "3.out" for a field of the third, and "3.out.m" for a field of that. The table also holds the
+ * strings, under integer keys. */
 static void push_paths(lua_State *L, const call *c) {
   lua_newtable(L);
+  const char *outer = NULL; /* the key of the last field at depth 1 */
   for (int i = 0, position = 0; i < c->count; i++) {
     int slot = c->values[i].slot, depth = (int)(c->items[i].key & 3);
     for (int at = depth ? slot - 1 : slot; at <= slot; at++) {
@@ -222,10 +224,15 @@ static void push_paths(lua_State *L, const call *c) {
       lua_pushvalue(L, at);
       lua_rawseti(L, -2, at);
     }
+    const char *key =
+        depth && lua_type(L, slot - 1) == LUA_TSTRING ? lua_tostring(L, slot - 1) : NULL;
+    if (depth == 1) outer = key;
     if (depth == 0)
       lua_pushfstring(L, "%d", ++position);
-    else if (depth == 1 && lua_type(L, slot - 1) == LUA_TSTRING)
-      lua_pushfstring(L, "%d.%s", position, lua_tostring(L, slot - 1));
+    else if (depth == 1 && key)
+      lua_pushfstring(L, "%d.%s", position, key);
+    else if (key && outer)
+      lua_pushfstring(L, "%d.%s.%s", position, outer, key);
     else
       continue;
     lua_pushinteger(L, i);
