@@ -338,10 +338,12 @@ typedef enum lugra_overlap {
 /* Whether two arrays have any memory in common. */
 lugra_overlap lugra_array_overlap(const lugra_array *a, const lugra_array *b);
 
-/* The next five functions make views, which share their array's memory. A slice has `count` indices
- * of one axis, from `first` on. */
+/* The next eight functions make views, which share their array's memory. A slice has `count`
+ * indices of one axis, from `first` on. */
 lugra_status lugra_array_slice(lugra_array *array, int axis, int64_t first, int64_t count,
                                lugra_array **view);
+/* Keeps every `step`th index of an axis, from the first on. The step is at least 1. */
+lugra_status lugra_array_step(lugra_array *array, int axis, int64_t step, lugra_array **view);
 /* Selects one index of an axis. The view does not have that axis. */
 lugra_status lugra_array_select(lugra_array *array, int axis, int64_t index, lugra_array **view);
 /* Views the same elements in another shape. One extent may be -1, and is then computed. */
@@ -349,6 +351,11 @@ lugra_status lugra_array_reshape(lugra_array *array, int rank, const int64_t *sh
                                  lugra_array **view);
 /* Swaps two axes. */
 lugra_status lugra_array_transpose(lugra_array *array, int a, int b, lugra_array **view);
+/* Reorders all `rank` axes: axis `i` of the view is axis `axes[i]` of the array. */
+lugra_status lugra_array_permute(lugra_array *array, int rank, const int *axes, lugra_array **view);
+/* Broadcasts to a shape, as NumPy does. A view that repeats elements cannot be written. */
+lugra_status lugra_array_expand(lugra_array *array, int rank, const int64_t *shape,
+                                lugra_array **view);
 /* Views the same bytes as another type. The last axis grows or shrinks to fit the element size. */
 lugra_status lugra_array_view(lugra_array *array, lugra_dtype dtype, lugra_array **view);
 

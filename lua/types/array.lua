@@ -6,12 +6,22 @@
 ---@alias lugra.Shape integer|integer[] a count, or up to 8 extents
 ---@alias lugra.Element number|boolean|number[] a complex one is {real, imaginary}
 
+---@alias lugra.Operand lugra.Array|number|boolean|lugra.Param
+
 ---@class lugra.ArrayOptions
 ---@field place? lugra.Place "device" by default
 ---@field keep? boolean in a graph: an ordinary array, not a temporary
 
 ---@class lugra.DataOptions: lugra.ArrayOptions
 ---@field shape? lugra.Shape that of the nested tables by default
+
+---@class lugra.MapOptions
+---@field dtype? lugra.Dtype
+---@field out? lugra.Array
+
+---@alias lugra.UnaryMethod fun(x: lugra.Array, options?: lugra.MapOptions): lugra.Array
+---@alias lugra.BinaryMethod fun(x: lugra.Array, y: lugra.Operand, options?: table): lugra.Array
+---@alias lugra.ReductionMethod fun(x: lugra.Array, options?: lugra.ReduceOptions): lugra.Array
 
 --- Indices start at 1, and negative ones count from the end. `#x` counts all the elements.
 ---@class lugra.Array: lugra.Object
@@ -23,15 +33,84 @@
 ---@field place lugra.Place
 ---@field address integer of the first element
 ---@field layout string a key for its type, shape, strides and alignment up to 16 bytes
+---@field abs lugra.UnaryMethod for `c64` it gives `f32`
+---@field acos lugra.UnaryMethod
+---@field acosh lugra.UnaryMethod
+---@field asin lugra.UnaryMethod
+---@field asinh lugra.UnaryMethod
+---@field atan lugra.UnaryMethod
+---@field atanh lugra.UnaryMethod
+---@field cbrt lugra.UnaryMethod
+---@field ceil lugra.UnaryMethod
+---@field cos lugra.UnaryMethod
+---@field cosh lugra.UnaryMethod
+---@field erf lugra.UnaryMethod
+---@field exp lugra.UnaryMethod
+---@field exp2 lugra.UnaryMethod
+---@field expm1 lugra.UnaryMethod
+---@field floor lugra.UnaryMethod
+---@field isfinite lugra.UnaryMethod gives `bool`
+---@field isinf lugra.UnaryMethod gives `bool`
+---@field isnan lugra.UnaryMethod gives `bool`
+---@field log lugra.UnaryMethod
+---@field log10 lugra.UnaryMethod
+---@field log1p lugra.UnaryMethod
+---@field log2 lugra.UnaryMethod
+---@field relu lugra.UnaryMethod the larger of the element and 0
+---@field round lugra.UnaryMethod to nearest even
+---@field rsqrt lugra.UnaryMethod
+---@field sigmoid lugra.UnaryMethod
+---@field sign lugra.UnaryMethod -1, 0 or 1
+---@field sin lugra.UnaryMethod
+---@field sinh lugra.UnaryMethod
+---@field sqrt lugra.UnaryMethod
+---@field tan lugra.UnaryMethod
+---@field tanh lugra.UnaryMethod
+---@field trunc lugra.UnaryMethod
+---@field atan2 lugra.BinaryMethod
+---@field maximum lugra.BinaryMethod a NaN in either gives NaN
+---@field minimum lugra.BinaryMethod a NaN in either gives NaN
+---@field lt lugra.BinaryMethod gives `bool`
+---@field le lugra.BinaryMethod gives `bool`
+---@field gt lugra.BinaryMethod gives `bool`
+---@field ge lugra.BinaryMethod gives `bool`
+---@field eq lugra.BinaryMethod gives `bool`
+---@field ne lugra.BinaryMethod gives `bool`
+---@field sum lugra.ReductionMethod
+---@field mean lugra.ReductionMethod
+---@field max lugra.ReductionMethod
+---@field min lugra.ReductionMethod
+---@field argmax lugra.ReductionMethod
+---@field argmin lugra.ReductionMethod
+---@field prod lugra.ReductionMethod
+---@field var lugra.ReductionMethod
+---@field std lugra.ReductionMethod
+---@field any lugra.ReductionMethod
+---@field all lugra.ReductionMethod
 ---@operator len: integer
+---@operator add(lugra.Operand): lugra.Array
+---@operator sub(lugra.Operand): lugra.Array
+---@operator mul(lugra.Operand): lugra.Array
+---@operator div(lugra.Operand): lugra.Array
+---@operator idiv(lugra.Operand): lugra.Array
+---@operator mod(lugra.Operand): lugra.Array
+---@operator pow(lugra.Operand): lugra.Array
+---@operator band(lugra.Operand): lugra.Array
+---@operator bor(lugra.Operand): lugra.Array
+---@operator bxor(lugra.Operand): lugra.Array
+---@operator shl(lugra.Operand): lugra.Array
+---@operator shr(lugra.Operand): lugra.Array
+---@operator unm: lugra.Array
+---@operator bnot: lugra.Array
 local Array = {}
 
 --- The elements from `first` to `last`, both included, along `dim`, which is 1 by default.
 ---@param first integer
 ---@param last integer
 ---@param dim? integer
+---@param step? integer keeps every `step`th of them; at least 1
 ---@return lugra.Array view
-function Array:slice(first, last, dim) end
+function Array:slice(first, last, dim, step) end
 
 --- One position along `dim`, which is 1 by default.
 ---@param index integer
@@ -50,6 +129,16 @@ function Array:reshape(shape) end
 ---@return lugra.Array view
 function Array:transpose(a, b) end
 
+--- Reorders the axes.
+---@param axes integer[] the axis of this array that each axis of the view is
+---@return lugra.Array view
+function Array:permute(axes) end
+
+--- Broadcasts to a shape. A view that repeats elements cannot be written.
+---@param shape lugra.Shape
+---@return lugra.Array view
+function Array:expand(shape) end
+
 --- Takes the elements as another type, without converting them.
 ---@param dtype lugra.Dtype
 ---@return lugra.Array view of the same bytes
@@ -59,6 +148,19 @@ function Array:view(dtype) end
 ---@param other lugra.Array
 ---@return "same"|"partial"|nil
 function Array:overlap(other) end
+
+--- Limits each element to a range. A NaN stays.
+---@param low? lugra.Operand
+---@param high? lugra.Operand
+---@param options? lugra.MapOptions
+---@return lugra.Array
+function Array:clamp(low, high, options) end
+
+--- Converts the elements to another type.
+---@param dtype lugra.Dtype
+---@param options? { out?: lugra.Array }
+---@return lugra.Array copy even if the type is the same
+function Array:to(dtype, options) end
 
 --- Sets every element.
 ---@param value lugra.Element|lugra.Param

@@ -119,6 +119,9 @@ static void arrays(void) {
   FAILS(2, lugra_array_slice(H(array), 0, 0, 1, P(OUT)));
   FAILS(2, lugra_array_select(H(array), 0, 0, P(OUT)));
   FAILS(3, lugra_array_reshape(H(array), 1, P(shape), P(OUT)));
+  FAILS(2, lugra_array_step(H(array), 0, 1, P(OUT)));
+  FAILS(3, lugra_array_permute(H(array), 1, P(&(int){0}), P(OUT)));
+  FAILS(3, lugra_array_expand(H(array), 1, P(shape), P(OUT)));
   FAILS(2, lugra_array_transpose(H(array), 0, 0, P(OUT)));
   FAILS(2, lugra_array_view(H(array), LUGRA_U8, P(OUT)));
   FAILS(3, lugra_fill(H(queue), H(array), P(&one)));

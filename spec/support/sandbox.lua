@@ -28,6 +28,8 @@ function sandbox:close()
   self:shell 'chmod -R u+w . && rm -r "$PWD"'
 end
 
+sandbox.__close = sandbox.close
+
 function sandbox:path(name)
   return self.folder .. "/" .. name
 end

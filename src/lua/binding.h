@@ -91,6 +91,8 @@ typedef struct ll_class {
   const luaL_Reg *methods, *properties, *metamethods; /* each may be NULL */
   lua_CFunction describe;                             /* __tostring of an open handle, or NULL */
   bool extra;                                         /* handles have the user value LL_EXTRA */
+  /* Lua modules with more methods, and with the operators, which load at first use; or NULL. */
+  const char *lua_methods, *lua_operators;
 } ll_class;
 
 typedef struct ll_handle {

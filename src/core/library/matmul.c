@@ -85,6 +85,8 @@ static lugra_status make_matrices(lg_request *request) {
 /* ---- Layouts that the library cannot take --------------------------------------------------- */
 
 static bool has_dense_axis(const lugra_layout *layout, bool must_be_last) {
+  for (int back = 0; back < 2; back++)
+    if (extent(layout, back) > 1 && !stride(layout, back)) return false;
   return stride(layout, 0) <= 1 || (!must_be_last && stride(layout, 1) <= 1);
 }
 

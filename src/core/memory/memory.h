@@ -95,6 +95,7 @@ bool lg_defer_close_for_exports(lugra_context *context);
 struct lugra_array {
   lg_object object;
   lugra_dtype dense_dtype; /* its type if it is contiguous and not empty, else LUGRA_DTYPES */
+  bool repeats; /* several of its elements are the same memory, so it cannot be written */
   lg_buffer *buffer;
   size_t offset; /* bytes from the start of the buffer to the first element */
   size_t span;   /* bytes from the first element to the end of the last */

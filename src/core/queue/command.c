@@ -39,6 +39,8 @@ static lugra_status check_scope(const lugra_queue *queue, const lg_buffer *buffe
 lugra_status lg_usable_slowly(const lugra_queue *queue, const lugra_array *array, bool write) {
   if (write && array->buffer->read_only)
     return lg_invalid("the array is a const global of its module, so it cannot be written");
+  if (write && array->repeats)
+    return lg_invalid("an expanded view repeats its elements, so it cannot be written; clone it");
   if (!queue) return LUGRA_OK;
   const lugra_context *context = queue->object.context;
   if (array->object.context != context) return lg_invalid("the array belongs to another context");

@@ -64,9 +64,9 @@ lugra_status lg_usable_slowly(const lugra_queue *queue, const lugra_array *array
 static inline lugra_status lg_usable(const lugra_queue *queue, const lugra_array *array,
                                      bool write) {
   const lugra_context *context = array->object.context;
-  bool ordinary = !array->buffer->graph_local && !array->buffer->read_only;
-  if (queue ? queue->object.context == context && ordinary && !context->host_node
-            : !array->buffer->read_only)
+  bool writable = !array->buffer->read_only && !array->repeats;
+  bool ordinary = writable && !array->buffer->graph_local;
+  if (queue ? queue->object.context == context && ordinary && !context->host_node : writable)
     return LUGRA_OK;
   return lg_usable_slowly(queue, array, write);
 }

@@ -121,7 +121,7 @@ static lugra_array **push_view(lua_State *L, int arguments) {
 }
 
 static int array_slice(lua_State *L) {
-  lugra_array **view = push_view(L, 4), *array = self(L);
+  lugra_array **view = push_view(L, 5), *array = self(L);
   const lugra_layout *layout = lugra_array_layout(array);
   int axis = axis_at(L, 4, layout);
   lua_Integer extent = layout->shape[axis];
@@ -132,6 +132,10 @@ static int array_slice(lua_State *L) {
     ll_error(L, "the slice %I to %I is out of range (dim %d has 1 to %I)", given[0], given[1],
              axis + 1, extent);
   ll_raise_if(L, lugra_array_slice(array, axis, first - 1, last - first + 1, view));
+  if (lua_isnil(L, 5)) return 1;
+  lugra_array *range = *view;
+  ll_raise_if(L, lugra_array_step(range, axis, ll_integer(L, 5, "step"), view));
+  lugra_release(range);
   return 1;
 }
 
@@ -144,11 +148,27 @@ static int array_select(lua_State *L) {
   return 1;
 }
 
-static int array_reshape(lua_State *L) {
+static int view_in_shape(lua_State *L, __typeof__(lugra_array_reshape) make) {
   lugra_array **view = push_view(L, 2);
   int64_t shape[LUGRA_MAX_RANK];
   int rank = ll_shape(L, 2, shape);
-  ll_raise_if(L, lugra_array_reshape(self(L), rank, shape, view));
+  ll_raise_if(L, make(self(L), rank, shape, view));
+  return 1;
+}
+
+static int array_reshape(lua_State *L) { return view_in_shape(L, lugra_array_reshape); }
+
+static int array_expand(lua_State *L) { return view_in_shape(L, lugra_array_expand); }
+
+static int array_permute(lua_State *L) {
+  lugra_array **view = push_view(L, 2);
+  if (!lua_istable(L, 2)) ll_error(L, "expected a list of axes, got %s", luaL_typename(L, 2));
+  int axes[LUGRA_MAX_RANK], count = (int)LG_MIN(lua_rawlen(L, 2), INT_MAX);
+  for (int i = 0; i < LG_MIN(count, LUGRA_MAX_RANK); i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, 2, i + 1);
+    axes[i] = (int)ll_position(L, -1, layout_of(L)->rank, "dim");
+  }
+  ll_raise_if(L, lugra_array_permute(self(L), count, axes, view));
   return 1;
 }
 
@@ -255,6 +275,8 @@ static int array_describe(lua_State *L) {
 static const luaL_Reg methods[] = {{"slice", array_slice},
                                    {"select", array_select},
                                    {"reshape", array_reshape},
+                                   {"expand", array_expand},
+                                   {"permute", array_permute},
                                    {"view", array_view},
                                    {"transpose", array_transpose},
                                    {"overlap", array_overlap},
@@ -276,6 +298,18 @@ static const luaL_Reg properties[] = {
     {"alignment", array_alignment}, {"contiguous", array_contiguous}, {"place", array_place},
     {"address", array_address},     {"layout", array_layout},         {NULL, NULL}};
 
-static const luaL_Reg metamethods[] = {{"__len", array_length}, {NULL, NULL}};
+static int array_assign(lua_State *L) {
+  if (lua_type(L, 2) == LUA_TSTRING) ll_error(L, "an array's fields cannot be set");
+  ll_error(L, "an array cannot be indexed with []: use x:set(i, ..., value), x:fill or x:copy");
+}
 
-const ll_class ll_array = {"array", methods, properties, metamethods, .describe = array_describe};
+static const luaL_Reg metamethods[] = {
+    {"__len", array_length}, {"__newindex", array_assign}, {NULL, NULL}};
+
+const ll_class ll_array = {"array",
+                           methods,
+                           properties,
+                           metamethods,
+                           .describe = array_describe,
+                           .lua_methods = "lugra.array.methods",
+                           .lua_operators = "lugra.array.operators"};

@@ -96,12 +96,59 @@ static int handle_tostring(lua_State *L) {
   return 1;
 }
 
+/* Copies the fields of one of lugra's Lua modules into a table. */
+static void merge_module(lua_State *L, const char *module, int table) {
+  ll_require(L, module);
+  for (lua_pushnil(L); lua_next(L, -2); lua_rawset(L, table)) {
+    lua_pushvalue(L, -2);
+    lua_insert(L, -2);
+  }
+  lua_pop(L, 1);
+}
+
 /* Upvalue 2 maps a method's name to its function, and a property's name to its luaL_Reg. */
 static int handle_index(lua_State *L) {
   lua_settop(L, 2);
-  if (lua_rawget(L, lua_upvalueindex(2)) != LUA_TLIGHTUSERDATA) return 1;
-  ll_check(L, 1, CLASS);
-  return ((const luaL_Reg *)lua_touserdata(L, 2))->func(L);
+  lua_pushvalue(L, 2);
+  int type = lua_rawget(L, lua_upvalueindex(2));
+  if (type == LUA_TLIGHTUSERDATA) {
+    const luaL_Reg *property = lua_touserdata(L, 3);
+    ll_check(L, 1, CLASS);
+    return property->func(L);
+  }
+  if (type != LUA_TNIL || !CLASS->lua_methods) return 1;
+  if (CLASS == &ll_array && lua_type(L, 2) != LUA_TSTRING)
+    ll_error(L,
+             "an array cannot be indexed with [] or ipairs: use x:get(i, ...) for an element, "
+             "x:select(i) for a row, x:totable() for a Lua table, or gpu.take(x, indices)");
+  merge_module(L, CLASS->lua_methods, lua_upvalueindex(2));
+  lua_settop(L, 2);
+  lua_rawget(L, lua_upvalueindex(2));
+  return 1;
+}
+
+/* Stands for the metamethod that upvalue 2 names, until the first operator loads them all. */
+static int load_operator(lua_State *L) {
+  lua_settop(L, 2);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, CLASS);
+  merge_module(L, CLASS->lua_operators, 3);
+  lua_getfield(L, 3, lua_tostring(L, lua_upvalueindex(2)));
+  lua_replace(L, 3);
+  lua_insert(L, 1);
+  lua_call(L, 2, 1);
+  return 1;
+}
+
+static void set_operators(lua_State *L, const ll_class *class) {
+  static const char *const names[] = {"__add", "__sub", "__mul",  "__div", "__idiv", "__mod",
+                                      "__pow", "__unm", "__band", "__bor", "__bxor", "__bnot",
+                                      "__shl", "__shr", "__lt",   "__le"};
+  for (int i = 0; i < LG_COUNT(names); i++) {
+    lua_pushlightuserdata(L, (void *)class);
+    lua_pushstring(L, names[i]);
+    lua_pushcclosure(L, load_operator, 2);
+    lua_setfield(L, -2, names[i]);
+  }
 }
 
 static void set_closure(lua_State *L, const ll_class *class, lua_CFunction function,
@@ -126,6 +173,7 @@ static void register_class(lua_State *L, const ll_class *class) {
   set_closure(L, class, close, "__close");
   set_closure(L, class, handle_tostring, "__tostring");
   if (class->metamethods) luaL_setfuncs(L, class->metamethods, 0);
+  if (class->lua_operators) set_operators(L, class);
 
   lua_pushlightuserdata(L, (void *)class);
   lua_newtable(L);

@@ -47,36 +47,10 @@ static int param_describe(lua_State *L) {
   return 1;
 }
 
-static int param_refuse(lua_State *L) {
-  const char *name = lugra_param_name(ll_object(L, ll_test(L, 1, &ll_param) ? 1 : 2, &ll_param));
-  ll_error(L,
-           "attempt to do arithmetic on the parameter '%s', which gets its value only at a "
-           "launch: do it in a kernel, or pass the result as another parameter",
-           name);
-}
-
 static const luaL_Reg param_properties[] = {{"value", param_value}, {NULL, NULL}};
 
-static const luaL_Reg param_metamethods[] = {{"__add", param_refuse},
-                                             {"__sub", param_refuse},
-                                             {"__mul", param_refuse},
-                                             {"__div", param_refuse},
-                                             {"__idiv", param_refuse},
-                                             {"__mod", param_refuse},
-                                             {"__pow", param_refuse},
-                                             {"__unm", param_refuse},
-                                             {"__band", param_refuse},
-                                             {"__bor", param_refuse},
-                                             {"__bxor", param_refuse},
-                                             {"__bnot", param_refuse},
-                                             {"__shl", param_refuse},
-                                             {"__shr", param_refuse},
-                                             {"__lt", param_refuse},
-                                             {"__le", param_refuse},
-                                             {NULL, NULL}};
-
-const ll_class ll_param = {"param", NULL, param_properties, param_metamethods,
-                           .describe = param_describe};
+const ll_class ll_param = {"param", NULL, param_properties, .describe = param_describe,
+                           .lua_operators = "lugra.array.placeholders"};
 
 /* ---- Nodes ---------------------------------------------------------------------------------- */
 
