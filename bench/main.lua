@@ -17,6 +17,7 @@ local SECTIONS = {
   "ops",
   "random",
   "libraries",
+  "jobs",
   "draws",
   "files",
   "world",

@@ -1,0 +1,120 @@
+"""PyTorch's twins of the jobs in ../jobs. Each takes `build`, which may compile a function, and the
+job's sizes. It returns the step to time."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import with_torch
+from with_torch import release  # serve.py calls it
+
+
+def start(ordinal):
+    torch.set_default_device(f"cuda:{ordinal}")
+    torch._dynamo.config.recompile_limit = 99
+    return with_torch.start(ordinal)
+
+
+def kmeans(build, count, width, clusters):
+    x = torch.randn(count, width)
+    centres, ones = x[:clusters].clone(), torch.ones(count)
+
+    def step():
+        labels = torch.addmm((centres * centres).sum(1), x, centres.T, alpha=-2).argmin(1)
+        sums = torch.zeros(clusters, width).index_add_(0, labels, x)
+        return sums / torch.zeros(clusters).index_add_(0, labels, ones)[:, None]
+
+    return build(step)
+
+
+def nearest(build, count, width, queries, k):
+    x = torch.randn(count, width)
+
+    def step():
+        return torch.addmm((x * x).sum(1), x[:queries], x.T, alpha=-2).topk(k, largest=False)
+
+    return build(step)
+
+
+def solver(build, side):
+    """Unlike lugra's, it never tests for the end."""
+    r = torch.rand(side, side, dtype=torch.float64)
+    x, p, rr = torch.zeros_like(r), r.clone(), (r * r).sum()
+
+    def step():
+        q = F.pad(p, (1, 1, 1, 1))
+        ap = 4 * p - q[:-2, 1:-1] - q[2:, 1:-1] - q[1:-1, :-2] - q[1:-1, 2:]
+        alpha = rr / (p * ap).sum()
+        x.add_(alpha * p)
+        r.sub_(alpha * ap)
+        new = (r * r).sum()
+        p.copy_(r + new / rr * p)
+        rr.copy_(new)
+
+    return build(step)
+
+
+def train(build, width, batch):
+    first, norm = nn.Linear(2, width), nn.RMSNorm(width)
+    hidden, last = nn.Linear(width, width), nn.Linear(width, 3)
+    points, labels = torch.randn(4096, 2), torch.arange(4096) % 3
+    weights = nn.ModuleList([first, norm, hidden, last]).parameters()
+    adam = torch.optim.Adam(weights, fused=True, capturable=True)
+
+    @build
+    def loss():
+        pick = torch.randint(4096, (batch,), device="cuda")
+        h = first(points[pick]).relu()
+        return F.cross_entropy(last(h + F.dropout(hidden(norm(h)).relu(), 0.1)), labels[pick])
+
+    def step():
+        adam.zero_grad()
+        loss().backward()
+        adam.step()
+
+    return step
+
+
+def planar(build, count, side):
+    pictures = torch.randint(256, (count, side, side, 3), dtype=torch.uint8)
+    return build(lambda: (pictures.permute(0, 3, 1, 2) / 255).half().contiguous())
+
+
+def stencil(build, side):
+    grid = torch.rand(side, side)
+    inner = torch.empty_like(grid)[1:-1, 1:-1]
+
+    def step():
+        inner.copy_(0.25 * (grid[:-2, 1:-1] + grid[2:, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:]))
+
+    return build(step)
+
+
+def channels(build, count, depth, side):
+    x = torch.randn(count, depth, side, side)
+    return build(lambda: x.softmax(1))
+
+
+# A graph holds this many steps, as lugra's does, so that its launch is a small part of the time.
+STEPS = 10
+
+
+def capture(step):
+    # Autograd and the optimiser set themselves up in the first steps, on a stream of their own.
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(3):
+            step()
+    torch.cuda.synchronize()
+    sample = with_torch.on_device(step, [()] * STEPS)
+    sample.step = step  # it owns the arrays
+    return sample
+
+
+def captured(job, *sizes):
+    return capture(globals()[job](lambda step: step, *sizes))
+
+
+def compiled(job, *sizes):
+    return capture(globals()[job](lambda step: torch.compile(step, dynamic=False), *sizes))

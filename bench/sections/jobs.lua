@@ -1,0 +1,81 @@
+-- Times whole jobs, which are written in jobs/ as a user would write them, beside PyTorch's twins
+-- in peers/with_jobs.py. The peer is the faster of a captured graph and a compiled, captured one.
+
+local device = require "lib.device"
+local measure = require "lib.measure"
+local peers = require "lib.peers"
+local replay = require "lib.replay"
+local report = require "lib.report"
+local trial = require "lib.trial"
+
+---A file of jobs/ returns a function that makes a job's arrays from the case's sizes. That returns
+---the step to record, and how many rounds of the job a step is, if it is more than one.
+---@alias Job fun(ctx: lugra.Context, ...: integer): fun(), integer?
+
+---@class JobCase
+---@field [1] string the name of the job and of its twin, and then the sizes that both take
+---@field [2] string what the row says
+---@field target? number the speed to reach, as a multiple of PyTorch's
+---@field traffic? integer the bytes that it must move, if it is also compared with a copy
+
+---@type JobCase[]
+local CASES = {
+  { "kmeans 1000000 32 16", "a round of k-means, 10⁶ × 32, 16 centres", target = 5 },
+  { "nearest 1000000 32 64 10", "the 10 nearest of 10⁶ to 64 queries", target = 4 },
+  { "solver 128", "a round of conjugate gradients, f64, 128²", target = 2.5 },
+  { "solver 512", "  512²", target = 2 },
+  { "solver 4096", "  4096²", target = 1.35 },
+  { "train 512 1024", "a training step of an MLP, with Adam", target = 2.2 },
+  { "planar 64 1024", "64 pictures of 1024², u8 HWC to f16 CHW", traffic = 64 * 3 * 3 << 20 },
+  { "stencil 8192", "a five-point stencil, f32, 8192²", traffic = 2 * 4 << 26 },
+  { "channels 64 64 128", "softmax over 64 channels, f32, 64 × 128²", traffic = 2 * 4 << 26 },
+}
+
+---A graph holds this many steps, so that its launch is a small part of the time.
+local STEPS = 10
+
+local MODES = { "captured", "compiled" }
+
+---@param case JobCase
+---@return number? speed as a multiple of PyTorch's
+local function compare(case)
+  local sizes = {}
+  for digits in case[1]:gmatch " (%d+)" do
+    table.insert(sizes, tonumber(digits))
+  end
+  local step, rounds = require("jobs." .. case[1]:match "^%S+")(device.ctx, table.unpack(sizes))
+  local sample = replay.sampler(rounds and 1 or STEPS, step)
+  local contenders = {
+    lugra = function()
+      return sample() / (rounds or 1)
+    end,
+  }
+  for _, mode in ipairs(MODES) do
+    contenders[mode] = peers.sampler("jobs", mode, case[1])
+  end
+  local times = case.traffic and replay.race(contenders, case.traffic)
+    or measure.race(contenders, 0.1)
+  local mode, theirs = measure.fastest(times, MODES)
+  local peer = mode and "PyTorch, " .. mode or "PyTorch"
+  report.speed { case[2], times.lugra, peer, theirs, target = case.target or 1 }
+  if case.traffic then report.speed { "", times.lugra, "a copy", times.copy, target = 0.9 } end
+  return theirs and theirs / times.lugra
+end
+
+return function()
+  if not device.ordinal then return report.skipped("jobs", "because they need a GPU") end
+  local requests, product, count = {}, 1, 0
+  for i, case in ipairs(CASES) do
+    requests[i] = { "compiled", case[1] }
+  end
+  peers.compile("jobs", requests)
+  for _, case in ipairs(CASES) do
+    trial.run(case[2], function()
+      local speed = compare(case)
+      product, count = product * (speed or 1), count + (speed and 1 or 0)
+    end)
+  end
+  if count > 0 then
+    report.note(("the geometric mean is %.2f× PyTorch's speed"):format(product ^ (1 / count)))
+  end
+end
