@@ -34,27 +34,27 @@ local MAX_DISTANCE = 256 -- in commands, from a group's first to its last
 ---@alias lugra.Group lugra.Call[]
 
 --- Connects each tagged command to the maps that produce its inputs.
----@param commands lugra.TaggedCommand[]
+---@param commands lugra.SurveyedCommand[]
 ---@return lugra.Call[]
 local function calls_of(commands)
   local calls, maps = {}, {}
-  for i, command in ipairs(commands) do
-    local plan, operands = command.tag, command.operands
-    local inputs, producers = table.move(operands, 2, #plan.step.names + 1, 1, {}), {}
-    for operand, writer in pairs(command.writers) do
-      local map = maps[writer]
-      if operand > 1 and map and map.out == operands[operand] then table.insert(producers, map) end
+  for _, command in ipairs(commands) do
+    local plan, inputs, producers = command.tag, {}, {}
+    if plan then
+      for i = 1, #plan.step.names do
+        local operand = command.operands[i + 1]
+        local map = maps[operand.writer]
+        inputs[i] = operand.value
+        if map and map.out == operand.value then table.insert(producers, map) end
+      end
+      local out = command.operands[1].value
+      local call =
+        { command = command.number, plan = plan, out = out, inputs = inputs, producers = producers }
+      table.insert(calls, call)
+      -- A map with no inputs is a constant. It is not fused, because the compiler would then
+      -- compute the later steps itself, and may not round as the device does.
+      if plan.elementwise and #inputs > 0 then maps[command.number] = call end
     end
-    calls[i] = {
-      command = command.number,
-      plan = plan,
-      out = operands[1],
-      inputs = inputs,
-      producers = producers,
-    }
-    -- A map with no inputs is a constant. It is not fused, because the compiler would then compute
-    -- the later steps itself, and may not round as the device does.
-    if plan.elementwise and #inputs > 0 then maps[command.number] = calls[i] end
   end
   return calls
 end
@@ -185,7 +185,7 @@ end
 
 ---@param g lugra.Recorder
 return function(g)
-  local commands, handles = tags.take(g, MAX_DISTANCE)
+  local commands, _, handles = tags.take(g, MAX_DISTANCE)
   local calls = calls_of(commands)
   for i = #calls, 1, -1 do
     local root = calls[i]

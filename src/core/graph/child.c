@@ -111,7 +111,9 @@ static lugra_status copy_replacement(copier *c, const lg_replacement *old,
   for (int i = 0; i < old->first_with_buffer.count; i++)
     LG_TRY(LG_PUSH(replacement->first_with_buffer, old->first_with_buffer.at[i]));
   LG_TRY(lg_call_copy(&old->call, &replacement->call, substitute, c));
-  LG_TRY(lg_note_users(c->graph, &replacement->call, lg_last_replaced(replacement)));
+  replacement->position = c->base + old->position;
+  replacement->implicit = old->implicit;
+  LG_TRY(lg_note_users(c->graph, &replacement->call, replacement->position));
   return LG_PUSH(c->graph->replacements, *replacement);
 }
 

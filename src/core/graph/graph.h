@@ -77,9 +77,11 @@ typedef struct lg_constraint {
   int next; /* the next constraint whose `to` starts at the same call, or -1 */
 } lg_constraint;
 
-/* One call that does the work of several, and runs at the position of the last. */
+/* One call that does the work of several, and runs at the position of one of them. */
 typedef struct lg_replacement {
   lg_ints replaced;
+  int position;  /* the last of `replaced`, unless a pass has chosen another */
+  bool implicit; /* the core has made it, so it gives way to any other */
   lg_call call;
   /* For each access, the first access with the same buffer. Accesses of different buffers must not
    * conflict, which a parameter could make them do. */
@@ -89,8 +91,8 @@ typedef struct lg_replacement {
 typedef struct lg_temporary {
   lg_buffer *buffer;
   lg_scope scope;
-  int users, first_user, last_user; /* how many calls name it, and the first and last of them */
-  bool reachable; /* in the current plan, a kernel may reach it through a stored pointer */
+  int users, last_user; /* how many calls name it, and the last of them */
+  bool unshared;        /* in the current plan it has memory of its own: see plan.c */
 } lg_temporary;
 
 /* A value that a launch in this recording gave to a child's parameter. Later launches keep it. */
@@ -126,7 +128,7 @@ typedef struct lg_edge {
 
 /* What the plan does for the recorded call with the same index. */
 typedef struct lg_task {
-  const lg_call *call; /* the recorded call or a replacement; NULL if a later task does its work */
+  const lg_call *call; /* the recorded call or a replacement; NULL if another task does its work */
   int access;          /* its first in `accesses`; the next task's first marks their end */
   int edge, edges;     /* its first in `edges`, and their number */
   int chain;           /* the tasks of one chain run one after another: see edges.c */
@@ -292,16 +294,15 @@ static inline bool lg_in_replacement(const lugra_graph *graph) {
   return graph->depth && graph->frames[graph->depth - 1] == LG_IN_REPLACEMENT;
 }
 
-static inline int lg_last_replaced(const lg_replacement *replacement) {
-  return replacement->replaced.at[replacement->replaced.count - 1];
-}
-
 lugra_status lg_record_param_copy(lugra_graph *graph, lugra_array *to, lugra_array *from);
 lugra_status lg_check_not_in_replacement(const lugra_graph *graph);
 /* Makes `call` the call of the open replacement. */
 lugra_status lg_replacement_take(lugra_graph *graph, const lg_call *call, lg_access_set accesses);
 lugra_status lg_replacement_end(lugra_graph *graph);
 void lg_replacement_free(lg_replacement *replacement);
+/* Marks as unshared the temporaries that the plan's replacements use for a shorter time than the
+ * separate calls would. */
+lugra_status lg_unshare_moved(lugra_graph *graph);
 
 /* ---- param.c, revision.c, child.c and host.c ------------------------------------------------ */
 

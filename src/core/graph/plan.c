@@ -56,14 +56,14 @@ static bool may_store_addresses(const lg_recorded_call *recorded) {
 
 /* Marks the temporaries whose addresses may be stored before a kernel that follows pointers. */
 static lugra_status mark_reachable(lugra_graph *graph) {
-  for (int i = 0; i < graph->temporaries.count; i++) graph->temporaries.at[i].reachable = false;
+  for (int i = 0; i < graph->temporaries.count; i++) graph->temporaries.at[i].unshared = false;
   for (int i = graph->plan->everything ? end_of_pointer_use(graph) : 0; i--;) {
     if (!may_store_addresses(&graph->calls.at[i])) continue;
     lg_command command;
     LG_TRY(lg_lower(&graph->calls.at[i].call, &command));
     for (int a = 0; a < command.accesses.count; a++) {
       const lg_buffer *buffer = command.accesses.at[a].buffer;
-      if (is_temporary(buffer)) graph->temporaries.at[buffer->index].reachable = true;
+      if (is_temporary(buffer)) graph->temporaries.at[buffer->index].unshared = true;
     }
   }
   return LUGRA_OK;
@@ -110,6 +110,8 @@ static lugra_status try_allocating(lugra_graph *graph, size_t budget) {
  * and the least that will do. */
 static lugra_status place_temporaries(lugra_graph *graph, bool may_chain) {
   LG_TRY(mark_reachable(graph));
+  /* These addresses will be pinned, so they must also suit a plan that runs the separate calls. */
+  if (graph->communicates) LG_TRY(lg_unshare_moved(graph));
   lugra_status status = try_allocating(graph, SIZE_MAX);
   if (status != LUGRA_OUT_OF_MEMORY || !may_chain) return status;
   lugra_memory memory;

@@ -30,7 +30,6 @@ static lugra_status note_users(lugra_graph *graph, const lugra_value *value, int
   if (buffer && buffer->role == LG_PLACEHOLDER) param = graph->params.at[buffer->index];
   if (buffer && buffer->role == LG_TEMPORARY && count_temporaries) {
     lg_temporary *temporary = &graph->temporaries.at[buffer->index];
-    if (!temporary->users) temporary->first_user = index;
     temporary->users += temporary->last_user != index;
     temporary->last_user = index;
   }

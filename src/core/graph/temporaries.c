@@ -141,7 +141,7 @@ static lugra_status add_temporaries(level_state *level, int task, uint64_t stamp
   for (int a = span.first; a < span.end; a++) {
     lg_buffer *buffer = graph->plan->accesses.at[a].buffer;
     if (buffer->role != LG_TEMPORARY || buffer->place != level->packing->place ||
-        graph->temporaries.at[buffer->index].reachable ||
+        graph->temporaries.at[buffer->index].unshared ||
         !lg_same_scope(graph->temporaries.at[buffer->index].scope, graph->calls.at[task].scope))
       continue;
     if (buffer->stamp != stamp) {
@@ -383,7 +383,7 @@ lugra_status lg_pack_temporaries(lugra_graph *graph, lugra_place place, size_t b
   for (int i = 0; !status && i < graph->temporaries.count; i++) {
     const lg_temporary *temporary = &graph->temporaries.at[i];
     if (temporary->buffer->role != LG_TEMPORARY || temporary->buffer->place != place) continue;
-    if (temporary->reachable) {
+    if (temporary->unshared) {
       temporary->buffer->offset = *size;
       *size += lg_round_up(temporary->buffer->size, ALIGNMENT);
       if (*size > SIZE_MAX / 4) status = lg_no_memory();

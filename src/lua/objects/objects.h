@@ -93,6 +93,8 @@ int ll_cubin(lua_State *L);
 int ll_cache_folder(lua_State *L);
 int ll_mark(lua_State *L);
 int ll_range(lua_State *L);
+/* Returns the graph of the recorder at index 1, which must be the one that is recording now. */
+lugra_graph *ll_recorded_graph(lua_State *L);
 /* Opens the module "lugra.native.tags". */
 int ll_open_tags(lua_State *L);
 

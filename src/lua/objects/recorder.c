@@ -1,6 +1,5 @@
 /* The recorder, which is the `g` that ctx:graph passes to its body. Its methods add parameters,
  * nodes, control flow and host nodes to the graph, and support fusion. */
-#include "core/graph/tags.h"
 #include "lua/objects/objects.h"
 
 enum { MAX_CASES = 1024 };
@@ -255,80 +254,4 @@ static const luaL_Reg methods[] = {
 
 const ll_class ll_recorder = {"recorder", methods, .extra = true};
 
-/* ---- The module "lugra.native.tags" --------------------------------------------------------- */
-
-/* The core's tag is an index in the recorder's list "tags", which holds the Lua value. */
-static int tags_set(lua_State *L) {
-  luaL_argcheck(L, lugra_graph_position(self(L)) > 0, 1, "no command has been recorded");
-  ll_extra_table(L, 1, "tags");
-  int tag = (int)lua_rawlen(L, -1) + 1;
-  lua_pushvalue(L, 2);
-  lua_rawseti(L, -2, tag);
-  lg_tag_last(self(L), tag);
-  lua_pushboolean(L, tag == 1);
-  return 1;
-}
-
-/* The stack of tags.take. */
-enum { WINDOW = 2, TAGS, BUFFER, COMMANDS, HANDLES, COMMAND, OPERANDS, WRITERS };
-
-/* Each array or parameter gets one handle, so that Lua can compare operands with ==. */
-static void push_operand(lua_State *L, lugra_value value) {
-  bool is_array = value.kind == LUGRA_ARRAY;
-  if (!is_array && value.kind != LUGRA_PARAM) {
-    ll_push_value(L, value);
-    return;
-  }
-  void *object = is_array ? (void *)value.as.array : value.as.param;
-  if (lua_rawgetp(L, HANDLES, object) != LUA_TNIL) return;
-  lua_pop(L, 1);
-  ll_handle *handle = ll_push(L, is_array ? &ll_array : &ll_param, 1);
-  handle->object = lugra_retain(object);
-  lua_pushvalue(L, -1);
-  lua_rawsetp(L, HANDLES, object);
-}
-
-/* Pushes the lugra.TaggedCommand that has these operands. */
-static void push_command(lua_State *L, const lg_tagged_operand *operands, int count) {
-  lua_createtable(L, 0, 4);
-  ll_set_integer(L, "number", operands->command + 1);
-  lua_rawgeti(L, TAGS, operands->tag);
-  lua_setfield(L, COMMAND, "tag");
-  lua_createtable(L, count, 0);
-  lua_newtable(L);
-  for (int i = 0; i < count; i++) {
-    push_operand(L, operands[i].value);
-    lua_rawseti(L, OPERANDS, i + 1);
-    if (operands[i].writer < 0) continue;
-    lua_pushinteger(L, operands[i].writer + 1);
-    lua_rawseti(L, WRITERS, i + 1);
-  }
-  lua_setfield(L, COMMAND, "writers");
-  lua_setfield(L, COMMAND, "operands");
-}
-
-static int tags_take(lua_State *L) {
-  int count = lg_count_tagged_operands(self(L)), window = (int)luaL_checkinteger(L, WINDOW);
-  lua_settop(L, WINDOW);
-  ll_extra_table(L, 1, "tags");
-  lg_tagged_operand *operands = lua_newuserdatauv(L, count * sizeof *operands, 0);
-  ll_raise_if(L, lg_take_tagged_operands(self(L), window, operands));
-  lua_getiuservalue(L, 1, LL_EXTRA);
-  lua_pushnil(L);
-  lua_setfield(L, -2, "tags");
-  lua_settop(L, BUFFER);
-  lua_newtable(L);
-  lua_newtable(L);
-  for (int first = 0, end = 0, commands = 0; first < count; first = end) {
-    while (end < count && operands[end].command == operands[first].command) end++;
-    push_command(L, operands + first, end - first);
-    lua_rawseti(L, COMMANDS, ++commands);
-  }
-  return 2;
-}
-
-int ll_open_tags(lua_State *L) {
-  static const luaL_Reg functions[] = {{"set", tags_set}, {"take", tags_take}, {NULL, NULL}};
-  luaL_newlib(L, functions);
-  return 1;
-}
+lugra_graph *ll_recorded_graph(lua_State *L) { return self(L); }
