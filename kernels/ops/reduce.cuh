@@ -1,9 +1,9 @@
-// The kernels of gpu.reduce, which folds a formula's values along some axes. formula.cuh defines
+// The kernel of gpu.reduce, which folds a formula's values along some axes. formula.cuh defines
 // formulas and walks, and folds.cuh the operations.
 // 1. Each thread folds its part of an output's elements into a state, in registers.
 // 2. The threads of a group merge their states, with shuffles and then through shared memory.
-// 3. If one group had the whole output, it stores the result. Otherwise several blocks each store a
-//    partial state, and a second kernel merges those.
+// 3. If one group had the whole output, it stores the result. Otherwise the output is split along
+//    the grid's y. Each block publishes a partial state, and the last block to start merges those.
 // The order of the folding depends only on the launch's geometry, so every run gives the same bits.
 #pragma once
 #include <lugra/common/formula.cuh>
@@ -16,6 +16,7 @@ namespace lugra {
 // Without `Cooperative`, a group is one thread and needs no barrier.
 template <int Block, bool Cooperative>
 struct group {
+  static constexpr bool cooperative = Cooperative;
   unsigned log2_stride, log2_size;
 
   __device__ unsigned size() const { return Cooperative ? 1u << log2_size : 1; }
@@ -52,20 +53,111 @@ struct group {
   }
 };
 
-// The first or only pass. A load fetches one element for each of several adjacent outputs, or
-// several adjacent elements of one output; so either OutputsPerLoad or TermsPerLoad is 1.
+// A state as the words that a block publishes. No word is 0, so each word shows by itself that it
+// has arrived, and neither the writer nor the reader needs a fence.
+template <class State>
+struct published {
+  enum { Words = is<State, double>() ? 1 : sizeof(State) / 4 };
+  long long words[Words];
+
+  // A double's bits are inverted. Only a NaN has all its bits set, and another NaN serves as well.
+  // Any other state is cut into 32-bit pieces, each with a flag above it.
+  static __device__ published of(State state) {
+    published made;
+    if constexpr (is<State, double>()) {
+      long long bits = ~__double_as_longlong(state);
+      made.words[0] = bits + !bits;
+    } else {
+      int i = 0;
+      map_words(state, [&](unsigned piece) { return made.words[i++] = piece | 1ll << 32; });
+    }
+    return made;
+  }
+
+  __device__ State state() const {
+    if constexpr (is<State, double>()) {
+      return __longlong_as_double(~words[0]);
+    } else {
+      int i = 0;
+      return map_words(State(), [&](unsigned) { return words[i++]; });
+    }
+  }
+};
+
+// Where the blocks that share an item meet. The scratch memory has a counter for each item, and
+// then a slot for each block and item. It is all zeros before a launch, and the launch leaves it
+// so.
+//
+// CUDA does not promise to start blocks in order, so each takes a ticket. Only the block with the
+// last ticket waits for others. Those have all started by then, so there is no deadlock.
+template <class Fold, int Outputs>
+struct meeting {
+  using state = typename Fold::state;
+  enum { Words = published<state>::Words * Outputs, Unroll = Words < 16 ? 16 / Words : 1 };
+
+  long long *scratch;
+  unsigned item, items;
+
+  __device__ bool takes_last_ticket() const {
+    return atomicInc((unsigned *)(scratch + item), gridDim.y - 1) == gridDim.y - 1;
+  }
+
+  __device__ long long *slot(unsigned block, int word) const {
+    return scratch + ((size_t)(block * Words + word + 1) * items + item);
+  }
+
+  __device__ void publish(const state *states) const {
+#pragma unroll
+    for (int w = 0, word = 0; w < Outputs; w++)
+#pragma unroll
+      for (long long value : published<state>::of(states[w]).words)
+        platform::store_word<false>(slot(blockIdx.y, word++), value);
+  }
+
+  // Waits for the states of the blocks first, first + step and so on, and merges them in order.
+  __device__ void collect(unsigned first, unsigned step, state *states) const {
+    constexpr int each = published<state>::Words;
+#pragma unroll 1
+    for (; first < gridDim.y; first += step * Unroll) {
+      published<state> found[Unroll][Outputs];
+      for (bool missing = true; missing;) {
+        missing = false;
+#pragma unroll
+        for (int i = 0; i < Unroll * Words; i++) {
+          unsigned block = first + i / Words * step;
+          found[i / Words][i % Words / each].words[i % each] =
+              block < gridDim.y ? platform::load_word<false>(slot(block, i % Words)) : 1;
+        }
+#pragma unroll
+        for (int i = 0; i < Unroll * Words; i++)
+          missing |= !found[i / Words][i % Words / each].words[i % each];
+      }
+#pragma unroll
+      for (int u = 0; u < Unroll && first + u * step < gridDim.y; u++) {
+#pragma unroll
+        for (int word = 0; word < Words; word++)
+          platform::store_word<false>(slot(first + u * step, word), 0);
+#pragma unroll
+        for (int w = 0; w < Outputs; w++) states[w] = Fold::merge(states[w], found[u][w].state());
+      }
+    }
+  }
+};
+
+// A load fetches one element for each of several adjacent outputs, or several adjacent elements of
+// one output; so either OutputsPerLoad or TermsPerLoad is 1.
 //
 // Where rows start off a pack's boundary, packs are aligned for the array with the number
-// `AlignedArray`, unless that is 0.
+// `AlignedArray`, unless that is 0. `Edges` is false if every row is made of whole packs.
 template <class Fold, class Group, int Unroll, int OutputsPerLoad, int TermsPerLoad,
-          int AlignedArray, class Index, class KeptWalk, class FoldedWalk>
+          int AlignedArray, bool Edges, class Index, class KeptWalk, class FoldedWalk>
 struct reduction {
   using state = typename Fold::state;
 
   Group group;
   Index outputs, length;  // each output has `length` elements
-  Index loads_per_block;  // of one output, for each blockIdx.y
-  int base;               // what argmax and argmin call the first position
+  Index ahead;            // in outputs: how far ahead short rows are prefetched, or 0
+  double option;          // see folds.cuh
   KeptWalk kept;          // over the outputs
   FoldedWalk folded;      // over the elements of one output
 
@@ -77,7 +169,7 @@ struct reduction {
   }
 
   template <class Formula>
-  static __device__ auto term_of(const Formula &loaded, int w, Index position) {
+  static __device__ auto term_of(Formula &loaded, int w, Index position) {
     auto term = Fold::lift(loaded[w], position);
 #pragma unroll
     for (int k = 1; k < TermsPerLoad; k++)
@@ -85,14 +177,21 @@ struct reduction {
     return term;
   }
 
+  // The blocks of a split output take turns along it, so that they all move through memory
+  // together. A stencil's neighbouring rows are then still in L2.
   template <class Formula>
   __device__ void accumulate(Formula formula, Index output, state *states) const {
-    Index head =
-        AlignedArray ? min(length, -kept.offset(AlignedArray, output) & (TermsPerLoad - 1)) : 0;
+    Index head = Edges && AlignedArray
+                     ? min(length, -kept.offset(AlignedArray, output) & (TermsPerLoad - 1))
+                     : 0;
     Index loads = (unsigned long long)(length - head) / TermsPerLoad, step = group.size();
-    Index begin = blockIdx.y * loads_per_block, end = min(loads, begin + loads_per_block);
+    Index begin = blockIdx.y * step * Unroll, end = loads, turn = gridDim.y * step * Unroll;
+    if constexpr (!Group::cooperative) {  // then a thread is fastest on consecutive elements
+      Index each = ((loads + gridDim.y - 1) / gridDim.y + Unroll - 1) / Unroll * Unroll;
+      begin = blockIdx.y * each, end = min(loads, begin + each), turn = Unroll;
+    }
 #pragma unroll 1
-    for (Index first = begin + group.thread_rank(); first < end; first += step * Unroll) {
+    for (Index first = begin + group.thread_rank(); first < end; first += turn) {
       Formula loaded[Unroll];
 #pragma unroll
       for (int u = 0; u < Unroll; u++) {
@@ -114,7 +213,7 @@ struct reduction {
     }
 
     // The elements before the first whole pack and after the last.
-    if (TermsPerLoad == 1 || blockIdx.y) return;
+    if (!Edges || blockIdx.y) return;
 #pragma unroll 1
     for (Index edge = group.thread_rank(); edge < length - loads * TermsPerLoad; edge += step) {
       Index position = edge < head ? edge : edge + loads * TermsPerLoad;
@@ -123,81 +222,68 @@ struct reduction {
     }
   }
 
-  // Where a group's outputs start. If less than a pack is left, it repeats some outputs of the
-  // previous group.
-  __device__ Index start_of(Index own) const {
-    return OutputsPerLoad > 1 ? min(own, outputs - OutputsPerLoad) : own;
+  // A thread has few bytes in flight where rows are short, so it also prefetches a later row.
+  template <class Formula>
+  __device__ void prefetch(const Formula &formula, Index own) const {
+    if (OutputsPerLoad > 1 || !ahead || own + ahead >= outputs) return;
+    formula.each_large([&](auto *data, int array, access) {
+      constexpr Index line = platform::CACHE_LINE_BYTES / sizeof *data;
+      if (Index position = group.thread_rank() * line; position < length)
+        platform::prefetch_l2(data + at(own + ahead, position)(array, 0));
+    });
   }
 
-  // Folds this group's elements, and returns whether this thread holds the result.
-  template <class Formula>
-  __device__ bool fold(Formula formula, Index own, state *states) const {
-    wait();
-#pragma unroll
-    for (int w = 0; w < OutputsPerLoad; w++) states[w] = Fold::none();
-    if (own < outputs) accumulate(formula, start_of(own), states);
+  __device__ void merge_group(state *states) const {
 #pragma unroll
     for (int w = 0; w < OutputsPerLoad; w++) group.template reduce<Fold>(states[w]);
-    return own < outputs && !group.thread_rank();
   }
 
-  // The whole reduction, where no output is shared between blocks.
-  template <access Access, class T, class Formula>
-  __device__ void run(T *out, Formula formula) const {
-    Index own = group.template item<Index>() * OutputsPerLoad, output = start_of(own);
+  // Leaves the states of a group's outputs in its thread of rank 0, and returns true in that
+  // thread. `scratch` is nullptr itself, unless outputs are split.
+  template <class Formula, class Scratch>
+  __device__ bool fold(Formula formula, Scratch scratch, Index item, Index output,
+                       state *states) const {
+    constexpr bool split = is<Scratch, long long *>();
+    Index items = (outputs + OutputsPerLoad - 1) / OutputsPerLoad;
+    meeting<Fold, OutputsPerLoad> others{scratch, unsigned(item), unsigned(items)};
+    bool leads = item < items && !group.thread_rank(), last = false;
+
+    // A block takes its ticket at once, which hides the latency. A thread that works alone takes
+    // its own at the end, so that it never has to wait.
+    if (split && Group::cooperative && !threadIdx.x) last = others.takes_last_ticket();
+#pragma unroll
+    for (int w = 0; w < OutputsPerLoad; w++) states[w] = Fold::none();
+    if (item < items) accumulate(formula, output, states);
+    merge_group(states);
+    if constexpr (split) {
+      if (leads) others.publish(states);
+      if constexpr (Group::cooperative)
+        last = __syncthreads_or(last);
+      else
+        last = leads && others.takes_last_ticket();
+      if (!last) return false;
+#pragma unroll
+      for (int w = 0; w < OutputsPerLoad; w++) states[w] = Fold::none();
+      if (item < items) others.collect(group.thread_rank(), group.size(), states);
+      merge_group(states);
+    }
+    return leads;
+  }
+
+  template <access Access, class T, class Formula, class Scratch = decltype(nullptr)>
+  __device__ void run(T *out, Formula formula, Scratch scratch = nullptr) const {
+    // If less than a pack of outputs is left, a group repeats some outputs of the previous group.
+    Index item = group.template item<Index>(), own = item * OutputsPerLoad;
+    Index output = OutputsPerLoad > 1 ? min(own, outputs - OutputsPerLoad) : own;
+    prefetch(formula, own);
+    wait();
     state states[OutputsPerLoad];
-    if (!fold(formula, own, states)) return;
+    if (!fold(formula, scratch, item, output, states)) return;
     pack<T, OutputsPerLoad> values;
 #pragma unroll
     for (int w = 0; w < OutputsPerLoad; w++)
-      values.at[w] = convert<T>(Fold::finish(states[w], length, base));
+      values.at[w] = convert<T>(Fold::finish(states[w], length, &option));
     store<Access>(out, at(output, 0), values, own - output);
-  }
-
-  // The first of two passes. It leaves a row of states for each blockIdx.y.
-  template <class Formula>
-  __device__ void begin(void *partials, Formula formula) const {
-    Index own = group.template item<Index>() * OutputsPerLoad, output = start_of(own);
-    state states[OutputsPerLoad], *row = (state *)partials + (size_t)blockIdx.y * outputs;
-    if (!fold(formula, own, states)) return;
-#pragma unroll
-    for (int w = 0; w < OutputsPerLoad; w++)
-      if (output + w >= own) row[kept.offset(0, output + w)] = states[w];
-  }
-};
-
-// The second pass, which merges the `rows` partial states of each output.
-template <class Fold, class Group, class Index, class Walk>
-struct second_pass {
-  using state = typename Fold::state;
-  enum { Unroll = 8 };  // nearly always enough for all the loads of a thread
-
-  Group group;
-  Index outputs, rows, length;
-  int base;
-  Walk walk;
-
-  template <class T>
-  __device__ void run(T *out, const void *partials) const {
-    wait();
-    Index output = group.template item<Index>();
-    state total = Fold::none();
-    const state *column = (const state *)partials + output;
-    Index step = group.size();
-#pragma unroll 1
-    for (Index first = group.thread_rank(); first < rows && output < outputs;
-         first += step * Unroll) {
-      state loaded[Unroll];
-#pragma unroll
-      for (int u = 0; u < Unroll; u++)
-        loaded[u] = column[(size_t)position_or_first(first, u * step, rows) * outputs];
-#pragma unroll
-      for (int u = 0; u < Unroll; u++)
-        total = Fold::merge(total, first + u * step < rows ? loaded[u] : Fold::none());
-    }
-    group.template reduce<Fold>(total);
-    if (output < outputs && !group.thread_rank())
-      out[walk.offset(0, output)] = convert<T>(Fold::finish(total, length, base));
   }
 };
 

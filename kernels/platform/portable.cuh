@@ -29,15 +29,16 @@ __device__ void copy_async(T *shared, const T *global) {
 }
 __device__ inline void wait_for_copies() {}
 
+// These use atomics, because `volatile` memory would slow down the whole kernel on `cpu`.
 template <bool ordered>
 __device__ void store_word(long long *address, long long word) {
   if (ordered) __threadfence();
-  *(volatile long long *)address = word;
+  atomicExch((unsigned long long *)address, word);
 }
 
 template <bool ordered>
 __device__ long long load_word(const long long *address) {
-  long long word = *(const volatile long long *)address;
+  long long word = atomicAdd((unsigned long long *)address, 0);
   if (ordered) __threadfence();
   return word;
 }

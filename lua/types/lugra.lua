@@ -186,15 +186,16 @@ function gpu.whole(x) end
 function gpu.random(out, options) end
 
 ---@class lugra.ReduceOptions
----@field dim? integer
+---@field dim? integer|integer[] all axes by default
+---@field correction? number "var" and "std" divide by the count less this
 ---@field keepdim? boolean
 ---@field dtype? lugra.Dtype
 ---@field base? 0|1
 ---@field shape? integer[] that an expression's arguments broadcast to
 ---@field out? lugra.Array
 
---- Folds an array, or an expression as in `gpu.map`, along one axis or all.
----@param op "sum"|"mean"|"max"|"min"|"argmax"|"argmin"
+--- Folds an array, or an expression as in `gpu.map`, along some axes or all.
+---@param op "sum"|"prod"|"mean"|"var"|"std"|"max"|"min"|"argmax"|"argmin"|"any"|"all"
 ---@param text string a CUDA C expression
 ---@param args lugra.ExpressionArguments
 ---@param options? lugra.ReduceOptions

@@ -62,14 +62,14 @@ describe("fusion", function()
     assert.same({ 1, { 3, 4, 5, 6 } }, result)
   end)
 
-  it("takes maps into a reduction of one pass or two", function()
-    for n, nodes in pairs { [4] = 1, [1 << 20] = 2 } do
+  it("takes maps into a reduction that is split between blocks, or is not", function()
+    for _, n in ipairs { 4, 1 << 20 } do
       local ones = ctx:empty("f32", n):fill(1)
       local graph, total = ctx:graph(function()
         return gpu.reduce("sum", add(add(ones, 1), 1))
       end)
       graph:launch()
-      assert.same({ nodes, 3 * n }, { graph:info().nodes, total:get(1) })
+      assert.same({ 1, 3 * n }, { graph:info().nodes, total:get(1) })
       assert.is_true(graph:info().bytes < n)
     end
   end)

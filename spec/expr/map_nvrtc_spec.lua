@@ -60,10 +60,7 @@ describe("the kernels of map and reduce", function()
         end
       end
       local can = arch ~= "sm_75"
-      assert.same(
-        { map = can, reduce_argmax = can, second_pass_argmax = can, reduce_mean = can },
-        waits
-      )
+      assert.same({ map = can, reduce_argmax = can, reduce_mean = can }, waits)
     end)
   end
 end)

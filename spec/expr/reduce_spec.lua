@@ -50,7 +50,7 @@ local function routes(reduce)
     help.same(fold(op, help.flat(x), x.shape, dim), help.flat(result), what)
   end
 
-  it("folds whole arrays, in one pass and in two", function()
+  it("folds whole arrays, in one block and in many", function()
     for _, n in ipairs { 3, 100, 4099, 70001 } do
       check("sum", sample("f32", { n }))
     end
@@ -76,6 +76,28 @@ local function routes(reduce)
     check("argmax", sample("f16", { 3000, 13 }), 1)
     check("sum", sample("f32", { 3, 9, 515 }), 2)
     check("sum", sample("f32", { 9, 70 }):slice(2, 65, 2), 1)
+  end)
+
+  it("folds a list of axes, in any order", function()
+    local x = sample("f32", { 6, 5, 1100 })
+    local moved = x:transpose(1, 2):clone():reshape { 5, 6600 }
+    for _, op in ipairs { "sum", "argmax" } do
+      local result = reduce(op, x, { dim = { -1, 1 }, keepdim = true })
+      assert.same({ 1, 5, 1 }, result.shape)
+      help.same(fold(op, help.flat(moved), moved.shape, 2), help.flat(result), op)
+    end
+  end)
+
+  it("finds a variance far from zero", function()
+    local x = sample("f32", { 3, 40000 })
+    local far, values = gpu.map("x + 1e7f", { x = x }), x:totable()
+    for row, variance in ipairs(reduce("var", far, { dim = 2, correction = 1 }):totable()) do
+      local mean, squares = references.sum(values[row]) / 40000, 0
+      for _, value in ipairs(values[row]) do
+        squares = squares + (value - mean) ^ 2
+      end
+      assert.near(1, variance / (squares / 39999), 3e-7)
+    end
   end)
 
   it("stores each column once, though out is an argument", function()
@@ -120,6 +142,52 @@ describe("gpu.reduce", function()
     for op, value in pairs(expected) do
       assert.same({ value }, gpu.reduce(op, x):totable(), op)
     end
+  end)
+
+  it("has products, deviations and truths", function()
+    local y = ctx:array("i8", { { 100, 100, -3 }, { 0, 2, 4 } })
+    local expected = {
+      prod = { "i64", { -30000, 0 } },
+      std = { "f64", { math.sqrt(21218 / 9), math.sqrt(8 / 3) } },
+      any = { "bool", { true, true } },
+      all = { "bool", { true, false } },
+    }
+    for op, case in pairs(expected) do
+      local result = gpu.reduce(op, y, { dim = 2 })
+      assert.equal(case[1], result.dtype, op)
+      for i, value in ipairs(case[2]) do
+        assert[op == "std" and "near" or "equal"](value, result:get(i), op == "std" and 1e-13 or op)
+      end
+    end
+  end)
+
+  it("follows NumPy where a variance or a truth has too little to go on", function()
+    local y = ctx:array("f32", { { math.huge }, { 0 / 0 }, { 3 } })
+    local function texts(op, array, correction)
+      local list = gpu.reduce(op, array, { dim = 2, correction = correction }):totable()
+      for i, value in ipairs(list) do
+        list[i] = value ~= value and "nan" or tostring(value)
+      end
+      return table.concat(list, " ")
+    end
+    assert.equal("nan nan 0.0", texts("var", y))
+    assert.equal("nan nan nan", texts("var", y, 1))
+    assert.equal("true true true", texts("all", y))
+    for op, text in pairs { var = "nan", prod = "1.0", any = "false", all = "true" } do
+      assert.equal(text, texts(op, ctx:empty("f32", { 1, 0 })))
+    end
+  end)
+
+  it("is one command, and needs no edge to another reduction", function()
+    local y = ctx:empty("f32", 1 << 20):fill(1)
+    local z = y:clone()
+    local graph, first, second = ctx:graph(function()
+      return gpu.reduce("sum", y), gpu.reduce("sum", z)
+    end)
+    graph:launch()
+    graph:launch()
+    local info = graph:info()
+    assert.same({ 2, 0, 1 << 20, 1 << 20 }, { info.nodes, info.edges, first:get(), second:get() })
   end)
 
   it("refuses options that come after an array's", function()
@@ -205,7 +273,9 @@ describe("gpu.reduce", function()
 
   local row, column = ctx:empty("i8", { 1, 1 << 16 }), ctx:empty("i8", { 1 << 16, 1 })
   local mistakes = {
-    { "unknown operation 'prod'", "prod", x },
+    { "unknown operation 'median'", "median", x },
+    { "dim names axis 2 twice", "sum", x, { dim = { 2, -1 } } },
+    { "correction: only 'var' and 'std' take one", "mean", x, { correction = 1 } },
     { "expected an array, or an expression and a table of arguments", "sum", { 1, 2 } },
     { "dim 3 is out of range for an array of rank 2", "sum", x, { dim = 3 } },
     { "dim 0 is out of range", "sum", x, { dim = 0 } },

@@ -14,7 +14,10 @@
 ---@field groups boolean whether threads share an output, which takes barriers
 ---@field enough_blocks table<lugra.Direction, integer> for each multiprocessor; groups grow and
 --- outputs split to reach it
----@field too_few_blocks integer for each multiprocessor; with more, a second pass does not pay
+---@field too_few_blocks integer for each multiprocessor; with more, splitting does not pay
+---@field few_packs integer in a row; with fewer, a ragged row is read in narrower packs
+---@field short_row_loads integer for a thread, at least, where a few lanes take a row at once
+---@field rounds_alone integer for a thread, at most, before outputs are split
 ---@field least_rounds integer for a thread, once outputs are split
 
 local tuning = {}
@@ -37,7 +40,10 @@ tuning.gpu = {
     unaligned = 3, -- and shifted packs take more registers
   },
   too_few_blocks = 3,
-  least_rounds = 4,
+  few_packs = 16,
+  short_row_loads = 4,
+  rounds_alone = 3,
+  least_rounds = 1,
 }
 
 -- On the cpu a barrier costs a switch of stacks for each thread, so threads work alone. Each takes
@@ -56,6 +62,9 @@ tuning.cpu = {
   groups = false,
   enough_blocks = { along = 4096, across = 4096, unaligned = 4096 },
   too_few_blocks = 1024,
+  few_packs = 0,
+  short_row_loads = 0,
+  rounds_alone = 128,
   least_rounds = 64,
 }
 

@@ -396,10 +396,11 @@ end
 ---@field struct string
 ---@field fields lugra.Fields
 ---@field method string
----@field out lugra.Array|lugra.Layout|nil none stands for memory of any type
+---@field out lugra.Array|lugra.Layout
 ---@field grid integer|integer[]
 ---@field block integer
 ---@field resident integer? blocks that must fit in a multiprocessor's registers
+---@field scratch integer? the words of scratch memory that the method takes last
 
 -- Without a count of blocks, ptxas aims at 32 registers, and saves them by holding loads back.
 local KERNEL = [[
@@ -412,14 +413,15 @@ __global__ void __launch_bounds__(%d, %d) %s(%s) {
 ---@param value string
 ---@return string
 function formula.kernel(entry, parameters, value)
-  local declaration, out = "void *out", "out"
-  if entry.out then
-    declaration, out = declare(entry.out, formula.ctype(entry.out.dtype), "out")
-  end
+  local declaration, out = declare(entry.out, formula.ctype(entry.out.dtype), "out")
   local all, names = { declaration, table.unpack(parameters) }, {}
   for i, field in ipairs(entry.fields.types) do
     names[i] = "lugra_" .. i
     table.insert(all, field .. " " .. names[i])
+  end
+  if entry.scratch then
+    table.insert(all, "long long *lugra_scratch")
+    value = value .. ", lugra_scratch"
   end
   local signature, fields = table.concat(all, ", "), table.concat(names, ", ")
   return KERNEL:format(

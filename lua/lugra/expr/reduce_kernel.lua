@@ -1,4 +1,4 @@
--- The kernels of a reduction and their geometry. kernels/ops/reduce.cuh explains the terms.
+-- The kernel of a reduction and its geometry. kernels/ops/reduce.cuh explains the terms.
 local formula = require "lugra.expr.formula"
 local tuning = require "lugra.common.sizes"
 local walk = require "lugra.common.walk"
@@ -7,12 +7,11 @@ local walk = require "lugra.common.walk"
 ---@field op string
 ---@field term lugra.Dtype the type that is folded
 ---@field shape integer[] of the input
----@field dim integer? the axis that is folded, unless all are
+---@field folds boolean[] for each axis, whether it is folded
 ---@field ordered boolean whether the result is a position
----@field base integer
+---@field option number the `base` of a position, or the `correction` of a variance
 ---@field outputs integer
 ---@field length integer the elements of one output
----@field rows integer? of partial results, once chosen; 1 means a single pass
 
 --- Which way the largest input is contiguous: along the elements of one output, or across the
 --- outputs. "unaligned" is across the outputs too, in rows that start at any address.
@@ -26,6 +25,7 @@ local walk = require "lugra.common.walk"
 ---@field outputs_per_load integer
 ---@field terms_per_load integer elements of one output; either this or the last is 1
 ---@field aligned integer the array that packs are aligned for, or 0
+---@field edges boolean? whether a row may have elements outside its whole packs
 ---@field accesses lugra.Access[]
 ---@field bytes integer that one load of every large array fetches
 ---@field adjacent integer how many neighbouring items lie side by side in memory
@@ -38,31 +38,23 @@ local LINE = 8 -- loads, in a line of the cache
 local SHORT_COLUMN = 2048
 local MAX_OUTPUTS_PER_LOAD = 8 -- each of these outputs holds registers
 local MAX_UNROLL = 16
-local MAX_ROWS = 65535 -- a grid's height
-local PARTIALS = 4 -- at least, for a thread of the second pass; it loads twice as many at once
+local MAX_SPLIT = 65535 -- a grid's height
+local STATE_WORDS = { var = 6, std = 6, argmax = 4, argmin = 4 } -- at most; 4 for a complex sum
 
 local reduction = {}
 
---- The most bytes of a partial result.
-reduction.STATE = 16
-
 -- ---- Traversals --------------------------------------------------------------------------------
 
---- The output, broadcast to the input's shape. Without `out`, it is the contiguous partial results.
+--- The output, broadcast to the input's shape.
 ---@param job lugra.Reduction
----@param out lugra.Array|lugra.Layout|nil
+---@param out lugra.Array|lugra.Layout with or without the folded axes
 ---@return lugra.Broadcast
 local function broadcast_output(job, out)
-  local layout = out and walk.broadcast(out, out.shape) or { size = reduction.STATE, alignment = 1 }
-  local own, strides, count = layout.strides, {}, 1
-  for axis = #job.shape, 1, -1 do
-    if axis == (job.dim or axis) then
-      strides[axis] = 0
-    else
-      local skipped = own and #own < #job.shape and axis > job.dim
-      strides[axis] = own and own[skipped and axis - 1 or axis] or count
-      count = count * job.shape[axis]
-    end
+  local layout = walk.broadcast(out, out.shape)
+  local own, strides, at = layout.strides, {}, 0
+  for axis, folds in ipairs(job.folds) do
+    if not folds or #own == #job.shape then at = at + 1 end
+    strides[axis] = folds and 0 or own[at]
   end
   layout.strides, layout.bytes = strides, 0
   return layout
@@ -76,7 +68,7 @@ end
 local function split_axes(job, arrays)
   local kept, folded = {}, {}
   for axis, extent in ipairs(job.shape) do
-    local folds = axis == (job.dim or axis)
+    local folds = job.folds[axis]
     kept[axis], folded[axis] = folds and 1 or extent, folds and extent or 1
   end
   return walk.new(kept, arrays), walk.new(folded, arrays)
@@ -117,8 +109,9 @@ end
 --- Chooses to read the largest array in memory order.
 ---@param job lugra.Reduction
 ---@param arrays lugra.Broadcast[]
+---@param sizes lugra.Tuning
 ---@return lugra.Traversal
-local function choose_traversal(job, arrays)
+local function choose_traversal(job, arrays, sizes)
   local largest, width, most, bytes = #arrays, 1, walk.VECTOR, 0
   for i = #arrays, 2, -1 do
     local array = arrays[i]
@@ -153,8 +146,17 @@ local function choose_traversal(job, arrays)
     traversal.direction = traversal.accesses[largest] == "shifted" and "unaligned" or "across"
     traversal.adjacent = ceil_div(kept[1].extent, traversal.outputs_per_load)
   else
-    -- A row that starts off a boundary has its first few elements read singly.
-    local aligned = #folded == 1 and largest or nil
+    -- A long row that starts off a boundary has its first few elements read singly. A short one is
+    -- read in narrower packs instead.
+    local short = job.length < sizes.few_packs * width
+    while short and width > 1 do
+      local access = accesses_of(folded, kept, arrays, width)[largest]
+      if access == "packed" and job.length % width == 0 then break end
+      width = width // 2
+    end
+    local even = accesses_of(folded, kept, arrays, width)[largest] == "packed" or width == 1
+    local aligned = #folded == 1 and not even and largest or nil
+    traversal.edges = aligned ~= nil or job.length % width ~= 0
     traversal.direction, traversal.terms_per_load, traversal.aligned =
       "along", width, aligned and aligned - 1 or 0
     traversal.accesses = accesses_of(folded, kept, arrays, width, aligned)
@@ -203,48 +205,66 @@ local function form_groups(ctx, enough, items, adjacent, most, fields)
     ceil_div(items * group_size, block)
 end
 
---- Splits each output between blocks where there are too few to fill the device.
+--- Chooses how many loads a thread has in flight.
+---@param traversal lugra.Traversal
+---@param loads integer for each item
+---@param sizes lugra.Tuning
+---@return integer unroll
+---@return integer most threads that an item has work for
+local function choose_unroll(traversal, loads, sizes)
+  local along = traversal.direction == "along"
+  -- A thread with few outputs has registers for more loads.
+  local spare = not along and traversal.outputs_per_load < MAX_OUTPUTS_PER_LOAD and sizes.groups
+  local unroll = walk.unroll(sizes.reduce_bytes * (spare and 2 or 1), traversal.bytes, MAX_UNROLL)
+  -- A few lanes take a short row in one round.
+  local least = math.min(unroll, sizes.short_row_loads)
+  if along and sizes.groups and loads < 2 * WARP * least then
+    local lanes = 1 << walk.log2(loads // (2 * least) + 1)
+    return math.max(ceil_div(loads, lanes), 1), lanes
+  end
+  -- With few elements for each output, most of the unrolled loads would be wasted.
+  if loads < unroll then unroll = 2 end
+  return unroll, loads // unroll
+end
+
+--- Chooses how many blocks share each output. That is more than 1 if there are too few outputs to
+--- fill the device.
 ---@param ctx lugra.Context
 ---@param enough integer
 ---@param blocks integer
 ---@param rounds integer of loads, for each thread
 ---@return integer
-local function choose_rows(ctx, enough, blocks, rounds)
+local function choose_split(ctx, enough, blocks, rounds)
   local sizes, multiprocessors = tuning.of(ctx), ctx:attributes().multiprocessors
   if blocks == 0 or blocks >= sizes.too_few_blocks * multiprocessors then return 1 end
-  local rows = math.min(enough // blocks, MAX_ROWS)
-  return rounds > 2 * sizes.least_rounds and math.min(rows, rounds // sizes.least_rounds) or 1
+  if rounds <= sizes.rounds_alone then return 1 end
+  local split = math.min(enough // blocks, MAX_SPLIT, rounds // sizes.least_rounds)
+  return ceil_div(rounds, ceil_div(rounds, split))
 end
 
 ---@param job lugra.Reduction
+---@param index string
 ---@return string
-local function fold_of(job)
-  return ("lugra::fold::%s<%s>"):format(job.op, formula.ctype(job.term))
+local function fold_of(job, index)
+  local position = job.ordered and ", " .. index or ""
+  return ("lugra::fold::%s<%s%s>"):format(job.op, formula.ctype(job.term), position)
 end
 
---- The first or only pass. The first call sets `job.rows`. A later call for a fused formula keeps
---- that value, since the second pass has been recorded by then.
+--- Writes the kernel that folds a formula's value.
 ---@param job lugra.Reduction
 ---@param whole lugra.Formula
----@param out lugra.Array|lugra.Layout the result, or the partial results
+---@param out lugra.Array|lugra.Layout
 ---@return lugra.Entry
----@return string source of the formula and the kernel
-function reduction.first_pass(job, whole, out)
-  local ctx, split = out.context, (job.rows or 1) > 1
-  local sizes, arrays = tuning.of(ctx), { broadcast_output(job, not split and out or nil) }
+---@return string source
+function reduction.kernel(job, whole, out)
+  local ctx, arrays = out.context, { broadcast_output(job, out) }
   for i, operand in ipairs(whole.arrays) do
     arrays[i + 1] = walk.broadcast(operand.value, job.shape)
   end
-  local traversal, fields = choose_traversal(job, arrays), formula.fields()
+  local sizes, fields = tuning.of(ctx), formula.fields()
+  local traversal = choose_traversal(job, arrays, sizes)
   local loads, index = ceil_div(job.length, traversal.terms_per_load), traversal.index
-  -- A thread with few outputs has registers for more loads.
-  local spare_registers = traversal.direction ~= "along"
-    and traversal.outputs_per_load < MAX_OUTPUTS_PER_LOAD
-    and sizes.groups
-  local unroll =
-    walk.unroll(sizes.reduce_bytes * (spare_registers and 2 or 1), traversal.bytes, MAX_UNROLL)
-  -- With few elements for each output, most of the unrolled loads would be wasted.
-  if loads < unroll then unroll = 2 end
+  local unroll, most = choose_unroll(traversal, loads, sizes)
   local enough, items =
     enough_blocks(ctx, traversal.direction), ceil_div(job.outputs, traversal.outputs_per_load)
   -- Where there are few outputs, a block takes fewer and goes further along them. In rows that
@@ -253,72 +273,45 @@ function reduction.first_pass(job, whole, out)
   if traversal.direction == "across" or loads < SHORT_COLUMN then
     adjacent = math.min(adjacent, math.max(items // ctx:attributes().multiprocessors, LINE))
   end
-  local group, group_size, blocks =
-    form_groups(ctx, enough, items, adjacent, loads // unroll, fields)
+  local group, group_size, blocks = form_groups(ctx, enough, items, adjacent, most, fields)
   local rounds = ceil_div(loads, group_size * unroll)
-  if not job.rows then
-    job.rows = choose_rows(ctx, enough, blocks, rounds)
-    return reduction.first_pass(job, whole, out)
-  end
+  local split = choose_split(ctx, enough, blocks, rounds)
+  local short_rows = traversal.direction == "along" and rounds == 1
+  local ahead = short_rows and sizes.prefetch_distance // (loads * traversal.bytes) or 0
 
-  fields:add(index, job.outputs, job.length, ceil_div(rounds, job.rows) * group_size * unroll)
-  fields:add("int", job.base)
-  local kept = walk.describe(traversal.kept, #arrays, index, fields)
-  local folded = walk.describe(traversal.folded, #arrays, index, fields)
+  fields:add(index, job.outputs, job.length, ahead)
+  fields:add("double", job.option)
   local settings = {
-    fold_of(job),
+    fold_of(job, index),
     group,
     unroll,
     traversal.outputs_per_load,
     traversal.terms_per_load,
     traversal.aligned,
+    tostring(traversal.edges or false),
     index,
-    kept,
-    folded,
+    walk.describe(traversal.kept, #arrays, index, fields),
+    walk.describe(traversal.folded, #arrays, index, fields),
   }
+  local words = (STATE_WORDS[job.op] or job.term == "c64" and 4 or 2) * traversal.outputs_per_load
   ---@type lugra.Entry
   local entry = {
     name = "reduce_" .. job.op,
     struct = ("lugra::reduction<%s>"):format(table.concat(settings, ", ")),
     fields = fields,
-    method = split and "begin" or ("run<lugra::%s>"):format(traversal.accesses[1]),
-    out = not split and out or nil,
-    grid = { blocks, job.rows },
-    block = sizes.reduce_block,
-  }
-  return entry,
-    whole:source(traversal.outputs_per_load * traversal.terms_per_load, traversal.accesses)
-      .. "\n"
-      .. whole:kernel(entry)
-end
-
----@param job lugra.Reduction
----@param out lugra.Array|lugra.Layout
----@return lugra.Entry
----@return string source
-function reduction.second_pass(job, out)
-  local ctx, fields = out.context, formula.fields()
-  local axes = walk.merge((split_axes(job, { broadcast_output(job, out) })))
-  local index = job.length < 1 << 31 and walk.index_type(axes) or "long long"
-  -- This pass is bound by latency, so a block takes no more outputs than it can load at once.
-  local block = tuning.of(ctx).reduce_block
-  local adjacent = math.min(job.outputs, ceil_div(block * PARTIALS, job.rows))
-  local group, _, blocks =
-    form_groups(ctx, enough_blocks(ctx, "across"), job.outputs, adjacent, job.rows, fields)
-  fields:add(index, job.outputs, job.rows, job.length)
-  fields:add("int", job.base)
-  local outputs = walk.describe(axes, 1, index, fields)
-  ---@type lugra.Entry
-  local entry = {
-    name = "second_pass_" .. job.op,
-    struct = ("lugra::second_pass<%s, %s, %s, %s>"):format(fold_of(job), group, index, outputs),
-    fields = fields,
-    method = "run",
+    method = ("run<lugra::%s>"):format(traversal.accesses[1]),
     out = out,
-    grid = blocks,
-    block = block,
+    grid = { blocks, split },
+    block = sizes.reduce_block,
+    scratch = split > 1 and items * (1 + split * words) or nil,
   }
-  return entry, formula.kernel(entry, { "const void *partials" }, "partials")
+  local width = traversal.outputs_per_load * traversal.terms_per_load
+  local source = {
+    "#include <lugra/ops/reduce.cuh>",
+    whole:source(width, traversal.accesses),
+    whole:kernel(entry),
+  }
+  return entry, table.concat(source, "\n")
 end
 
 return reduction

@@ -1,4 +1,4 @@
--- gpu.reduce: sums, means and extremes of an array or an expression.
+-- gpu.reduce: sums, extremes and other statistics of an array or an expression.
 local formula = require "lugra.expr.formula"
 local fusible = require "lugra.operation.fusible"
 local gpu = require "lugra"
@@ -6,9 +6,8 @@ local layouts = require "lugra.operation.layout"
 local operands = require "lugra.common.operands"
 local promotion = require "lugra.expr.promotion"
 local reduction = require "lugra.expr.reduce_kernel"
+local scratch = require "lugra.common.scratch"
 local step = require "lugra.expr.step"
-
-local HEADER = "#include <lugra/ops/reduce.cuh>\n"
 
 local fail = operands.fail_as "reduce"
 
@@ -47,9 +46,25 @@ local function position_types(given, wanted)
   return extreme_types(given), wanted or "i32"
 end
 
+---@type lugra.Typing
+local function spread_types(given, wanted)
+  if wanted == "c64" then fail "a variance is not complex" end
+  return mean_types(given == "c64" and "f32" or given, wanted)
+end
+
+---@type lugra.Typing
+local function truth_types(_, wanted)
+  return "bool", wanted or "bool"
+end
+
 local TYPINGS = {
   sum = sum_types,
+  prod = sum_types,
   mean = mean_types,
+  var = spread_types,
+  std = spread_types,
+  any = truth_types,
+  all = truth_types,
   max = extreme_types,
   min = extreme_types,
   argmax = position_types,
@@ -58,19 +73,36 @@ local TYPINGS = {
 
 -- ---- Plans -------------------------------------------------------------------------------------
 
+--- Returns for each axis whether `dim` names it.
+---@param dim any
+---@param rank integer
+---@return boolean[]
+local function folded_axes(dim, rank)
+  local folds = {}
+  for axis = 1, rank do
+    folds[axis] = dim == nil
+  end
+  for _, item in ipairs(type(dim) == "table" and dim or { dim }) do
+    local axis = operands.axis("reduce", item, rank)
+    if folds[axis] then fail("dim names axis %d twice", axis) end
+    folds[axis] = true
+  end
+  return folds
+end
+
 ---@param job lugra.Reduction
 ---@param keepdim boolean?
 ---@return integer[]
 local function result_shape(job, keepdim)
   local shape = {}
   for axis, extent in ipairs(job.shape) do
-    if axis ~= (job.dim or axis) then
+    if not job.folds[axis] then
       table.insert(shape, extent)
     elseif keepdim then
       table.insert(shape, 1)
     end
   end
-  return (job.dim or keepdim) and shape or { 1 }
+  return shape
 end
 
 ---@param op string
@@ -79,59 +111,62 @@ end
 ---@return lugra.Reduction
 ---@return lugra.Dtype result
 local function make_job(op, each, options)
-  local typing, base = TYPINGS[op], options.base
+  local typing, base, correction = TYPINGS[op], options.base, options.correction
   if not typing then
-    fail("unknown operation '%s' (expected sum, mean, max, min, argmax or argmin)", op)
+    local known = "sum, prod, mean, var, std, max, min, argmax, argmin, any or all"
+    fail("unknown operation '%s' (expected %s)", op, known)
   end
   local ordered = typing == position_types
   if base ~= nil and not ordered then fail("base: '%s' gives no indices", op) end
+  if correction and typing ~= spread_types then
+    fail("correction: only 'var' and 'std' take one, not '%s'", op)
+  end
 
   local wanted = options.out and options.out.dtype or options.dtype
   if ordered and options.out and wanted ~= "i64" then wanted = "i32" end
   local term, dtype = typing(each.dtype, wanted)
   -- Rounding doubles to the arrays' type could make ties, and so move the index.
   if ordered and each.floating == "f64" then term = "f64" end
-  local dim = options.dim ~= nil and operands.axis("reduce", options.dim, #each.shape) or nil
-  local outputs, length = 1, 1
+  local folds, outputs, length = folded_axes(options.dim, #each.shape), 1, 1
   for axis, extent in ipairs(each.shape) do
-    if axis == (dim or axis) then
+    if folds[axis] then
       length = length * extent
     else
       outputs = outputs * extent
     end
   end
-  if length == 0 and outputs > 0 and op ~= "sum" and op ~= "mean" then
+  if length == 0 and outputs > 0 and (ordered or typing == extreme_types) then
     fail("there is no %s of no elements (the shape is %s)", op, operands.shape_text(each.shape))
   end
   if ordered and dtype == "i32" and length + (base or 1) > 1 << 31 then
     fail('%d elements are too many for i32 indices: ask for dtype = "i64"', length)
   end
-  local job = { op = op, term = term, shape = each.shape, dim = dim, ordered = ordered }
-  job.base, job.outputs, job.length = base or 1, outputs, length
+  local job = { op = op, term = term, shape = each.shape, folds = folds, ordered = ordered }
+  job.option, job.outputs, job.length = ordered and (base or 1) or correction or 0, outputs, length
   return job, dtype
 end
 
 ---@class lugra.ReducePlan: lugra.Plan
 ---@field dtype lugra.Dtype
 ---@field shape integer[]
----@field partial_bytes integer? the size of the partial results, if there are two passes
----@field second_pass lugra.Launch?
 ---@field view integer[]? a shape to view `out` in
 
 --- The core allows an output that is exactly one of the inputs. That is wrong for a reduction if
 --- the input is broadcast, since other outputs read it too. So where an input has the shape of
---- `out`, the kernel gets `out` with the folded axis put back, which the core can tell apart.
+--- `out`, the kernel gets `out` with the folded axes put back, which the core can tell apart.
 ---@param job lugra.Reduction
 ---@param args lugra.Arguments
 ---@param out lugra.Layout
 ---@return lugra.Layout?
-local function with_folded_axis(job, args, out)
-  if not job.dim or #out.shape == #job.shape then return nil end
+local function with_folded_axes(job, args, out)
+  if #out.shape == #job.shape or #out == 1 then return nil end
   for _, x in next, args do
     if layouts.is_array(x) and operands.shape_text(x.shape) == operands.shape_text(out.shape) then
       local view = { context = out.context, dtype = out.dtype, shape = result_shape(job, true) }
       view.strides, view.contiguous, view.alignment = out.strides, out.contiguous, out.alignment
-      table.insert(view.strides, job.dim, 0)
+      for axis, folds in ipairs(job.folds) do
+        if folds then table.insert(view.strides, axis, 0) end
+      end
       return layouts.of(view)
     end
   end
@@ -145,32 +180,25 @@ end
 local function compile(op, each, args, settings)
   local job, dtype = make_job(op, each, settings)
   local ctx, shape = settings.context, result_shape(job, settings.keepdim)
+  if settings.dim == nil and not settings.keepdim then shape = { 1 } end
   local out = settings.out or layouts.of { context = ctx, dtype = dtype, shape = shape }
   operands.expect("reduce", "out", out, dtype, shape)
   each.dtype = job.term
 
   local plan = { step = each, dtype = dtype, shape = shape }
   function plan.prepare(whole, target)
-    local entry, source = reduction.first_pass(job, whole, target)
-    return formula.launch(whole:compile(target.context, HEADER .. source), entry, whole.operands)
+    local entry, source = reduction.kernel(job, whole, target)
+    local launch = formula.launch(whole:compile(target.context, source), entry, whole.operands)
+    if entry.scratch then launch.launcher = scratch.appending(launch.launcher, entry.scratch) end
+    return launch
   end
 
-  local whole = formula.of(each, args)
-  local first, source = reduction.first_pass(job, whole, out)
-  if job.rows == 1 then
-    local view = settings.out and with_folded_axis(job, args, out)
-    plan.launch, plan.view = plan.prepare(whole, view or out), view and view.shape
-  else
-    local second, rest = reduction.second_pass(job, out)
-    local module = whole:compile(ctx, HEADER .. source .. "\n" .. rest)
-    plan.launch = formula.launch(module, first, whole.operands)
-    plan.second_pass = formula.launch(module, second, {})
-    plan.partial_bytes = job.rows * job.outputs * reduction.STATE
-  end
+  local view = settings.out and with_folded_axes(job, args, out)
+  plan.launch, plan.view = plan.prepare(formula.of(each, args), view or out), view and view.shape
   return plan
 end
 
---- The compiler has the last word on the result's type, so the kernels are compiled here.
+--- The compiler has the last word on the result's type, so the kernel is compiled here.
 ---@param op string
 ---@param text string
 ---@param args lugra.Arguments
@@ -179,7 +207,7 @@ end
 ---@return integer[]
 local function result(op, text, args, settings)
   local request = { operation = "reduce", text = text, args = args, shape = settings.shape }
-  if TYPINGS[op] ~= position_types then
+  if TYPINGS[op] ~= position_types and TYPINGS[op] ~= truth_types then
     request.wanted = settings.out and settings.out.dtype or settings.dtype
   end
   settings.compiled = step.plan(request, function(each)
@@ -194,16 +222,11 @@ end
 ---@return any[] arguments
 ---@return lugra.PlanExtras?
 local function launches(plan, prefix)
-  local first_pass, second_pass, list =
-    fusible(plan), plan.second_pass, plan.launch:arguments(prefix)
-  if not (second_pass or plan.view) then
-    return plan.launch.launcher, list, { record = first_pass }
-  end
+  local record, list = fusible(plan), plan.launch:arguments(prefix)
+  if not plan.view then return plan.launch.launcher, list, { record = record } end
   return function(out, ...)
-    local target <close> = second_pass and out.context:empty("u8", plan.partial_bytes)
-      or out:reshape(plan.view)
-    first_pass(target, ...)
-    if second_pass then second_pass.launcher(out, target, table.unpack(second_pass.fields)) end
+    local view <close> = out:reshape(plan.view)
+    record(view, ...)
   end,
     list
 end
@@ -211,10 +234,11 @@ end
 -- ---- Calls -------------------------------------------------------------------------------------
 
 local SETTINGS = {
-  dim = "integer",
+  dim = "any",
   keepdim = "boolean",
   dtype = "dtype",
   base = { choices = { 0, 1 } },
+  correction = "number",
   shape = "any",
 }
 

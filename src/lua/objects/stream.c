@@ -75,7 +75,17 @@ static const luaL_Reg stream_methods[] = {
     {"wait", stream_wait}, {"share", ll_stream_share}, {"callback", stream_callback},
     {NULL, NULL}};
 
-const ll_class ll_stream = {"stream", stream_methods, .properties = ll_queue_properties};
+/* Each call of ctx:current_stream() makes a new handle. */
+static int stream_equals(lua_State *L) {
+  const ll_handle *a = ll_test(L, 1, &ll_stream), *b = ll_test(L, 2, &ll_stream);
+  lua_pushboolean(L, a && b && a->object && a->object == b->object);
+  return 1;
+}
+
+static const luaL_Reg stream_metamethods[] = {{"__eq", stream_equals}, {NULL, NULL}};
+
+const ll_class ll_stream = {"stream", stream_methods, .properties = ll_queue_properties,
+                            .metamethods = stream_metamethods};
 
 /* ---- Events --------------------------------------------------------------------------------- */
 
