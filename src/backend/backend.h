@@ -154,7 +154,7 @@ typedef struct lg_node {
   int owner, body;  /* the control node that holds this one, or -1; and which body, from 0 */
   const int *after; /* the nodes that this one waits for, which are earlier in the same body */
   int after_count;
-  bool programmatic; /* its only edge may be a programmatic dependent launch */
+  bool programmatic; /* its edges may use programmatic dependent launch */
   int line;
   const char *file; /* the source file that recorded it, or NULL */
 } lg_node;
@@ -380,6 +380,7 @@ typedef struct lg_backend {
   lugra_status (*run_node)(lg_device *device, void *stream, const lg_op *op, const char *file,
                            int line);
   bool names_faulting_op; /* the message of a LUGRA_FAULT already says which op failed */
+  bool counts_launches; /* the profiler sets this, so that no loop launches rounds that it skips */
 } lg_backend;
 
 #endif

@@ -31,6 +31,7 @@ static lg_key key_of(const lg_job *job, const char *source, const char *identity
   XXH3_128bits_reset(&hash);
   hash_list(&hash, (const char *[]){format, identity, job->arch, source, NULL});
   if (job->checked) hash_text(&hash, "checked");
+  if (job->variant) hash_text(&hash, "variant");
   if (job->bindable) hash_text(&hash, "bindable");
   hash_list(&hash, job->linked);
   hash_list(&hash, job->desc.include);
@@ -55,10 +56,17 @@ static lugra_status obtain(const lg_compiler *compiler, const lg_prepared *prepa
   /* Warnings cite the source's name and lines, so the key of a program with any covers those. */
   lg_key located = key_of(job, job->desc.source, identity);
   if (lg_cache_load(located, program)) return LUGRA_OK;
-  LG_TRY(compiler->compile(job, program));
+  LG_TRY((job->variant ? compiler->compile_variant : compiler->compile)(job, program));
   if (!program->arena.failed && (!prepared->reads_disk || program->inputs.count))
     lg_cache_store(program->log && strchr(program->log, '\n') ? located : key, program);
   return LUGRA_OK;
+}
+
+static void keep_options(lg_program *program, const char *const *options) {
+  const char **kept =
+      lg_arena_alloc(&program->arena, sizeof *kept * ((size_t)lg_list_length(options) + 1));
+  program->options = kept;
+  for (; kept && *options; options++) *kept++ = lg_format(&program->arena, "%s", *options);
 }
 
 lugra_status lg_compile_prepared(const lg_compiler *compiler, const lg_prepared *prepared,
@@ -67,6 +75,7 @@ lugra_status lg_compile_prepared(const lg_compiler *compiler, const lg_prepared 
   lugra_status status = obtain(compiler, prepared, program);
   if (status == LUGRA_COMPILE_ERROR && lg_explain_defines(compiler, &prepared->job))
     status = LUGRA_OUT_OF_MEMORY;
+  if (!status) keep_options(program, prepared->job.desc.options);
   if (!status) status = lg_arena_status(&program->arena);
   if (status) lg_program_free(program);
   return status;
@@ -78,5 +87,25 @@ lugra_status lg_compile(const lg_compiler *compiler, const char *arch,
   lg_prepared prepared;
   *program = (lg_program){0};
   LG_TRY(lg_prepare(&scratch, arch, desc, &prepared));
+  return lg_compile_prepared(compiler, &prepared, program);
+}
+
+lugra_status lg_compile_variant(const lg_compiler *compiler, const char *arch,
+                                const lg_program *plain, const char *symbol, lg_program *program) {
+  static const char *const none[] = {NULL};
+  *program = (lg_program){0};
+  if (!compiler->compile_variant || !plain->ptx || !*plain->ptx || plain->linked) return LUGRA_OK;
+  lg_prepared prepared = {.job = {.desc = {.source = plain->ptx,
+                                           .name = symbol,
+                                           .defines = none,
+                                           .include = none,
+                                           .headers = none,
+                                           .options = plain->options,
+                                           .kernels = (const char *[]){symbol, NULL}},
+                                  .arch = arch,
+                                  .builtins = &(lg_file){0},
+                                  .linked = none,
+                                  .variant = true},
+                          .key_source = plain->ptx};
   return lg_compile_prepared(compiler, &prepared, program);
 }

@@ -36,6 +36,7 @@ typedef struct lg_job {
   const lg_file *builtins;
   bool checked;  /* the code is for the checker, and the options ask for line information */
   bool bindable; /* the program's globals will be bound to those of another: see lg_global */
+  bool variant;  /* the source is PTX, and `kernels` has one symbol: see lg_compile_variant() */
 } lg_job;
 
 /* In a job's source, the user's defines follow this line. */
@@ -48,6 +49,8 @@ typedef struct lg_compiler {
   lugra_status (*identify)(const lg_job *job, char *text, size_t size);
   /* Fills a zeroed program, which the caller frees even after a failure. */
   lugra_status (*compile)(const lg_job *job, lg_program *program);
+  /* Does the same for a job whose `variant` is set. It is NULL if there are no variants. */
+  lugra_status (*compile_variant)(const lg_job *job, lg_program *program);
   /* A compiler has one of these two, which make the code use each global's `bound_to`. bind_file
    * patches the binary before it is loaded, and clears `bound_to` for globals in constant memory,
    * which it cannot bind. bind_loaded patches the loaded image. */
@@ -61,6 +64,11 @@ lugra_status lg_check_source(const char *name, lg_bytes text);
 /* Compiles, or finds the program in the disk cache. After a failure the program is zeroed. */
 lugra_status lg_compile(const lg_compiler *compiler, const char *arch,
                         const lugra_compile_desc *desc, lg_program *program);
+
+/* Compiles the variant of a kernel of `plain`, or finds it in the disk cache: see lg_guard. The
+ * program has only a binary, which is empty if the kernel can have no variant. */
+lugra_status lg_compile_variant(const lg_compiler *compiler, const char *arch,
+                                const lg_program *plain, const char *symbol, lg_program *program);
 
 /* A job, kept so that it can be compiled again later from the same headers. */
 typedef struct lg_prepared {

@@ -101,12 +101,23 @@ typedef struct lg_input {
   uint64_t stamp;
 } lg_input;
 
+/* A kernel's *variant* is a copy of it that graphs launch in its place. It first waits for the
+ * kernels before it, as programmatic dependent launch requires. It takes this struct as one more
+ * argument, and does nothing else if the word that it loads has none of the bits of `mask`. */
+typedef struct lg_guard {
+  const void *early, *late; /* the word, to be loaded before the wait or after it; or neither */
+  void *copy;               /* where the kernel stores that word, or NULL */
+  uint32_t mask;            /* not 0 */
+  uint32_t trigger;         /* whether the next kernel may start once this one has waited */
+} lg_guard;
+
 typedef struct lg_program {
   lg_bytes binary;
   const char *ptx;      /* what the binary was assembled from; NULL or "" if that is not PTX */
   bool linked;          /* the binary was linked, so `ptx` is several texts or lacks definitions */
   const char *log;      /* a line that names the compiler, then a line for each of its warnings */
   const char *warnings; /* those lines of the log that point to a bug */
+  const char *const *options; /* of its compile, for its variants; not kept in the cache */
   LG_LIST(lg_input) inputs;
   LG_LIST(lg_signature) kernels;
   LG_LIST(lg_global) globals;

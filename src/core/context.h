@@ -28,6 +28,7 @@ typedef struct lg_launched {
 typedef struct lg_builtin {
   char name[48];
   lg_buffer *code;
+  const lg_signature *signature;
   void *function;
 } lg_builtin;
 

@@ -295,6 +295,7 @@ static lugra_status install(lg_wrapper *wrapper) {
   wrapper->table.stream_destroy = stream_destroy;
   wrapper->table.event_sync = event_sync;
   wrapper->table.graph_build = graph_build;
+  wrapper->table.counts_launches = true;
   wrapper->table.graph_update = graph_update;
   wrapper->table.graph_launch = graph_launch;
   wrapper->table.graph_destroy = graph_destroy;

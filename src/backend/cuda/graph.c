@@ -114,26 +114,32 @@ typedef struct builder {
   lg_device *device;
   const lg_node *nodes;
   graph *graph;
-  LG_LIST(CUgraphNode) after; /* the dependencies of the node to be added */
-  int last;                   /* the index of the last of them */
+  LG_LIST(CUgraphNode) after;     /* the dependencies of the node to be added */
+  LG_LIST(CUgraphEdgeData) edges; /* a programmatic edge for each */
+  bool after_others;              /* one of them is not a kernel that can overlap its successor */
 } builder;
 
+static void clear_dependencies(builder *b) {
+  b->after.count = b->edges.count = 0;
+  b->after_others = false;
+}
+
 static lugra_status add_dependency(builder *b, int earlier) {
+  const lg_op *op = &b->nodes[earlier].op;
   b->graph->nodes[earlier].has_successor = true;
-  b->last = earlier;
+  b->after_others |= op->kind != LG_LAUNCH || op->launch.geometry.cooperative;
+  LG_TRY(LG_PUSH(b->edges, (CUgraphEdgeData){.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                             .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC}));
   return LG_PUSH(b->after, b->graph->nodes[earlier].handle);
 }
 
 static lugra_status add(builder *b, CUgraph into, const lg_op *op, bool programmatic,
                         CUgraphNode *node) {
-  static const CUgraphEdgeData programmatic_edge = {
-      .from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
-      .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   CHILD_GRAPH child = NULL;
   CUgraphNodeParams params;
   lg_cuda_launch launch;
   LG_TRY(translate(b->device, op, &params, &launch, &child));
-  LG_TRY(CU(GraphAddNode, node, into, b->after.at, programmatic ? &programmatic_edge : NULL,
+  LG_TRY(CU(GraphAddNode, node, into, b->after.at, programmatic ? b->edges.at : NULL,
             b->after.count, &params));
   for (unsigned i = 0; i < launch.count; i++)
     LG_TRY(CU(GraphKernelNodeSetAttribute, *node, launch.attributes[i].id,
@@ -145,9 +151,8 @@ static lugra_status add(builder *b, CUgraph into, const lg_op *op, bool programm
 static lugra_status add_decision(builder *b, CUgraph into, int index, CUgraphNode *node) {
   decision arguments;
   lg_op op = decision_op(&b->graph->nodes[index], &b->nodes[index].op.control, &arguments);
-  const lg_op *before = b->after.count == 1 ? &b->nodes[b->last].op : NULL;
-  bool programmatic = b->device->info.features & LUGRA_PROGRAMMATIC && before &&
-                      before->kind == LG_LAUNCH && !before->launch.geometry.cooperative;
+  bool programmatic =
+      b->device->info.features & LUGRA_PROGRAMMATIC && b->after.count == 1 && !b->after_others;
   return add(b, into, &op, programmatic, node);
 }
 
@@ -172,7 +177,7 @@ static lugra_status add_control(builder *b, CUgraph into, int index) {
 
 /* Adds the decision kernel that ends a loop's body, after all of the body's other nodes. */
 static lugra_status close_loop(builder *b, int loop, int count) {
-  b->after.count = 0;
+  clear_dependencies(b);
   for (int i = loop + 1; i < count && b->nodes[i].owner >= loop; i++)
     if (b->nodes[i].owner == loop && !b->graph->nodes[i].has_successor)
       LG_TRY(add_dependency(b, i));
@@ -186,7 +191,7 @@ static lugra_status build(builder *b, int count) {
   for (int i = 0; i < count; i++) {
     const lg_node *node = &b->nodes[i];
     CUgraph into = node->owner < 0 ? g->source : g->nodes[node->owner].bodies[node->body];
-    b->after.count = 0;
+    clear_dependencies(b);
     for (int e = 0; e < node->after_count; e++) LG_TRY(add_dependency(b, node->after[e]));
     LG_TRY(node->op.kind == LG_CONTROL
                ? add_control(b, into, i)
@@ -202,10 +207,12 @@ static lugra_status build(builder *b, int count) {
 
 lugra_status lg_cuda_graph_build(lg_device *device, const lg_node *nodes, int count, void **made) {
   LG_ENTER(device);
-  builder b = {device, nodes, calloc(1, sizeof(graph) + count * sizeof(built_node)), .last = 0};
+  builder b = {device, nodes, calloc(1, sizeof(graph) + count * sizeof(built_node)),
+               .after_others = false};
   if (!b.graph) return lg_no_memory();
   lugra_status status = build(&b, count);
   free(b.after.at);
+  free(b.edges.at);
   if (status)
     lg_cuda_graph_destroy(device, b.graph);
   else

@@ -3,10 +3,10 @@
  * Most graphs become a single subgraph. Host-driven tasks cut a graph into several, in program
  * order, so that a launch can run them one after another on its stream. */
 #include "core/collective/world.h"
-#include "core/graph/graph.h"
+#include "core/graph/subgraph.h"
 
 /* Estimates of the host memory that a built graph holds, including the driver's. */
-enum { BYTES_PER_CALL = 1024, BYTES_PER_GRAPH = 16 << 10 };
+enum { BYTES_PER_CALL = 512, BYTES_PER_NODE = 512, BYTES_PER_GRAPH = 16 << 10 };
 
 /* The back end's executable graphs. They are a resource, so they outlive the plan while they
  * run. */
@@ -82,29 +82,9 @@ static void mark_host_driven(lugra_graph *graph) {
 
 /* ---- One subgraph ---------------------------------------------------------------------------- */
 
-typedef struct subgraph {
-  lg_node *nodes;
-  int *after;
-  int *oldest; /* for each node: the first task that may still be running when it starts */
-  int count, edges;
-  lg_arena arguments;
-} subgraph;
-
-/* With programmatic dependent launch, a kernel can overlap all its predecessors in a chain of
- * programmatic edges. So none of those may write what the kernel reads early. */
-static bool may_start_early(const lugra_graph *graph, const subgraph *sub, const lg_task *task,
-                            const lg_node *node) {
-  if (!lg_has(lg_graph_context(graph), LUGRA_PROGRAMMATIC) || task->edges != 1 ||
-      node->after_count != 1 || node->op.kind != LG_LAUNCH)
-    return false;
-  const lg_op *before = &sub->nodes[node->after[0]].op;
-  return before->kind == LG_LAUNCH && !before->launch.geometry.cooperative &&
-         !node->op.launch.geometry.cooperative && task->early_writer < sub->oldest[node->after[0]];
-}
-
-/* Copies the op's data out of the context's scratch space, and notes a collective's
- * communicator. */
-static lugra_status keep_op(lg_plan *plan, subgraph *sub, lg_op *op) {
+/* It also notes a collective's communicator. */
+lugra_status lg_keep_op(lg_subgraph *sub, lg_op *op) {
+  lg_plan *plan = sub->graph->plan;
   if (op->kind == LG_LAUNCH)
     op->launch.arguments = lg_arena_copy(&sub->arguments, op->launch.arguments, op->launch.size);
   if (op->kind == LG_LIBRARY_CALL)
@@ -120,28 +100,20 @@ static lugra_status keep_op(lg_plan *plan, subgraph *sub, lg_op *op) {
   return LG_PUSH(plan->comms, collective->comm);
 }
 
-/* Adds a node with no edges, in the body of the task `index`. The subgraph starts at `first`. */
-static lg_node *new_node(const lugra_graph *graph, subgraph *sub, int index, int first) {
-  const lg_recorded_call *recorded = &graph->calls.at[index];
-  bool nested = recorded->scope.owner >= first;
-  lg_node *node = &sub->nodes[sub->count++];
-  *node = (lg_node){.op.kind = LG_NOTHING,
-                    .file = lg_file_of(graph, recorded),
-                    .line = recorded->line,
-                    .owner = nested ? graph->plan->tasks[recorded->scope.owner].node : -1,
-                    .body = nested ? recorded->scope.body : 0,
-                    .after = sub->after + sub->edges};
-  return node;
+lugra_status lg_add_node(lg_subgraph *sub, int index, lg_scope scope, const lg_op *op) {
+  const lg_recorded_call *recorded = &sub->graph->calls.at[index];
+  lg_node node = {*op,
+                  scope.owner,
+                  scope.body,
+                  .after_count = sub->after.count - sub->pending,
+                  .line = recorded->line,
+                  .file = lg_file_of(sub->graph, recorded)};
+  sub->pending = sub->after.count;
+  LG_TRY(LG_PUSH(sub->oldest, index));
+  return LG_PUSH(sub->nodes, node);
 }
 
-/* Gives the newest node an edge from the node `from`. */
-static void add_edge(subgraph *sub, int from) {
-  sub->after[sub->edges++] = from;
-  sub->nodes[sub->count - 1].after_count++;
-}
-
-/* Gives the word of device memory that the task `index` may use as it likes. */
-static lugra_status word_of(const lugra_graph *graph, int index, void **word) {
+lugra_status lg_word_of(const lugra_graph *graph, int index, void **word) {
   lg_plan *plan = graph->plan;
   if (!plan->words)
     LG_TRY(lg_allocate(lugra_context_stream(lg_graph_context(graph)), LUGRA_PLACE_DEVICE,
@@ -150,76 +122,89 @@ static lugra_status word_of(const lugra_graph *graph, int index, void **word) {
   return LUGRA_OK;
 }
 
-/* Adds the join that comes before the task `index`. CUDA is very slow to instantiate an empty node
- * that has many edges in and many out, so a join of more than a few nodes clears a word. */
-static lugra_status add_join(const lugra_graph *graph, subgraph *sub, int index, int first) {
-  enum { FEW_EDGES = 8 };
-  const lg_plan *plan = graph->plan;
-  lg_node *join = new_node(graph, sub, index, first);
-  for (int j = plan->tasks[index].joined.first; j < plan->tasks[index].joined.end; j++)
-    if (plan->joined.at[j] >= first) add_edge(sub, plan->tasks[plan->joined.at[j]].node);
-  if (join->after_count <= FEW_EDGES) return LUGRA_OK;
-  join->op = (lg_op){LG_FILL, .fill = {.count = 1, .size = sizeof(int32_t)}};
-  return word_of(graph, index, &join->op.fill.to);
+/* Gives the next node an edge from a task. An edge from an earlier stage is left out, because the
+ * stream runs the stages in order. */
+static lugra_status add_edge(lg_subgraph *sub, int from) {
+  return from < sub->first ? LUGRA_OK : LG_PUSH(sub->after, sub->graph->plan->tasks[from].node);
 }
 
-static lugra_status add_node(lugra_graph *graph, subgraph *sub, int index, int first) {
+/* Adds the join that comes before the task `index`. CUDA is very slow to instantiate an empty node
+ * that has many edges in and many out, so a join of more than a few nodes clears a word. */
+static lugra_status add_join(lg_subgraph *sub, int index, lg_scope scope) {
+  enum { FEW_EDGES = 8 };
+  const lg_plan *plan = sub->graph->plan;
+  lg_task *task = &plan->tasks[index];
+  for (int j = task->joined.first; j < task->joined.end; j++)
+    LG_TRY(add_edge(sub, plan->joined.at[j]));
+  lg_op op = {LG_NOTHING, .fill = {.count = 1, .size = sizeof(int32_t)}};
+  if (sub->after.count - sub->pending > FEW_EDGES) {
+    op.kind = LG_FILL;
+    LG_TRY(lg_word_of(sub->graph, index, &op.fill.to));
+  }
+  task->join_node = sub->nodes.count;
+  return lg_add_node(sub, index, scope, &op);
+}
+
+static lugra_status add_task(lg_subgraph *sub, int index) {
+  lugra_graph *graph = sub->graph;
   lg_plan *plan = graph->plan;
   lg_task *task = &plan->tasks[index];
   lg_recorded_call *recorded = &graph->calls.at[index];
-  lg_command command;
-  LG_TRY(lg_task_command(graph, index, &command));
-  LG_TRY(keep_op(plan, sub, &command.op));
-  if (command.op.kind == LG_COLLECTIVE)
-    LG_TRY(attach_capture(lg_graph_context(graph), recorded, &command.op.collective));
-  bool joined = task->join > first;
-  if (joined && task->join == index) LG_TRY(add_join(graph, sub, index, first));
-  task->node = sub->count;
-  lg_node *node = new_node(graph, sub, index, first);
-  node->op = command.op;
-  /* An edge from an earlier stage is left out, because the stream runs the stages in order. */
+  lg_scope scope = {-1, 0};
+  if (recorded->scope.owner >= sub->first)
+    scope = (lg_scope){plan->tasks[recorded->scope.owner].node, recorded->scope.body};
+  bool joined = task->join > sub->first;
+  if (joined && task->join == index) LG_TRY(add_join(sub, index, scope));
   for (int e = task->edge; e < task->edge + task->edges; e++)
-    if (plan->edges.at[e].from >= first) add_edge(sub, plan->tasks[plan->edges.at[e].from].node);
-  if (joined && lg_follows_join(task)) add_edge(sub, plan->tasks[task->join].node - 1);
-  node->programmatic = task->programmatic =
-      command.waits && may_start_early(graph, sub, task, node);
-  sub->oldest[task->node] = node->programmatic ? sub->oldest[node->after[0]] : index;
+    LG_TRY(add_edge(sub, plan->edges.at[e].from));
+  if (joined && lg_follows_join(task))
+    LG_TRY(LG_PUSH(sub->after, plan->tasks[task->join].join_node));
+  if (recorded->bodies && recorded->control == LUGRA_LOOP) LG_TRY(lg_unroll(sub, index, scope));
+  if (task->unrolled) return LUGRA_OK;
+
+  lg_command command;
+  int oldest;
+  LG_TRY(lg_task_command(graph, index, &command));
   task->kind = command.op.kind;
   task->stage = plan->stages.count;
+  task->node = sub->nodes.count;
+  LG_TRY(lg_start_early(sub, index, &command, &oldest));
+  LG_TRY(lg_keep_op(sub, &command.op));
+  if (command.op.kind == LG_COLLECTIVE)
+    LG_TRY(attach_capture(lg_graph_context(graph), recorded, &command.op.collective));
+  LG_TRY(lg_add_node(sub, index, scope, &command.op));
+  sub->nodes.at[task->node].programmatic = task->programmatic;
+  sub->oldest.at[task->node] = oldest;
   return LUGRA_OK;
 }
 
-static lugra_status build_subgraph(lugra_graph *graph, subgraph *sub, lg_span span) {
-  lg_plan *plan = graph->plan;
+static lugra_status build_subgraph(lg_subgraph *sub, int end) {
+  lg_plan *plan = sub->graph->plan;
   subgraph_list *all = plan->subgraphs->data;
-  if (!sub->nodes || !sub->after || !sub->oldest) return lg_no_memory();
-  for (int i = span.first; i < span.end; i++)
-    if (plan->tasks[i].call) LG_TRY(add_node(graph, sub, i, span.first));
-  if (!sub->count) return LUGRA_OK;
+  LG_TRY(LG_RESERVE(sub->nodes, end - sub->first));
+  LG_TRY(LG_RESERVE(sub->after, end - sub->first));
+  for (int i = sub->first; i < end;
+       i = plan->tasks[i].unrolled ? sub->graph->calls.at[i].end : i + 1)
+    if (plan->tasks[i].call) LG_TRY(add_task(sub, i));
+  if (!sub->nodes.count) return LUGRA_OK;
+  for (int i = 0, edge = 0; i < sub->nodes.count; edge += sub->nodes.at[i++].after_count)
+    sub->nodes.at[i].after = sub->after.at + edge;
+  lg_resource_add_footprint(plan->subgraphs, (size_t)sub->nodes.count * BYTES_PER_NODE);
   void *native;
   LG_TRY(LG_RESERVE(all->natives, 1));
-  LG_TRY(LG_DEVICE(all->context, graph_build, sub->nodes, sub->count, &native));
+  LG_TRY(LG_DEVICE(all->context, graph_build, sub->nodes.at, sub->nodes.count, &native));
   all->natives.at[all->natives.count++] = native;
-  lg_stage stage = {.task = span.first, .end = plan->stages.count + 1, .subgraph = native};
+  lg_stage stage = {.task = sub->first, .end = plan->stages.count + 1, .subgraph = native};
   return LG_PUSH(plan->stages, stage);
 }
 
 static lugra_status add_subgraph(lugra_graph *graph, lg_span span) {
-  size_t count = (size_t)(span.end - span.first), edges = 1;
-  for (int i = span.first; i < span.end; i++) {
-    const lg_task *task = &graph->plan->tasks[i];
-    edges += (size_t)task->edges;
-    if (!task->join) continue;
-    count += task->join == i;
-    edges += (size_t)(1 + task->joined.end - task->joined.first);
-  }
-  subgraph sub = {malloc(count * sizeof(lg_node)), malloc(edges * sizeof(int)),
-                  malloc(count * sizeof(int)), .count = 0};
-  lugra_status status = build_subgraph(graph, &sub, span);
+  lg_subgraph sub = {.graph = graph, .first = span.first};
+  lugra_status status = build_subgraph(&sub, span.end);
   lg_arena_free(&sub.arguments);
-  free(sub.nodes);
-  free(sub.after);
-  free(sub.oldest);
+  free(sub.nodes.at);
+  free(sub.after.at);
+  free(sub.oldest.at);
   return status;
 }
 

@@ -36,7 +36,7 @@ lugra_status lugra_graph_describe(lugra_graph *graph, lugra_graph_info *info) {
   for (int i = 0; i < graph->calls.count; i++) {
     info->nodes += plan->tasks[i].call != NULL;
     info->edges += plan->tasks[i].edges + lg_follows_join(&plan->tasks[i]);
-    info->programmatic += plan->tasks[i].programmatic;
+    info->programmatic += plan->tasks[i].programmatic ? plan->tasks[i].edges : 0;
   }
   for (int place = 0; place < LUGRA_PLACES; place++)
     if (plan->allocations[place]) info->bytes += plan->allocations[place]->size;
@@ -121,7 +121,9 @@ static lugra_status put_level(FILE *out, const lugra_graph *graph, int first, in
 static lugra_status put_control(FILE *out, const lugra_graph *graph, int index) {
   const lg_recorded_call *calls = graph->calls.at, *recorded = &calls[index];
   fprintf(out, "  subgraph cluster_%d {\n  label=\"%s\";\n", index,
-          graph->plan->tasks[index].host_driven ? "driven by the host" : "");
+          graph->plan->tasks[index].host_driven ? "driven by the host"
+          : graph->plan->tasks[index].unrolled  ? "unrolled"
+                                                : "");
   LG_TRY(put_node(out, graph, index));
   for (int first = index + 1, end; first < recorded->end; first = end) {
     int body = calls[first].scope.body;

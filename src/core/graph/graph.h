@@ -15,6 +15,7 @@
  *      lifetimes apart (temporaries.c).
  *   5. The tasks go to the back end, which builds an executable subgraph from them. A task that the
  *      host must run, such as a Lua function, cuts the graph into several subgraphs (build.c).
+ *      Kernels get programmatic edges (overlap.c), and small loops are unrolled (unroll.c).
  *   6. The accesses of all tasks are merged, so that a stream can order a launch of the graph like
  *      a single command (launch_accesses.c).
  *
@@ -140,9 +141,19 @@ typedef struct lg_task {
   lg_span joined; /* if that is this task: the join's incoming edges, in the plan's `joined` */
   lg_op_kind kind;
   bool host_driven;  /* a launch runs it by itself, and not as a node of a subgraph */
-  bool programmatic; /* its incoming edge uses programmatic dependent launch */
+  bool programmatic; /* its incoming edges use programmatic dependent launch */
+  bool unrolled;     /* it is a loop whose body has been unrolled */
+  int variant;       /* its index in the plan's `variants`, or -1 if it launches none */
+  int join_node;     /* the node of the join just before it, if there is one */
   int stage, node;   /* its stage, and its index in that stage's subgraph */
 } lg_task;
+
+/* How a task launches a kernel's variant. In an unrolled loop it has a node in each round, and its
+ * `node` counts from the round's first. */
+typedef struct lg_variant_use {
+  lg_guard guard;
+  lg_span rounds; /* in the plan's `rounds`; zeros outside an unrolled loop */
+} lg_variant_use;
 
 /* A launch runs its stages in order. Each is a subgraph, or one host-driven task. */
 typedef struct lg_stage {
@@ -175,6 +186,8 @@ typedef struct lg_plan {
   lg_ints joined;                /* the tasks that have an edge to a join */
   LG_LIST(lg_constraint) reuses; /* make a task wait until the memory that it reuses is free */
   LG_LIST(lg_stage) stages;
+  LG_LIST(lg_variant_use) variants;
+  lg_ints rounds;           /* the first node of each round of the unrolled loops */
   LG_LIST(lg_comm *) comms; /* the communicators of its collectives */
   lg_launch_accesses launch_accesses;
   bool everything;      /* some kernel follows pointers, so it may touch any array */
@@ -349,6 +362,8 @@ lugra_status lg_launch_accesses_make(lugra_graph *graph);
 
 /* Lowers a task to the command that the back end runs. */
 lugra_status lg_task_command(const lugra_graph *graph, int task, lg_command *command);
+/* Gives a task's nodes its current command. Returns false if the graph needs a new plan. */
+bool lg_update_task(const lugra_graph *graph, int index);
 /* Moves a parameter's ranges to its new array. Returns false if the graph needs a new plan. */
 bool lg_launch_accesses_move(lg_launch_accesses *accesses, const lugra_param *param);
 /* Call this once all the parameters of a launch have moved. Its result has the same meaning. */

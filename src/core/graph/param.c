@@ -213,17 +213,10 @@ static lugra_status check_users(const lugra_graph *graph, const lugra_param *par
 }
 
 static bool update_users(lugra_graph *graph, const lugra_param *param) {
-  lugra_context *context = lg_graph_context(graph);
   for (int i = 0; i < param->users.count; i++) {
     const lg_task *task = &graph->plan->tasks[param->users.at[i]];
-    lg_command command;
     if (!task->call || task->host_driven || task->kind == LG_HOST) continue;
-    if (lg_task_command(graph, param->users.at[i], &command) || command.op.kind != task->kind)
-      return false;
-    if (task->kind != LG_NOTHING &&
-        !context->backend->graph_update(
-            context->device, graph->plan->stages.at[task->stage].subgraph, task->node, &command.op))
-      return false;
+    if (!lg_update_task(graph, param->users.at[i])) return false;
   }
   return true;
 }

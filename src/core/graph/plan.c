@@ -150,8 +150,9 @@ void lg_plan_free(lugra_graph *graph) {
   lugra_release(plan->words);
   lugra_release(plan->subgraphs);
   lg_launch_accesses_free(&plan->launch_accesses);
-  void *memory[] = {plan->tasks,     plan->accesses.at, plan->edges.at, plan->joined.at,
-                    plan->reuses.at, plan->stages.at,   plan->comms.at, plan};
+  void *memory[] = {
+      plan->tasks,     plan->accesses.at, plan->edges.at,    plan->joined.at, plan->reuses.at,
+      plan->stages.at, plan->comms.at,    plan->variants.at, plan->rounds.at, plan};
   for (int i = 0; i < LG_COUNT(memory); i++) free(memory[i]);
   graph->plan = NULL;
   graph->last_stream = NULL;
@@ -163,7 +164,7 @@ static lugra_status run_steps(lugra_graph *graph, bool may_chain) {
     return lg_no_memory();
   plan->all_memory.object.context = lg_graph_context(graph);
   for (int i = 0; i < graph->calls.count; i++) {
-    plan->tasks[i] = (lg_task){.call = &graph->calls.at[i].call, .reuses = -1};
+    plan->tasks[i] = (lg_task){.call = &graph->calls.at[i].call, .reuses = -1, .variant = -1};
     LG_TRY(lg_check_loop(graph, i));
   }
   LG_TRY(lg_choose_replacements(graph));

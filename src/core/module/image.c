@@ -3,7 +3,12 @@
 
 static void image_release(void *data) {
   lg_image *image = data;
-  if (image->native) image->context->backend->image_unload(image->context->device, image->native);
+  const lugra_context *context = image->context;
+  for (int i = 0; i < image->variants.count; i++)
+    if (image->variants.at[i].image)
+      context->backend->image_unload(context->device, image->variants.at[i].image);
+  free(image->variants.at);
+  if (image->native) context->backend->image_unload(context->device, image->native);
   lg_program_free(&image->program);
   free(image);
 }
@@ -26,6 +31,19 @@ static lugra_status bind_index_report(lugra_context *context, const lg_program *
   return LUGRA_OK;
 }
 
+lugra_status lg_load_binary(lg_buffer *code, const lg_program *program, void **native) {
+  enum { BYTES_PER_IMAGE = 512 << 10 }; /* roughly what a loader keeps beside the binary */
+  lugra_context *context = code->object.context;
+  size_t footprint = BYTES_PER_IMAGE + program->binary.size;
+  for (int i = 0; i < program->globals.count; i++) footprint += program->globals.at[i].type->size;
+  lg_resource_add_footprint(code, footprint);
+  void *loaded;
+  LG_TRY(bind_index_report(context, program));
+  LG_TRY(LG_DEVICE(context, image_load, program->binary, &loaded));
+  *native = loaded;
+  return LUGRA_OK;
+}
+
 lugra_status lg_image_load(lugra_context *context, lg_program *program, lg_buffer **code) {
   lg_image *image = calloc(1, sizeof *image);
   if (!image) {
@@ -36,15 +54,7 @@ lugra_status lg_image_load(lugra_context *context, lg_program *program, lg_buffe
   image->program = *program;
   lg_buffer *made;
   LG_TRY(lg_resource_create(context, image_release, image, &made));
-  enum { BYTES_PER_IMAGE = 512 << 10 }; /* roughly what a loader keeps beside the binary */
-  size_t footprint = BYTES_PER_IMAGE + program->binary.size;
-  for (int i = 0; i < program->globals.count; i++) footprint += program->globals.at[i].type->size;
-  lg_resource_add_footprint(made, footprint);
-  void *native;
-  lugra_status status = bind_index_report(context, program);
-  if (!status) status = LG_DEVICE(context, image_load, program->binary, &native);
-  if (!status) image->native = native;
-  return lg_hand_out(status, made, code);
+  return lg_hand_out(lg_load_binary(made, program, &image->native), made, code);
 }
 
 lugra_status lg_image_compile(lugra_context *context, const lugra_compile_desc *desc,
@@ -95,6 +105,7 @@ static lugra_status find_function(lg_builtin *builtin) {
   lg_function function;
   size_t offsets[4];
   LG_TRY(LG_DEVICE(image->context, image_function, image->native, signature, &function, offsets));
+  builtin->signature = signature;
   builtin->function = function.handle;
   return LUGRA_OK;
 }

@@ -8,6 +8,12 @@
 #include "compile/compile.h"
 #include "core/memory/memory.h"
 
+/* A kernel's variant for graphs. `function` is NULL if the kernel can have none. */
+typedef struct lg_variant {
+  const char *symbol; /* the same pointer as in the kernel's signature */
+  void *image, *function;
+} lg_variant;
+
 /* One load of a program. It is the `data` of a resource. Launches are ordered by accesses to that
  * resource: bytes below LG_VARIABLES stand for the image's constants, and bytes from there on for
  * the variables that kernels may write. */
@@ -15,12 +21,15 @@ typedef struct lg_image {
   lugra_context *context;
   lg_program program;
   void *native;
+  LG_LIST(lg_variant) variants;
 } lg_image;
 
 #define LG_VARIABLES ((size_t)1 << 60)
 
 /* Takes ownership of `program`, even on failure. */
 lugra_status lg_image_load(lugra_context *context, lg_program *program, lg_buffer **code);
+/* Gives a program's binary to the back end, and counts it in the footprint of `code`. */
+lugra_status lg_load_binary(lg_buffer *code, const lg_program *program, void **native);
 lugra_status lg_image_compile(lugra_context *context, const lugra_compile_desc *desc,
                               lg_buffer **code);
 /* Makes an array over one of the image's globals. A global of unknown type is an array of bytes. */
@@ -28,6 +37,9 @@ lugra_status lg_image_global(lg_buffer *code, const lg_global *global, lugra_arr
 /* Finds a kernel that the core launches itself, and compiles it at first use. */
 lugra_status lg_builtin_function(lugra_context *context, const char *source, const char *name,
                                  void **function);
+
+/* Gives the variant of one of an image's kernels, or NULL. It compiles it at first use. */
+lugra_status lg_variant_function(lg_buffer *code, const lg_signature *kernel, void **function);
 
 typedef struct lg_module_global {
   const lg_global *about;

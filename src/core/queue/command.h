@@ -105,6 +105,10 @@ extern const lg_command_type lg_copy_type, lg_fill_type;
 lugra_status lg_array_like(lugra_queue *queue, const lugra_array *model, lugra_array **array);
 /* Copies without lugra_copy()'s checks. The arrays have one shape and type, and do not overlap. */
 lugra_status lg_move(lugra_queue *queue, lugra_array *to, lugra_array *from);
+/* Whether a command is a copy or fill that a kernel would do as quickly as a copy engine. */
+bool lg_is_small_copy(const lg_command *command);
+/* Turns such a command into a launch, and leaves any other as it is. */
+lugra_status lg_copy_by_kernel(lugra_context *context, lg_command *command);
 /* Copies through a new array, so the operands may overlap. */
 lugra_status lg_copy_via_temporary(lugra_queue *queue, lugra_array *to, lugra_array *from);
 /* Copies from an array of another context. */

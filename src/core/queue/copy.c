@@ -6,6 +6,9 @@
 /* Copy engines are slow on narrower rows, and refuse longer pitches. */
 enum { MIN_ENGINE_ROW = 64, MAX_ENGINE_PITCH = INT32_MAX };
 
+/* Up to these sizes a kernel is as quick, in device memory and in the host's. */
+enum { MOST_KERNEL_BYTES = 4 << 20, MOST_KERNEL_HOST_BYTES = 4 << 10 };
+
 static void swap_axes(lg_walk *walk, int a, int b) {
   long long *lists[] = {walk->shape, walk->to_strides, walk->from_strides};
   for (int i = 0; i < LG_COUNT(lists); i++) {
@@ -91,6 +94,32 @@ static lugra_status by_kernel(lugra_context *context, lg_walk *walk, size_t alig
   command->waits = true;
   return lg_builtin_function(context, "#include <lugra/ops/copy.cu>", name,
                              &command->op.launch.function);
+}
+
+static size_t bytes_of(const lg_op *op) {
+  return op->kind == LG_COPY ? op->copy.width : op->fill.count * op->fill.size;
+}
+
+bool lg_is_small_copy(const lg_command *command) {
+  const lg_op *op = &command->op;
+  if (op->kind != LG_FILL && (op->kind != LG_COPY || op->copy.rows > 1)) return false;
+  size_t most = MOST_KERNEL_BYTES;
+  for (int a = 0; a < command->accesses.count; a++)
+    if (lg_resolve(command->accesses.at[a]).buffer->place != LUGRA_PLACE_DEVICE)
+      most = MOST_KERNEL_HOST_BYTES;
+  return bytes_of(op) <= most;
+}
+
+lugra_status lg_copy_by_kernel(lugra_context *context, lg_command *command) {
+  const lg_op *op = &command->op;
+  if (!lg_is_small_copy(command)) return LUGRA_OK;
+  lg_walk walk = {
+      .rank = 1, .shape = {(long long)bytes_of(op)}, .to_strides = {1}, .from_strides = {1}};
+  walk.to = op->kind == LG_COPY ? op->copy.to : op->fill.to;
+  if (op->kind == LG_COPY) walk.from = op->copy.from;
+  for (size_t at = 0; op->kind == LG_FILL && at < sizeof walk.pattern; at += op->fill.size)
+    memcpy((char *)walk.pattern + at, &op->fill.pattern, op->fill.size);
+  return by_kernel(context, &walk, (uintptr_t)walk.to | (uintptr_t)walk.from, command);
 }
 
 /* Whether a copy engine may be used. CUDA allows no copy or fill of managed memory in the body of a
