@@ -9,6 +9,7 @@ local SECTIONS = {
   "start",
   "transfer",
   "graphs",
+  "chains",
   "embed",
   "cpu",
   "rmsnorm",

@@ -13,23 +13,26 @@ enum { BLOCK = 256, MAX_CHAINS = 64 };
 /* ---- The driver ----------------------------------------------------------------------------- */
 
 /* The driver's functions, each with the API version whose signature this file uses. */
-#define SYMBOLS(X)                    \
-  X(CtxPopCurrent, 4000)              \
-  X(CtxPushCurrent, 4000)             \
-  X(DeviceGet, 2000)                  \
-  X(DevicePrimaryCtxRetain, 7000)     \
-  X(GraphAddNode, 12030)              \
-  X(GraphCreate, 10000)               \
-  X(GraphDestroy, 10000)              \
-  X(GraphExecDestroy, 10000)          \
-  X(GraphExecNodeSetParams, 12020)    \
-  X(GraphInstantiateWithFlags, 11040) \
-  X(GraphLaunch, 10000)               \
-  X(LaunchKernel, 4000)               \
-  X(MemcpyAsync, 4000)                \
-  X(ModuleGetFunction, 2000)          \
-  X(ModuleLoadData, 2000)             \
-  X(StreamCreate, 2000)               \
+#define SYMBOLS(X)                       \
+  X(CtxPopCurrent, 4000)                 \
+  X(CtxPushCurrent, 4000)                \
+  X(DeviceGet, 2000)                     \
+  X(DevicePrimaryCtxRetain, 7000)        \
+  X(GraphAddNode, 12030)                 \
+  X(GraphConditionalHandleCreate, 12030) \
+  X(GraphCreate, 10000)                  \
+  X(GraphDestroy, 10000)                 \
+  X(GraphExecDestroy, 10000)             \
+  X(GraphExecNodeSetParams, 12020)       \
+  X(GraphInstantiateWithFlags, 11040)    \
+  X(GraphLaunch, 10000)                  \
+  X(LaunchKernel, 4000)                  \
+  X(MemcpyAsync, 4000)                   \
+  X(ModuleGetFunction, 2000)             \
+  X(ModuleLoadData, 2000)                \
+  X(StreamBeginCaptureToGraph, 12030)    \
+  X(StreamEndCapture, 10000)             \
+  X(StreamCreate, 2000)                  \
   X(StreamSynchronize, 2000)
 
 static struct {
@@ -88,12 +91,12 @@ static int multiply(lua_State *L) { return native_multiply(L, stream); }
 
 /* ---- Kernels -------------------------------------------------------------------------------- */
 
-/* load(cubin): returns the cubin's saxpy kernel. The module is never unloaded. */
+/* load(cubin, [name]): returns a kernel, saxpy by default. The module is never unloaded. */
 static int load(lua_State *L) {
   CUmodule module;
   CUfunction function;
   CU(ModuleLoadData, &module, luaL_checkstring(L, 1));
-  CU(ModuleGetFunction, &function, module, "saxpy");
+  CU(ModuleGetFunction, &function, module, luaL_optstring(L, 2, "saxpy"));
   lua_pushlightuserdata(L, function);
   return 1;
 }
@@ -138,6 +141,14 @@ typedef struct graph {
   saxpy launch;       /* that node's arguments */
 } graph;
 
+static graph *push_graph(lua_State *L) {
+  graph *g = lua_newuserdatauv(L, sizeof *g, 0);
+  *g = (graph){0};
+  luaL_setmetatable(L, GRAPH);
+  CU(GraphCreate, &g->source, 0);
+  return g;
+}
+
 /* The result points into `s` and `arguments`. */
 static CUgraphNodeParams node_for(saxpy *s, void *arguments[4]) {
   memcpy(arguments, (void *[]){&s->a, &s->x, &s->y, &s->n}, 4 * sizeof *arguments);
@@ -167,11 +178,7 @@ static int build_graph(lua_State *L) {
   lua_Integer nodes = luaL_checkinteger(L, 5), chains = luaL_checkinteger(L, 6);
   luaL_argcheck(L, chains >= 1 && chains <= MAX_CHAINS, 6, "out of range");
   const CUgraphEdgeData *edge = lua_toboolean(L, 7) ? &programmatic : NULL;
-  graph *g = lua_newuserdatauv(L, sizeof *g, 0);
-  *g = (graph){0};
-  luaL_setmetatable(L, GRAPH);
-
-  CU(GraphCreate, &g->source, 0);
+  graph *g = push_graph(L);
   CUgraphNode last[MAX_CHAINS] = {NULL};
   for (lua_Integer i = 0; i < nodes; i++) {
     saxpy row = s;
@@ -212,6 +219,51 @@ static int close_graph(lua_State *L) {
   return 0;
 }
 
+/* ---- Jacobi sweeps --------------------------------------------------------------------------- */
+
+/* Starts a capture with sweeps to and fro. It reads the first four arguments: kernel, a, b, n. */
+static void start_sweeps(lua_State *L, CUgraph into, lua_Integer sweeps) {
+  CUdeviceptr grids[] = {native_address(L, 2), native_address(L, 3)};
+  int n = (int)luaL_checkinteger(L, 4);
+  CU(StreamBeginCaptureToGraph, stream, into, NULL, NULL, 0, CU_STREAM_CAPTURE_MODE_RELAXED);
+  for (lua_Integer i = 0; i < sweeps; i++)
+    CU(LaunchKernel, lua_touserdata(L, 1), (n * n + BLOCK - 1) / BLOCK, 1, 1, BLOCK, 1, 1, 0,
+       stream, (void *[]){&grids[1 - i % 2], &grids[i % 2], &n}, NULL);
+}
+
+/* capture_sweeps(kernel, a, b, n, sweeps) */
+static int capture_sweeps(lua_State *L) {
+  graph *g = push_graph(L);
+  start_sweeps(L, g->source, luaL_checkinteger(L, 5));
+  CU(StreamEndCapture, stream, &g->source);
+  CU(GraphInstantiateWithFlags, &g->executable, g->source, 0);
+  return 1;
+}
+
+/* loop_of_sweeps(kernel, a, b, n, rounds, count_and_decide, left): a fill of `left`, and then a
+ * WHILE node whose body is two sweeps and the decision. */
+static int loop_of_sweeps(lua_State *L) {
+  CUdeviceptr left = native_address(L, 7);
+  CUgraphNodeParams fill = {.type = CU_GRAPH_NODE_TYPE_MEMSET},
+                    loop = {.type = CU_GRAPH_NODE_TYPE_CONDITIONAL};
+  fill.memset =
+      (CUDA_MEMSET_NODE_PARAMS_v2){left, 0, (unsigned)luaL_checkinteger(L, 5), 4, 1, 1, context};
+  loop.conditional =
+      (CUDA_CONDITIONAL_NODE_PARAMS){.type = CU_GRAPH_COND_TYPE_WHILE, .size = 1, .ctx = context};
+  graph *g = push_graph(L);
+  CUgraphNode filled, looped;
+  CU(GraphConditionalHandleCreate, &loop.conditional.handle, g->source, context, 1,
+     CU_GRAPH_COND_ASSIGN_DEFAULT);
+  CU(GraphAddNode, &filled, g->source, NULL, NULL, 0, &fill);
+  CU(GraphAddNode, &looped, g->source, &filled, NULL, 1, &loop);
+  start_sweeps(L, loop.conditional.phGraph_out[0], 2);
+  CU(LaunchKernel, lua_touserdata(L, 6), 1, 1, 1, 1, 1, 1, 0, stream,
+     (void *[]){&left, &loop.conditional.handle}, NULL);
+  CU(StreamEndCapture, stream, &(CUgraph){NULL});
+  CU(GraphInstantiateWithFlags, &g->executable, g->source, 0);
+  return 1;
+}
+
 /* ---- Opening -------------------------------------------------------------------------------- */
 
 static void push_in_context(lua_State *L, lua_CFunction function) {
@@ -227,6 +279,8 @@ int native_driver(lua_State *L) {
                                        {"launch", launch},
                                        {"graph", build_graph},
                                        {"replay", replay},
+                                       {"capture_sweeps", capture_sweeps},
+                                       {"loop_of_sweeps", loop_of_sweeps},
                                        {"update_and_replay", update_and_replay},
                                        {"multiply", multiply},
                                        {NULL, NULL}};
