@@ -52,10 +52,13 @@ typedef struct function {
   int registers, shared, max_threads, params;
   size_t offsets[MAX_PARAMS], sizes[MAX_PARAMS];
   struct function *next;
+  const struct module *module;
+  char name[];
 } function;
 
 typedef struct module {
   function *functions;
+  size_t size;
   char cubin[];
 } module;
 
@@ -100,9 +103,10 @@ static int resident_threads(const function *kernel) {
 
 int cuModuleLoadDataEx(module **loaded, const Elf64_Ehdr *elf) {
   size_t sections = elf->e_shoff + elf->e_shnum * sizeof(Elf64_Shdr);
-  size_t size = sections > elf->e_phoff ? sections : elf->e_phoff;
+  size_t segments = elf->e_phoff + elf->e_phnum * sizeof(Elf64_Phdr);
+  size_t size = sections > segments ? sections : segments;
   *loaded = calloc(1, sizeof(module) + size);
-  memcpy((*loaded)->cubin, elf, size);
+  memcpy((*loaded)->cubin, elf, (*loaded)->size = size);
   return OK;
 }
 
@@ -115,8 +119,9 @@ int cuModuleGetFunction(function **found, module *in, const char *name) {
   const Elf64_Shdr *info = section(in->cubin, ".nv.info.", name);
   const Elf64_Shdr *shared = section(in->cubin, ".nv.shared.", name);
   if (!info) return NOT_FOUND;
-  function *kernel = calloc(1, sizeof *kernel);
-  *kernel = (function){.max_threads = 1024, .next = in->functions};
+  function *kernel = calloc(1, sizeof *kernel + strlen(name) + 1);
+  *kernel = (function){.max_threads = 1024, .next = in->functions, .module = in};
+  strcpy(kernel->name, name);
   if (shared && shared->sh_size) kernel->shared = (int)shared->sh_size - RESERVED_SHARED;
   read_info(in->cubin, info, name, kernel);
   read_info(in->cubin, section(in->cubin, ".nv.info", ""), name, kernel);
@@ -170,6 +175,8 @@ int cuLaunchKernelEx(const launch_config *config, const function *kernel) {
   return cuLaunchKernel(kernel, grid[0], grid[1], grid[2], block[0], block[1], block[2],
                         config->shared);
 }
+
+#include "graphs.h"
 
 /* A wait fails with the result in $FAIL_WITH, if there is one. */
 int cuStreamSynchronize(void) {
