@@ -1,18 +1,12 @@
 -- NVRTC's DWARF has no alignments, so the cuda back end finds them in a way of its own.
-local lfs = require "lfs"
 local sandbox = require "spec.support.sandbox"
+local simulated = require "spec.support.simulated"
 
 local it = sandbox.with_nvrtc(it, pending)
-
-local CARD = "-DMAJOR=9 -DMINOR=0 -DSMS=8 -DTHREADS=2048 -DSHARED=65536 -DBLOCK_SHARED=49152"
-  .. " -DL2=1048576 -DCLUSTER=1"
 
 -- Launches each kernel on the simulated driver with an array that is aligned to 16 bytes, and lists
 -- the alignment that each one demands: "16" where the launch is accepted.
 local function demands(source, kernels, options)
-  local box <close> = setmetatable(sandbox.new(), { __index = sandbox, __close = sandbox.close })
-  local driver = sandbox.quote(lfs.currentdir() .. "/spec/backend/cuda/simulated/driver.c")
-  box:shell(("cc -shared -fPIC -Wl,-Bsymbolic -o libcuda.so.1 %s %s"):format(CARD, driver))
   local script = [[
     local ctx = require("lugra").open "cuda"
     local module, x = ctx:compile(%q, %s), ctx:empty("f32", 64):slice(5, 20)
@@ -21,7 +15,7 @@ local function demands(source, kernels, options)
       io.write(ok and "16" or why:match "aligned to (%%d+) bytes" or why, " ")
     end]]
   script = script:format(source, options or "{}", table.concat(kernels, '", "'))
-  return box:run(box:write("script.lua", script), { LD_LIBRARY_PATH = box.folder })
+  return simulated.run(simulated.card(9), script)
 end
 
 describe("on a GPU, alignas is checked", function()

@@ -2,6 +2,7 @@
 local choose_group = require("spec.support.expression").as_on_gpu() "lugra.rows.groups"
 local lfs = require "lfs"
 local sandbox = require "spec.support.sandbox"
+local simulate = require("spec.support.simulated").run
 
 local SEED, ROUNDS = tonumber(os.getenv "SEED" or 1), tonumber(os.getenv "ROUNDS" or 2)
 local KIB, MIB = 1 << 10, 1 << 20
@@ -32,19 +33,6 @@ local CARDS = {
   card("Jetson Thor", 11, 0, 20, 1536, 228, 227, 32, 8),
   card("B200", 10, 0, 148, 2048, 228, 227, 126, 16),
 }
-
--- Runs a script with the simulated driver in the place of NVIDIA's, and gives what it printed.
-local function simulate(limits, script, env)
-  local box <close> = setmetatable(sandbox.new(), { __index = sandbox, __close = sandbox.close })
-  local words = { "cc -shared -fPIC -Wl,-Bsymbolic -o libcuda.so.1" }
-  for name, value in pairs(limits) do
-    words[#words + 1] = ("-D%s=%d"):format(name, value)
-  end
-  words[#words + 1] = sandbox.quote(lfs.currentdir() .. "/spec/backend/cuda/simulated/driver.c")
-  box:shell(table.concat(words, " "))
-  env.LD_LIBRARY_PATH, env.LUGRA_CACHE = box.folder, os.getenv "LUGRA_CACHE"
-  return box:run(box:write("script.lua", script), env)
-end
 
 -- The row operations' needs at their least and their most: softmax, RMSNorm and its gradient.
 local NEEDS = {

@@ -58,6 +58,7 @@ typedef struct function {
 
 typedef struct module {
   function *functions;
+  int number;
   size_t size;
   char cubin[];
 } module;
@@ -106,7 +107,9 @@ int cuModuleLoadDataEx(module **loaded, const Elf64_Ehdr *elf) {
   size_t segments = elf->e_phoff + elf->e_phnum * sizeof(Elf64_Phdr);
   size_t size = sections > segments ? sections : segments;
   *loaded = calloc(1, sizeof(module) + size);
-  memcpy((*loaded)->cubin, elf, (*loaded)->size = size);
+  static int loads;
+  **loaded = (module){.number = ++loads, .size = size};
+  memcpy((*loaded)->cubin, elf, size);
   return OK;
 }
 

@@ -103,10 +103,9 @@ int cuGraphExecNodeSetParams(graph *executable, node *changed, const node_params
 static void write_kernel(FILE *out, const char *path, const node *each) {
   const function *kernel = each->params.kernel.function;
   char name[4096];
-  snprintf(name, sizeof name, "%s.%p.cubin", path, (void *)kernel->module);
-  FILE *cubin = fopen(name, "wb");
-  fwrite(kernel->module->cubin, 1, kernel->module->size, cubin);
-  fclose(cubin);
+  snprintf(name, sizeof name, "%s.%d.cubin", path, kernel->module->number);
+  FILE *cubin = fopen(name, "wbx"); /* fails if it has been written */
+  if (cubin) fwrite(kernel->module->cubin, 1, kernel->module->size, cubin), fclose(cubin);
   fprintf(out, "kernel = '%s', cubin = [[%s]], params = %d, blocks = %u, arguments = '%s'",
           kernel->name, name, kernel->params, each->params.kernel.grid[0], each->arguments);
 }
