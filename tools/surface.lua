@@ -7,7 +7,7 @@ local function surface(paths)
     local _ = gpu[path:match "^lua/lugra/ops/([^/]*)%.lua$"] -- an operation loads when it is named
   end
   local ctx <close> = gpu.open "cpu"
-  assert(ctx:empty("f32", 1).sum) -- so do the methods that are written in Lua
+  assert(ctx.arange and ctx:empty("f32", 1).sum) -- so do the methods that are written in Lua
   local classes = { lugra = gpu }
   for _, value in pairs(debug.getregistry()) do
     local name = type(value) == "table" and rawget(value, "__name")

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 import os
 
 # Several of these processes compile in parallel, so none needs a pool of compiler processes.
@@ -157,6 +158,10 @@ def norm_call(rows, width, count):
 
 def add_call(rows, width, count):
     return on_host(lambda x, y: y.add_(x, alpha=1e-3), [(rows, width)] * 2, count)
+
+
+def sum_call(rows, width, count):
+    return on_host(operator.add, [(rows, width)] * 2, count)
 
 
 def compiled_chain(mode, n, sets):

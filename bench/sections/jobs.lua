@@ -2,6 +2,7 @@
 -- in peers/with_jobs.py. The peer is the faster of a captured graph and a compiled, captured one.
 
 local device = require "lib.device"
+local gpu = require "lugra"
 local measure = require "lib.measure"
 local peers = require "lib.peers"
 local replay = require "lib.replay"
@@ -62,8 +63,45 @@ local function compare(case)
   return theirs and theirs / times.lugra
 end
 
+---@param x lugra.Array
+---@param y lugra.Array
+---@return lugra.Array
+local function fifty_operations(x, y)
+  for _ = 1, 10 do
+    x = (x * y + 1):abs():sqrt() - y
+  end
+  return x
+end
+
+local function host_times()
+  local arrays, jitted = replay.inputs(4, "f32", { 64, 64 }), gpu.jit(fifty_operations)
+  local x, y = arrays[1], arrays[2]
+  local function add(count)
+    for _ = 1, count do
+      local _ = x + y
+    end
+  end
+  local function calls_of(fn)
+    return function(count)
+      for i = 1, count do
+        fn(arrays[i % 4 + 1], arrays[(i + 1) % 4 + 1])
+      end
+    end
+  end
+  local times = measure.race({
+    add = measure.host(add, device.sync),
+    torch = peers.sampler("torch", "sum_call", 64, 64, measure.BATCH),
+    jit = measure.host(calls_of(jitted), device.sync, 100),
+    eager = measure.host(calls_of(fifty_operations), device.sync, 10),
+  }, 1)
+  report.speed { "host time of x + y", times.add, "eager PyTorch", times.torch, target = 1.5 }
+  local what = "host time of a gpu.jit call with 50 operations"
+  report.speed { what, times.jit, "the calls one by one", times.eager, target = 10 }
+end
+
 return function()
   if not device.ordinal then return report.skipped("jobs", "because they need a GPU") end
+  trial.run("host times", host_times)
   local requests, product, count = {}, 1, 0
   for i, case in ipairs(CASES) do
     requests[i] = { "compiled", case[1] }

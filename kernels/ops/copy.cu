@@ -1,17 +1,7 @@
 // Copies and fills of strided views.
 #include <lugra/ops/copy.h>
 
-// A unit is what one load moves. It is made of words where it can be, because the compiler would
-// take a struct of bytes apart in registers and put it together again.
-template <int Size, bool Words = Size % 4 == 0>
-struct alignas(Size) Unit {
-  unsigned words[Size / 4];
-};
-
-template <int Size>
-struct alignas(Size) Unit<Size, false> {
-  unsigned char bytes[Size];
-};
+#include <lugra/common/unit.cuh>
 
 // Adds the offsets of position `i` among the axes from `First` on.
 template <int First, class Index>

@@ -92,6 +92,21 @@ function Context:empty(dtype, shape, options) end
 ---@return lugra.Array
 function Context:zeros(dtype, shape, options) end
 
+--- The values that `for i = first, last, step` would count through.
+---@param first number
+---@param last number
+---@param options? lugra.RangeOptions
+---@return lugra.Array
+function Context:arange(first, last, options) end
+
+--- Evenly spaced values, of which both ends are exact.
+---@param first number|lugra.Param
+---@param last number|lugra.Param
+---@param count integer
+---@param options? lugra.RangeOptions
+---@return lugra.Array
+function Context:linspace(first, last, count, options) end
+
 --- An array with these elements.
 ---@param dtype lugra.Dtype
 ---@param data table|string nested tables, or bytes

@@ -274,6 +274,12 @@ function gpu.softmax(x, options) end
 function gpu.sort(x, options) end
 
 gpu.save = require "lugra.ops.save"
+gpu.allclose = require "lugra.ops.allclose"
+gpu.concat = require "lugra.ops.concat"
+gpu.jit = require "lugra.ops.jit"
+gpu.pad = require "lugra.ops.pad"
+gpu.stack = require "lugra.ops.stack"
+gpu.where = require "lugra.ops.where"
 --- Times the work of each candidate, and puts back what that overwrote.
 gpu.tune = require "lugra.ops.tune"
 

@@ -3,6 +3,7 @@
 -- Each candidate's work is recorded as a graph. That keeps compiling and Lua out of the times, and
 -- shows which memory the work overwrites, so that it can be restored.
 local choices = require "lugra.ops.tune.choices"
+local contexts = require "lugra.common.contexts"
 local errors = require "lugra.common.errors"
 local gpu = require "lugra"
 local operands = require "lugra.common.operands"
@@ -28,9 +29,6 @@ __global__ void stall(long long ticks) {
 }]]
 local STALL_TICKS = 100000
 
--- To find the context, all open contexts record at once, and each takes room on Lua's C stack.
-local MAX_CONTEXTS = 24
-
 local NO_WORK = "it issued no work"
 
 ---@param trials lugra.Trial[]
@@ -42,40 +40,19 @@ local function fail_all(trials)
   fail("no candidate could run:%s", table.concat(lines))
 end
 
--- ---- Finding the context -----------------------------------------------------------------------
-
---- Calls `work` while the contexts record, so that none of it runs. Returns a context that it used.
----@param work function
----@param ctx lugra.Context?
----@param ... lugra.Context
----@return lugra.Context?
-local function context_used(work, ctx, ...)
-  if not ctx then return work() end
-  local others, used = { ... }, nil
-  errors.pcall(ctx.graph, ctx, function(g)
-    used = context_used(work, table.unpack(others)) or g:count() > 0 and ctx or nil
-    error() -- abandons the recording, to save building the graph
-  end)
-  return used
-end
-
 ---@param candidates any[]
 ---@param fn fun(candidate: any)
 ---@return lugra.Context
 local function find_context(candidates, fn)
-  if #gpu.contexts() > MAX_CONTEXTS then collectgarbage() end
-  local contexts, trials = gpu.contexts(), {}
-  if #contexts == 0 or #contexts > MAX_CONTEXTS then
-    fail("%d contexts are open, so name one with the option 'context'", #contexts)
-  end
-  local found = #contexts == 1 and contexts[1] or nil
+  local open, trials = contexts.list "tune", {}
+  local found = #open == 1 and open[1] or nil
   for i = 1, #candidates do
     trials[i] = { error = NO_WORK }
     found = found
-      or context_used(function()
+      or contexts.used_by(function()
         local ok, reason = errors.pcall(fn, candidates[i])
         if not ok then trials[i].error = reason end
-      end, table.unpack(contexts))
+      end, table.unpack(open))
   end
   if not found then fail_all(trials) end
   return found --[[@as lugra.Context]]

@@ -193,7 +193,8 @@ static inline bool pack_plain_view(const lg_type *type, const lugra_array *array
   const lugra_layout *layout = &array->layout;
   size_t rank = (size_t)layout->rank;
   if (type->form != LG_VIEW || type->item->form != LG_SCALAR ||
-      type->item->dtype != layout->dtype || type->count != layout->rank || !array->span)
+      type->item->dtype != layout->dtype || type->count != layout->rank || !array->span ||
+      array->repeats)
     return false;
   for (size_t axis = 0; axis < rank; axis++) {
     memcpy(to + (1 + axis) * sizeof(int64_t), &layout->shape[axis], sizeof(int64_t));

@@ -10,6 +10,7 @@ enum { MAX_OPTIONS = 32 };
 /* The modules that are written in C. lua/types/native describes them. */
 static const luaL_Reg natives[] = {{"lugra.native.io", ll_open_io},
                                    {"lugra.native.library", ll_open_library},
+                                   {"lugra.native.results", ll_open_results},
                                    {"lugra.native.tags", ll_open_tags},
                                    {NULL, NULL}};
 

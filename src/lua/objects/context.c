@@ -196,4 +196,5 @@ static const luaL_Reg methods[] = {{"supports", context_supports},
 static const luaL_Reg properties[] = {
     {"device", context_device}, {"recording", context_recording}, {NULL, NULL}};
 
-const ll_class ll_context = {"context", methods, properties, .describe = context_describe};
+const ll_class ll_context = {"context", methods, properties, .describe = context_describe,
+                             .lua_methods = "lugra.array.ranges"};

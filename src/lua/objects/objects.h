@@ -97,6 +97,8 @@ int ll_range(lua_State *L);
 lugra_graph *ll_recorded_graph(lua_State *L);
 /* Opens the module "lugra.native.tags". */
 int ll_open_tags(lua_State *L);
+/* Opens the module "lugra.native.results". */
+int ll_open_results(lua_State *L);
 
 /* Methods: ll_context_empty is ctx:empty, and so on. */
 int ll_context_empty(lua_State *L);
