@@ -32,6 +32,12 @@ const char *lg_format(lg_arena *arena, const char *format, ...) {
   return text ? text : "";
 }
 
+void lg_arena_take(lg_arena *arena, lg_arena *from) {
+  arena->failed |= from->failed || LG_RESERVE(arena->blocks, from->blocks.count);
+  while (!arena->failed && from->blocks.count)
+    arena->blocks.at[arena->blocks.count++] = from->blocks.at[--from->blocks.count];
+}
+
 void lg_arena_free(lg_arena *arena) {
   for (int i = 0; i < arena->blocks.count; i++) free(arena->blocks.at[i]);
   free(arena->blocks.at);

@@ -23,6 +23,9 @@ static inline lugra_status lg_arena_status(const lg_arena *arena) {
   return arena->failed ? lg_no_memory() : LUGRA_OK;
 }
 
+/* Moves all that `from` owns to `arena`. If there is no memory, `arena` records the failure. */
+void lg_arena_take(lg_arena *arena, lg_arena *from);
+
 void lg_arena_free(lg_arena *arena);
 
 /* The type of a local arena, which is freed at the end of its block. */

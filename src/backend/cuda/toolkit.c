@@ -12,6 +12,7 @@
 
 #include "backend/cuda/driver.h"
 #include "backend/cuda/versions.h"
+#include "compile/tool.h"
 
 #ifdef __aarch64__
 #define MACHINE "aarch64"
@@ -239,6 +240,21 @@ bool lg_toolkit_locate(const char *file, const lg_toolkit *near, char path[PATH_
   }
   try_everywhere(&s);
   return *path;
+}
+
+bool lg_toolkit_nvcc(const lg_toolkit *toolkit, char path[PATH_MAX]) {
+  const char *named = getenv("LUGRA_NVCC"), *home = getenv("CUDA_HOME");
+  if (named && *named) return lg_tool_find(named, path);
+  char root[PATH_MAX], candidate[PATH_MAX];
+  memcpy(root, toolkit->library, sizeof root);
+  enum { DEEPEST = 4 }; /* as in targets/x86_64-linux/lib/libnvrtc.so */
+  for (int depth = 1; depth <= DEEPEST && strchr(root, '/'); depth++) {
+    *strrchr(root, '/') = '\0';
+    if (depth > 1 && locate(candidate, "%s/bin/nvcc", root) && lg_tool_find(candidate, path))
+      return true;
+  }
+  if (home && locate(candidate, "%s/bin/nvcc", home) && lg_tool_find(candidate, path)) return true;
+  return lg_tool_find("nvcc", path);
 }
 
 /* ---- The choice ----------------------------------------------------------------------------- */

@@ -33,6 +33,10 @@ lugra_status lg_toolkit_for_gpu(int ordinal, const lg_toolkit **toolkit);
 bool lg_toolkit_locate(const char *file, const lg_toolkit *near, char path[PATH_MAX],
                        char tried[LG_TRIED]);
 
+/* Looks for nvcc: at LUGRA_NVCC alone if that is set, and else in the installation of `toolkit`,
+ * under CUDA_HOME and on PATH. */
+bool lg_toolkit_nvcc(const lg_toolkit *toolkit, char path[PATH_MAX]);
+
 /* Writes a library's functions to `table`, in the order of the NULL-terminated `names`. Returns
  * false if one is missing, and dlerror() then says which. */
 bool lg_bind_functions(void *library, const char *const *names, void *table);

@@ -177,8 +177,18 @@ static const char *read_local(parser *p, const char *function) {
   return fail(p);
 }
 
+/* In code that is to be linked, nvcc starts a static name with "__nv_static_", a length, "_", that
+ * many characters which identify the file, and "_". */
+static const char *skip_file_prefix(const char *symbol) {
+  static const char prefix[] = "__nv_static_";
+  if (!lg_starts_with(symbol, prefix)) return symbol;
+  char *end;
+  size_t length = strtoul(symbol + strlen(prefix), &end, 10);
+  return length < strlen(end) && end[length + 1] == '_' ? end + length + 2 : symbol;
+}
+
 const char *lg_demangle(lg_arena *arena, const char *symbol) {
-  parser p = {.arena = arena, .at = symbol};
+  parser p = {.arena = arena, .at = skip_file_prefix(symbol)};
   if (!take(&p, "_Z")) return NULL;
   bool local = take(&p, "Z");
   const char *name = read_name(&p, false);

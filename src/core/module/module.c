@@ -37,9 +37,9 @@ static lugra_status keep_list(lugra_module *module, const char *const **list, co
 }
 
 lugra_array *lg_shared_global(const lugra_module *module, const lg_global *global) {
-  /* Match a function's static variable by symbol, since several may have one name. Match other
-   * globals by name, since their symbols can differ between compiles. */
-  bool local = strstr(global->symbol, "_ZZ");
+  /* Match a function's static variable by symbol, since several may have one name, and likewise a
+   * linked file's. Match other globals by name, since their symbols can differ between compiles. */
+  bool local = strstr(global->symbol, "_ZZ") || *module->prepared.job.linked;
   for (int i = 0; i < module->globals.count; i++) {
     const lg_global *known = module->globals.at[i].about;
     if (local ? !strcmp(known->symbol, global->symbol)

@@ -7,11 +7,6 @@
 #include "base/locale.h"
 #include "compile/text.h"
 
-/* The symbols of an anonymous namespace contain a hash of the program's name and its first external
- * definition or, with no such definition, of the time. Both passes must agree on them. */
-#define PROGRAM_NAME "source.cu"
-#define FIRST_DEFINITION "__device__ void lugra_first_definition() {}\n"
-
 static lugra_status check(const lg_pass *pass, nvrtcResult result) {
   if (result == NVRTC_ERROR_OUT_OF_MEMORY) return lg_no_memory();
   if (!result) return LUGRA_OK;
@@ -21,61 +16,23 @@ static lugra_status check(const lg_pass *pass, nvrtcResult result) {
 
 /* ---- Setting up ----------------------------------------------------------------------------- */
 
-/* Whether `option`, without its dashes, starts with the short or the long name. */
-static bool is_option(const char *option, const char *brief, const char *full) {
-  option += strspn(option, "-");
-  return lg_starts_with(option, brief) || lg_starts_with(option, full);
-}
-
 static void add_option(lg_pass *pass, const char *option) {
   pass->options[pass->option_count++] = option;
-}
-
-static bool is_arch(const char *option) { return is_option(option, "arch", "gpu-architecture"); }
-
-/* Whether the option's value is the next word, as in "-arch", "sm_80". */
-static bool takes_next(const char *const *at) {
-  return **at == '-' && !strchr(*at, '=') && at[1] && *at[1] != '-';
-}
-
-const char *lg_pass_arch(const lg_job *job) {
-  const char *arch = job->arch;
-  for (const char *const *at = job->desc.options; *at; at++) {
-    const char *option = *at;
-    if (takes_next(at)) at++;
-    if (is_arch(option)) arch = *at;
-  }
-  return strchr(arch, '_') ? strchr(arch, '_') + 1 : arch;
-}
-
-static void add_user_options(lg_pass *pass, bool debug) {
-  const char *standard = "-std=c++17";
-  for (const char *const *at = pass->job->desc.options; *at; at++) {
-    const char *option = *at;
-    if (takes_next(at)) option = lg_format(pass->arena, "%s=%s", option, *++at);
-    if (is_arch(option)) continue;
-    if (is_option(option, "std", "std"))
-      standard = option;
-    else if (!debug || !(is_option(option, "dopt", "dopt") || is_option(option, "Ofc", "Ofast")))
-      add_option(pass, option);
-  }
-  add_option(pass, standard);
 }
 
 static lugra_status list_options(lg_pass *pass, bool debug) {
   enum { OWN_OPTIONS = 16 };
   const lugra_compile_desc *desc = &pass->job->desc;
   const lg_nvrtc *nvrtc = pass->nvrtc;
-  size_t room = (size_t)lg_list_length(desc->options) + lg_list_length(desc->include) + OWN_OPTIONS;
-  pass->options = lg_arena_alloc(pass->arena, sizeof *pass->options * room);
+  int room = lg_list_length(desc->include) + OWN_OPTIONS;
+  pass->options = lg_user_options(pass->arena, pass->job, false, debug, room);
   if (!pass->options) return LUGRA_OUT_OF_MEMORY;
-  add_user_options(pass, debug);
-  const char *number = lg_pass_arch(pass->job);
+  pass->option_count = lg_list_length(pass->options);
+  const char *number = pass->arch ? pass->arch : lg_pass_arch(pass->job);
   add_option(pass, lg_format(pass->arena, "-arch=%s_%s", debug ? "compute" : "sm", number));
   if (debug) add_option(pass, "-G");
   add_option(pass, "-default-device"); /* as on the cpu device, helpers need no __device__ */
   add_option(pass, "-device-int128");
-  add_option(pass, "-w"); /* warnings show only when there are errors, and would bury them */
   /* NVRTC's own cache would start the driver, only to keep a second copy. */
   if (nvrtc->major * 100 + nvrtc->minor >= 1209) add_option(pass, "-no-cache");
   for (const char *const *folder = desc->include; *folder; folder++)
@@ -93,7 +50,7 @@ static lugra_status create_program(lg_pass *pass) {
   const char **names = lg_arena_alloc(pass->arena, sizeof *names * count);
   const char **texts = lg_arena_alloc(pass->arena, sizeof *texts * count);
   const char *source =
-      lg_format(pass->arena, FIRST_DEFINITION "%s%s", job->desc.source, pass->ending);
+      lg_format(pass->arena, LG_FIRST_DEFINITION "%s%s", 0, job->desc.source, pass->ending);
   LG_TRY(lg_arena_status(pass->arena));
   const char *const *header = job->desc.headers;
   for (int i = 0; i < count; i++) {
@@ -101,7 +58,7 @@ static lugra_status create_program(lg_pass *pass) {
     texts[i] = i < own ? *header++ : job->builtins[i - own].text;
   }
   return check(
-      pass, pass->nvrtc->CreateProgram(&pass->program, source, PROGRAM_NAME, count, texts, names));
+      pass, pass->nvrtc->CreateProgram(&pass->program, source, LG_UNIT_NAME, count, texts, names));
 }
 
 lugra_status lg_pass_create(lg_pass *pass, bool debug) {
@@ -126,13 +83,11 @@ static void guard_signals(bool starting) {
   pthread_mutex_unlock(&lock);
 }
 
-void *lg_pass_run(void *data) {
-  lg_pass *pass = data;
+void lg_pass_run(lg_pass *pass) {
   LG_USE_C_LOCALE();
   guard_signals(true);
   pass->result = pass->nvrtc->CompileProgram(pass->program, pass->option_count, pass->options);
   guard_signals(false);
-  return NULL;
 }
 
 void lg_pass_destroy(lg_pass *pass) {
@@ -150,9 +105,10 @@ static lugra_status fetch(const lg_pass *pass, nvrtcResult (*measure)(nvrtcProgr
   return *size ? check(pass, get(pass->program, *data)) : LUGRA_OK;
 }
 
-lugra_status lg_pass_ptx(const lg_pass *pass, char **ptx) {
+static lugra_status fetch_log(const lg_pass *pass, char **log) {
   size_t size;
-  return fetch(pass, pass->nvrtc->GetPTXSize, pass->nvrtc->GetPTX, pass->arena, ptx, &size);
+  return fetch(pass, pass->nvrtc->GetProgramLogSize, pass->nvrtc->GetProgramLog, pass->arena, log,
+               &size);
 }
 
 lugra_status lg_pass_cubin(const lg_pass *pass, lg_arena *arena, lg_bytes *cubin) {
@@ -163,51 +119,54 @@ lugra_status lg_pass_cubin(const lg_pass *pass, lg_arena *arena, lg_bytes *cubin
   return lg_invalid("%s: with these options NVRTC makes no machine code", pass->job->desc.name);
 }
 
-/* Turns "name(12): error" into "name:12: error", which editors and Lua's own messages share, and
- * drops the closing count, which cites PROGRAM_NAME. Quoted source is indented, and stays. */
-static void reformat_log(char *log) {
-  char *to = log;
-  for (char *line = log, *end; *line; line = end) {
-    end = line + strcspn(line, "\n");
-    end += *end == '\n';
-    size_t length = (size_t)(end - line);
-    if (memmem(line, length, "\"" PROGRAM_NAME "\".\n", sizeof PROGRAM_NAME + 3)) break;
-    char *close = *line == ' ' ? NULL : memmem(line, length, "): ", 3), *open = close;
-    while (open && open > line && open[-1] >= '0' && open[-1] <= '9') open--;
-    bool has_line = open != close && open > line && open[-1] == '(';
-    if (has_line) open[-1] = ':';
-    for (const char *at = line; at < end; at++)
-      if (!has_line || at != close) *to++ = *at;
-  }
-  while (to > log && to[-1] == '\n') to--;
-  *to = '\0';
-}
-
-/* Explains an error in one of the job's `kernels`, which NVRTC reports as if it were in a source
- * file called __nv_name_map. */
-static lugra_status explain_name(const lg_pass *pass, const char *log) {
-  static const char pragma[] = "nv_mangled_name ";
-  const char *reason = strstr(log, "error: "), *name = strstr(log, pragma);
-  reason = reason ? reason + strlen("error: ") : log;
-  name = name ? name + strlen(pragma) : "";
-  return lg_fail(LUGRA_COMPILE_ERROR, "%s has no kernel '%.*s': %.*s", pass->job->desc.name,
-                 (int)strcspn(name, "\n"), name, (int)strcspn(reason, "\n"), reason);
-}
-
 lugra_status lg_pass_status(const lg_pass *pass) {
   if (!pass->result) return LUGRA_OK;
   const lg_nvrtc *nvrtc = pass->nvrtc;
   char *log;
-  size_t size;
-  LG_TRY(fetch(pass, nvrtc->GetProgramLogSize, nvrtc->GetProgramLog, pass->arena, &log, &size));
-  reformat_log(log);
+  LG_TRY(fetch_log(pass, &log));
+  lg_list_errors(log);
   if (!*log) return check(pass, pass->result);
-  if (lg_starts_with(log, "__nv_name_map")) return explain_name(pass, log);
+  if (lg_starts_with(log, LG_NAME_MAP)) {
+    static const char pragma[] = "nv_mangled_name ";
+    const char *name = strstr(log, pragma);
+    return lg_explain_name(pass->job, name ? name + strlen(pragma) : "", log);
+  }
   if (pass->result == NVRTC_ERROR_INVALID_OPTION)
     return lg_fail(LUGRA_COMPILE_ERROR, "NVRTC %d.%d cannot compile %s for %s: %s", nvrtc->major,
                    nvrtc->minor, pass->job->desc.name, pass->job->arch, log);
   bool lacks_headers = !*nvrtc->toolkit->include[0] && strstr(log, "open source file");
   return lg_fail(LUGRA_COMPILE_ERROR, "%s%s", log,
                  lacks_headers ? "\nThe CUDA toolkit's headers were not found beside NVRTC." : "");
+}
+
+/* ---- Translations --------------------------------------------------------------------------- */
+
+static lugra_status translate(lg_pass *pass, lg_translation *t) {
+  LG_TRY(lg_pass_create(pass, t->debug));
+  lg_pass_run(pass);
+  LG_TRY(lg_pass_status(pass));
+  char *text;
+  size_t size;
+  LG_TRY(fetch_log(pass, &text));
+  t->warnings = lg_list_warnings(text);
+  LG_TRY(fetch(pass, pass->nvrtc->GetPTXSize, pass->nvrtc->GetPTX, pass->arena, &text, &size));
+  LG_TRY(lg_ptx_read(text, &t->ptx));
+  if (!t->debug) return lg_pass_cubin(pass, &t->arena, &t->cubin);
+  const char *const *names = pass->job->desc.kernels, *symbol;
+  t->symbols = lg_arena_alloc(&t->arena, sizeof *t->symbols * (lg_list_length(names) + 1));
+  for (int i = 0; t->symbols && names[i]; i++) {
+    bool found = !pass->nvrtc->GetLoweredName(pass->program, names[i], &symbol);
+    t->symbols[i] = lg_format(&t->arena, "%s", found ? symbol : "");
+  }
+  return lg_arena_status(&t->arena);
+}
+
+lugra_status lg_nvrtc_translate(lg_translation *translation) {
+  const lg_route *route = translation->route;
+  lg_pass pass = {NULL, route->job, &translation->arena, translation->ending, .arch = route->arch};
+  LG_TRY(lg_nvrtc_load(route->arch, &pass.nvrtc));
+  lugra_status status = translate(&pass, translation);
+  lg_pass_destroy(&pass);
+  return status;
 }
 #endif

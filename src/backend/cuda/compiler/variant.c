@@ -45,7 +45,9 @@ static lugra_status assemble(lg_pass *pass, lg_job *job, lg_ptx *ptx, lg_program
   if (!*variant) return LUGRA_OK;
   LG_TRY(lg_pass_create(pass, false));
   lg_pass_run(pass);
-  if (pass->result == NVRTC_ERROR_COMPILATION) return LUGRA_OK; /* as after -G */
+  /* There is no variant after -G, or after an option that only nvcc knows. */
+  if (pass->result == NVRTC_ERROR_COMPILATION || pass->result == NVRTC_ERROR_INVALID_OPTION)
+    return LUGRA_OK;
   LG_TRY(lg_pass_status(pass));
   return lg_pass_cubin(pass, &program->arena, &program->binary);
 }
