@@ -52,6 +52,12 @@ template <class T>
 __device__ void copy_async(T *shared, const T *global);
 __device__ inline void wait_for_copies();
 
+// Adds the 16 bytes of `values` to as many in global memory, atomically for each element. T is
+// float, f16 or bf16. It exists only with HAS_VECTOR_ATOMICS.
+enum : bool { HAS_VECTOR_ATOMICS = LUGRA_PTX_ARCH >= 900 };
+template <class T>
+__device__ void add_vector(T *global, const void *values);
+
 // An atomic store and load that all blocks see. With `ordered` they are a release and an acquire,
 // and otherwise they are relaxed.
 template <bool ordered>

@@ -105,6 +105,20 @@ __device__ inline void wait_for_copies() {
 #endif
 }
 
+#define LUGRA_ADD_VECTOR(T, type, Word, constraint)                                                \
+  template <>                                                                                      \
+  __device__ inline void add_vector(T *global, const void *values) {                               \
+    Word words[4];                                                                                 \
+    memcpy(words, values, sizeof words);                                                           \
+    asm volatile(                                                                                  \
+        "red.global.add." type " [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(global)), \
+        constraint(words[0]), constraint(words[1]), constraint(words[2]), constraint(words[3]));   \
+  }
+LUGRA_ADD_VECTOR(float, "v4.f32", float, "f")
+LUGRA_ADD_VECTOR(f16, "noftz.v4.f16x2", unsigned, "r")
+LUGRA_ADD_VECTOR(bf16, "noftz.v4.bf16x2", unsigned, "r")
+#undef LUGRA_ADD_VECTOR
+
 template <bool ordered>
 __device__ void store_word(long long *address, long long word) {
   if (ordered)

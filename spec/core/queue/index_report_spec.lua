@@ -62,7 +62,8 @@ describe("an index that a kernel finds out of range", function()
       "late.lua",
       ([[
         local ctx = require "lugra".open()
-        ctx:kernel(%q, "mark<int>") { threads = 1 }(ctx:zeros("i32", 1), ctx:array("i32", { 3 }), 1, 1)
+        local mark = ctx:kernel(%q, "mark<int>") { threads = 1 }
+        mark(ctx:zeros("i32", 1), ctx:array("i32", { 3 }), 1, 1)
       ]]):format(SOURCE)
     )
     local interpreter = sandbox.quote(support.interpreter)
