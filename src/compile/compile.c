@@ -32,6 +32,7 @@ static lg_key key_of(const lg_job *job, const char *source, const char *identity
   hash_list(&hash, (const char *[]){format, identity, job->arch, source, NULL});
   if (job->checked) hash_text(&hash, "checked");
   if (job->variant) hash_text(&hash, "variant");
+  if (job->well_defined) hash_text(&hash, LG_WELL_DEFINED);
   if (job->bindable) hash_text(&hash, "bindable");
   hash_list(&hash, job->linked);
   hash_list(&hash, job->desc.include);

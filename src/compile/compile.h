@@ -34,10 +34,15 @@ typedef struct lg_job {
   /* The built-in headers, under the names that #include uses: kernels/X is lugra/X, and
    * kernels/std/X is X. A NULL path ends the list. */
   const lg_file *builtins;
-  bool checked;  /* the code is for the checker, and the options ask for line information */
-  bool bindable; /* the program's globals will be bound to those of another: see lg_global */
-  bool variant;  /* the source is PTX, and `kernels` has one symbol: see lg_compile_variant() */
+  bool checked;      /* the code is for the checker, and the options ask for line information */
+  bool well_defined; /* it has the option LG_WELL_DEFINED */
+  bool bindable;     /* the program's globals will be bound to those of another: see lg_global */
+  bool variant;      /* the source is PTX, and `kernels` has one symbol: see lg_compile_variant() */
 } lg_job;
+
+/* With this option, lugra's own kernels promise to do nothing that C++ leaves undefined, such as
+ * overflow a signed integer. The cpu device then builds faster code. */
+#define LG_WELL_DEFINED "--well-defined"
 
 /* In a job's source, the user's defines follow this line. */
 #define LG_DEFINES_LINE "#line 1 \"(defines)\"\n"

@@ -21,6 +21,7 @@ typedef struct settings {
   const char *forced;        /* the #include lines for -include */
   const char **folders, **options;
   bool debugging; /* an option puts source lines into the binary */
+  bool well_defined;
 } settings;
 
 static lugra_status define(settings *s, const char *macro) {
@@ -62,8 +63,8 @@ static lugra_status read_settings(lg_arena *arena, const lugra_compile_desc *des
   size_t room =
       sizeof(char *) * (lg_list_length(desc->include) + lg_list_length(desc->options) + 2);
   char *macros = lg_arena_alloc(arena, room_for(desc->defines) + room_for(desc->options));
-  *s = (settings){macros, macros, "", lg_arena_alloc(arena, room), lg_arena_alloc(arena, room),
-                  false};
+  *s = (settings){macros, macros, "", lg_arena_alloc(arena, room),
+                  .options = lg_arena_alloc(arena, room)};
   if (!macros || !s->folders || !s->options) return LUGRA_OUT_OF_MEMORY;
   const char **folder = s->folders, **kept = s->options, *value;
   for (const char *const *at = or_none(desc->include); *at; at++) *folder++ = *at;
@@ -77,6 +78,8 @@ static lugra_status read_settings(lg_arena *arena, const lugra_compile_desc *des
       s->macros_end += sprintf(s->macros_end, "#undef %s\n", value);
     } else if ((value = value_of(&at, "-include", "--pre-include"))) {
       s->forced = lg_format(arena, "%s#include \"%s\"\n", s->forced, value);
+    } else if (!strcmp(*at, LG_WELL_DEFINED)) {
+      s->well_defined = true;
     } else {
       s->debugging |= is_debugging(*at);
       *kept++ = *at;
@@ -180,6 +183,7 @@ lugra_status lg_prepare(lg_arena *arena, const char *arch, const lugra_compile_d
   LG_TRY(read_settings(arena, desc, &s));
   prepared->job = (lg_job){.arch = arch,
                            .checked = lugra_checking(),
+                           .well_defined = s.well_defined,
                            .desc = {.name = desc->name && *desc->name ? desc->name : "source",
                                     .line = LG_MAX(desc->line, 1),
                                     .defines = none,

@@ -114,6 +114,13 @@ static unsigned sign_of(const char *start, const char *end) {
   return may_be && is_host_function(start, end) ? LG_HOST_CODE : 0;
 }
 
+const char *lg_skip_token(const char *start) {
+  const char *at = *start == '"' || *start == '\'' ? skip_literal(start) : skip_word(start);
+  if (at == start) return at + 1;
+  bool is_raw = lg_is_name_char(*start) && !lg_is_digit(*start) && at[-1] == 'R' && *at == '"';
+  return is_raw ? skip_raw_string(at) : at;
+}
+
 /* Skips one token, or the start of a directive. Returns true if a header's name should follow. */
 static bool step(lg_scanner *s) {
   const char *start = s->at;
@@ -129,11 +136,9 @@ static bool step(lg_scanner *s) {
     }
     return is_word(start, s->at, "include") || is_word(start, s->at, "import");
   }
-  s->at = *start == '"' || *start == '\'' ? skip_literal(start) : skip_word(start);
-  if (s->at == start) s->at++;
+  s->at = lg_skip_token(start);
   if (start[0] == '<' && start[1] == '<' && start[2] == '<') s->signs |= LG_HOST_CODE;
   if (!lg_is_name_char(*start) || lg_is_digit(*start)) return false;
-  if (s->at[-1] == 'R' && *s->at == '"') s->at = skip_raw_string(s->at);
   s->uses_location |= names_location(start, s->at);
   s->signs |= sign_of(start, s->at);
   if (!is_word(start, s->at, "__has_include") || *skip_blanks(s->at) != '(') return false;

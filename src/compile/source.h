@@ -10,6 +10,9 @@ lugra_status lg_clean_source(lg_arena *arena, const char *name, lg_bytes text, c
 /* Returns a #line directive, with its newline. */
 const char *lg_line_directive(lg_arena *arena, int line, const char *name);
 
+/* Returns the end of the name, number or literal at `start`, or else skips one character. */
+const char *lg_skip_token(const char *start);
+
 /* A scanner starts zeroed, with `at` on text from lg_clean_source(). It does not evaluate #if, so
  * it sees every branch. */
 typedef struct lg_scanner {

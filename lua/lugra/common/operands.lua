@@ -117,14 +117,21 @@ end
 ---@type table<lugra.Context, table<string, lugra.Kernel>>
 local kernels = setmetatable({}, { __mode = "k" })
 
+-- lugra's own kernels do nothing that C++ leaves undefined, which makes them faster on `cpu`.
+local WELL_DEFINED = { options = { "--well-defined" } }
+
 --- Calls ctx:kernel, but only once for each context, source and kernel's name.
 ---@param ctx lugra.Context
 ---@param source string
----@param which string|table the kernel's name, or options that never vary for this source
+---@param which string|table the name of a kernel in a source that is all lugra's, or options that
+--- never vary for this source
 ---@return lugra.Kernel
 function operands.kernel(ctx, source, which)
   local known, key = kernels[ctx] or {}, type(which) == "string" and source .. which or source
-  kernels[ctx], known[key] = known, known[key] or ctx:kernel(source, which)
+  if not known[key] then
+    local options = type(which) == "string" and WELL_DEFINED or nil
+    kernels[ctx], known[key] = known, ctx:kernel(source, which, options)
+  end
   return known[key]
 end
 

@@ -7,7 +7,7 @@ local random_kernel = require "lugra.ops.random.random_kernel"
 local KEEP = { keep = true }
 
 -- Without contraction to FMA, both devices round alike.
-local COMPILE_OPTIONS = { name = "random", options = { "--fmad=false" } }
+local COMPILE_OPTIONS = { name = "random", options = { "--fmad=false", "--well-defined" } }
 
 --- math.random would disturb the script's own series, and would repeat after math.randomseed.
 ---@return integer

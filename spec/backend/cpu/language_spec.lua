@@ -156,7 +156,8 @@ describe("the cpu device", function()
   for what, source in pairs {
     ["inline PTX"] = [[__global__ void f(float *x) { asm("abs.f32 %0, %0;" : "+f"(*x)); }]],
     ["mma.h"] = "#include <mma.h>",
-    ["cooperative_groups.h"] = "#include <cooperative_groups.h>",
+    ["grid-wide sync"] = [[#include <cooperative_groups.h>
+      __global__ void f() { cooperative_groups::this_grid().sync(); }]],
     ["cub/"] = "#include <cub/cub.cuh>",
     ["cudaTextureObject_t"] = "__global__ void f(cudaTextureObject_t t) {}",
     ["__isShared"] = "__global__ void f(int *x) { *x = __isShared(x); }",

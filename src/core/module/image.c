@@ -117,7 +117,9 @@ lugra_status lg_builtin_function(lugra_context *context, const char *source, con
   if (i == context->builtins.count) {
     lg_builtin builtin;
     snprintf(builtin.name, sizeof builtin.name, "%s", name);
-    lugra_compile_desc desc = {.source = source, .kernels = (const char *[]){name, NULL}};
+    lugra_compile_desc desc = {.source = source,
+                               .options = (const char *[]){LG_WELL_DEFINED, NULL},
+                               .kernels = (const char *[]){name, NULL}};
     LG_TRY(LG_RESERVE(context->builtins, 1));
     LG_TRY(lg_image_compile(context, &desc, &builtin.code));
     LG_TRY(lg_hand_out(find_function(&builtin), builtin.code, &builtin.code));

@@ -1,239 +1,91 @@
-/* Chooses the compiler's flags, and runs the two passes that compiler.h describes. */
-#include <sys/stat.h>
+/* Runs the passes that compiler.h describes. */
+#include <time.h>
 #include <unistd.h>
 
-#include "backend/cpu/compiler/compiler.h"
+#include "backend/cpu/compiler/build.h"
 #include "backend/cpu/include/lg_abi.h"
-#include "backend/cpu/machine.h"
+#include "compile/cache/cache.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+/* How often the reflection pass may fail on a whole file, if each time some code is removed. */
+enum { MAX_ROUNDS = 16 };
 
-#define BUILT_IN_HEADERS "src/backend/cpu/include/"
-
-/* Flags for any compiler, for g++ alone and for clang alone; each list has spaces between them. */
-typedef struct flags {
-  const char *any, *gcc, *clang;
-} flags;
-
-/* As with NVRTC, a source sees no system header, and a cast pointer may alias anything. */
-static const flags both_passes = {
-    "-x c++ -std=c++17 -nostdinc -pipe -fPIC -fsigned-char -fno-exceptions -fno-rtti "
-    "-fno-strict-aliasing -fno-math-errno -fno-trapping-math -ffp-contract=fast "
-    "-fno-builtin-printf -fno-threadsafe-statics -fno-stack-protector -fcf-protection=none "
-    "-fvisibility=hidden -march=native -Wno-narrowing",
-    "-fno-extern-tls-init -fno-gnu-unique -fmax-errors=10 -ftrack-macro-expansion=0 "
-    "-fno-diagnostics-show-caret",
-    "-ferror-limit=10 -fno-caret-diagnostics -Wno-invalid-noreturn -Wno-register"};
-
-/* clang would not describe the parameters of a kernel that has no instruction, so the sanitizer
- * gives an empty one a trap. overflow.c says why g++ gets -ftrapv. */
-static const flags reflection_pass = {
-    "-DLG_REFLECTION_PASS -c -O0 -g -gdwarf-4 -gz=none -ffunction-sections -fdata-sections "
-    "-fstack-usage -fno-asynchronous-unwind-tables -Wuninitialized",
-    "-ftrapv -femit-class-debug-always",
-    "-fstandalone-debug -fsanitize=unreachable -fsanitize-trap=unreachable"};
-
-/* For g++:
- * - A kernel's out-of-line copy is never called, and -fwhole-program leaves it out.
- * - TLS descriptors are several times faster than the default way to threadIdx and shared memory.
- *   lg_allocate_tls in include/lg_entries.h makes them safe.
- * - Joining neighbouring stores would count as taking threadIdx's address, after which any store
- *   might change it, and no loop over threads would be vectorised.
- * - With the tests of `i < n && j < m` kept apart, both can be lifted out of such a loop.
- * For clang: kernels shuffle variables that only some lanes have set, and it would conclude that
- * the other lanes do not exist. */
-static const flags final_pass = {
-    "-w -fstack-clash-protection -fno-plt -shared -nostdlib "
-    "-Wl,-z,defs,-z,noexecstack,-z,separate-code",
-    "-fwhole-program -mtls-dialect=gnu2 -fno-tree-slp-vectorize -fno-store-merging "
-    "--param=logical-op-non-short-circuit=0 --param=vect-max-version-for-alias-checks=32",
-    "-ftrivial-auto-var-init=pattern"};
-
-/* The compiler sees the loop over threads and a thread's code together. Were it to assume that the
- * thread does nothing that C++ leaves undefined, it could cut that loop short or run off the end of
- * a function. g++ lets a function end without a `return` only when it sanitizes unreachable code.
- * overflow.c decides whether to add -fwrapv. lugra's own kernels need none of these. */
-static const flags defined_behaviour = {
-    "-fno-delete-null-pointer-checks -fno-finite-loops",
-    "-fno-aggressive-loop-optimizations -fno-isolate-erroneous-paths-dereference "
-    "-fsanitize=unreachable",
-    "-fno-strict-return"};
-
-/* include/lg_divide.h defines the wrapped functions. clang must use the system's assembler, for the
- * macros of that header. */
-static const flags for_division = {
-    "-Wl,--wrap=__divti3,--wrap=__modti3,--wrap=__udivti3,--wrap=__umodti3,--wrap=__divmodti4,"
-    "--wrap=__udivmodti4",
-    "", "-fno-integrated-as -Xclang -target-feature -Xclang -idivq-to-divl"};
-
-static const flags for_speed = {"-O3", "", ""};
-
-/* These make each variable's address a 64-bit field, and keep the relocations that say where those
- * fields are, so that runtime/bind.c can change them. */
-static const flags for_binding = {"-Wl,--emit-relocs", "-mcmodel=medium -mlarge-data-threshold=0",
-                                  "-mcmodel=large"};
-
-/* The checker uses AddressSanitizer's instrumentation, as a call for each access, and
- * include/lg_check.h defines the functions that it calls. The code is optimised only so far that
- * each access keeps its source line, and a multiply and an add still fuse. */
-static const flags for_checking = {
-    "-DLG_CHECKED -O1 -g -gdwarf-4 -gz=none -fsanitize=kernel-address,integer-divide-by-zero "
-    "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset",
-    "-fno-tree-loop-optimize -fno-tree-loop-im -fno-tree-sink -fexpensive-optimizations "
-    "-fno-var-tracking "
-    "-fsanitize=bounds --param=asan-stack=0 "
-    "--param=asan-globals=0 --param=asan-instrumentation-with-call-threshold=0",
-    "-fsanitize=array-bounds -mllvm -disable-licm-promotion -mllvm -asan-stack=0 -mllvm "
-    "-asan-globals=0 "
-    "-mllvm -asan-instrumentation-with-call-threshold=0"};
-
-/* ThreadSanitizer's instrumentation tells volatile accesses from others. reflection.c looks for
- * its calls, and include/lg_volatile.h defines the functions that it calls. */
-static const flags volatile_hooks = {
-    "-fno-sanitize=kernel-address -fsanitize=thread", "--param=tsan-distinguish-volatile=1",
-    "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-atomics=0 "
-    "-mllvm -tsan-instrument-memintrinsics=0"};
-
-static const flags without_lockstep = {"", "--param=tsan-instrument-func-entry-exit=0",
-                                       "-mllvm -tsan-instrument-func-entry-exit=0"};
-
-static const flags with_lockstep = {"-DLG_LOCKSTEP -O0", "-fsanitize-coverage=trace-pc",
-                                    "-fsanitize-coverage=bb,trace-pc,no-prune"};
-
-static const flags libraries = {"-x none -Wl,--as-needed -lm -lc -lgcc", "", ""};
-
-typedef struct build {
-  const lg_job *job;
-  lg_arena arena;
-  lg_toolchain toolchain;
-  const char *folder;
-  lg_argv options, command;
-  char *log; /* what the latest pass printed */
-  lg_reflection reflection;
-  bool wraps; /* signed integers wrap around */
-} build;
-
-static const char *path_of(build *build, const char *name) {
-  return lg_format(&build->arena, "%s/%s", build->folder, name);
-}
-
-static lugra_status write_header(build *build, const char *name, const char *text) {
-  const char *path = lg_format(&build->arena, "%s/include/%s", build->folder, name);
-  return lg_folder_write(&build->arena, path, (lg_bytes){text, strlen(text)});
-}
-
-/* The user's headers are written last, so that they replace ours of the same name. */
-static lugra_status write_headers(build *build) {
-  for (const lg_file *file = lg_files; file->path; file++)
-    if (lg_starts_with(file->path, BUILT_IN_HEADERS))
-      LG_TRY(write_header(build, file->path + strlen(BUILT_IN_HEADERS), file->text));
-  for (const lg_file *file = build->job->builtins; file->path; file++)
-    LG_TRY(write_header(build, file->path, file->text));
-  for (const char *const *header = build->job->desc.headers; *header; header += 2)
-    LG_TRY(write_header(build, header[0], header[1]));
-  return LUGRA_OK;
-}
-
-static lugra_status add_flags(build *build, const flags *flags) {
-  const char *own = build->toolchain.clang ? flags->clang : flags->gcc;
-  char *words = (char *)lg_format(&build->arena, "%s %s", flags->any, own), *rest;
-  LG_TRY(lg_arena_status(&build->arena));
-  for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
-    LG_TRY(LG_PUSH(build->command, word));
-  return LUGRA_OK;
-}
-
-/* lugra's own kernel headers load whole aligned chunks, and ignore what lies outside the array. */
-static bool loads_widely(const lugra_compile_desc *desc) {
-  static const char ours[] = "<lugra/";
-  bool found = strstr(strstr(desc->source, ours) + 1, ours); /* the first is the prelude */
-  for (const char *const *header = desc->headers; *header; header += 2)
-    found |= strstr(header[1], ours) != NULL;
-  return found;
-}
-
-static lugra_status add_checks(build *build) {
+/* Compiles the built-in header, then `text`, then `tail`. */
+static lugra_status run_compiler(lg_build *build, lg_cpu_pass pass, const char *text,
+                                 const char *tail, bool *succeeded) {
   lg_arena *arena = &build->arena;
-  LG_TRY(add_flags(build, &for_checking));
-  if (loads_widely(&build->job->desc)) LG_TRY(LG_PUSH(build->command, "-DLG_WIDE_LOADS"));
-  LG_TRY(LG_PUSH(build->command, "-fdebug-prefix-map=/proc/self/cwd=."));
-  return LG_PUSH(build->command,
-                 lg_format(arena, "-fdebug-prefix-map=%s/include=" LG_OWN_HEADERS, build->folder));
-}
-
-static lugra_status add_reflection_flags(build *build) {
-  if (build->toolchain.clang) return LUGRA_OK;
-  return LG_PUSH(build->command,
-                 lg_format(&build->arena, "-fdump-tree-ssa-raw=%s/listing", build->folder));
-}
-
-/* Whether the source is one of lugra's own .cu files. They do nothing that is undefined. */
-static bool is_built_in(const char *source) {
-  const char *name = strstr(source, "#include <lugra/ops/");
-  return name && !strncmp(name + strcspn(name, "."), ".cu>", strlen(".cu>"));
-}
-
-static lugra_status add_final_flags(build *build) {
-  LG_TRY(add_flags(build, &for_division));
-  if (!is_built_in(build->job->desc.source)) LG_TRY(add_flags(build, &defined_behaviour));
-  if (build->job->bindable) LG_TRY(add_flags(build, &for_binding));
-  if (build->wraps) LG_TRY(LG_PUSH(build->command, "-fwrapv"));
-  LG_TRY(build->job->checked ? add_checks(build) : add_flags(build, &for_speed));
-  return build->reflection.uses_volatile ? LG_PUSH(build->command, "-DLG_VOLATILE") : LUGRA_OK;
-}
-
-static lugra_status write_command(build *build, const flags *pass) {
-  lg_arena *arena = &build->arena;
-  lg_argv *command = &build->command;
-  command->count = 0;
-  LG_TRY(LG_PUSH(*command, build->toolchain.path));
-  LG_TRY(add_flags(build, &both_passes));
-  LG_TRY(add_flags(build, pass));
-  LG_TRY(pass == &final_pass ? add_final_flags(build) : add_reflection_flags(build));
-  if (pass == &reflection_pass || build->reflection.uses_volatile) {
-    LG_TRY(add_flags(build, &volatile_hooks));
-    LG_TRY(add_flags(build, build->reflection.lockstep ? &with_lockstep : &without_lockstep));
-  }
-  for (int i = 0; i < build->options.count; i++) LG_TRY(LG_PUSH(*command, build->options.at[i]));
-  LG_TRY(LG_PUSH(*command, lg_format(arena, "-I%s/include", build->folder)));
-  for (const char *const *folder = build->job->desc.include; *folder; folder++)
-    LG_TRY(LG_PUSH(*command, lg_format(arena, "-I%s", *folder)));
-  LG_TRY(LG_PUSH(*command, lg_format(arena, "-o%s/output", build->folder)));
-  LG_TRY(LG_PUSH(*command, path_of(build, "unit.cpp")));
-  if (pass == &final_pass) LG_TRY(add_flags(build, &libraries));
-  return LG_PUSH(*command, NULL);
-}
-
-/* Compiles the source followed by `tail`, and reads the compiler's output file into `owner`. */
-static lugra_status run_pass(build *build, const flags *pass, const char *tail, lg_arena *owner,
-                             char **output, size_t *size) {
-  lg_arena *arena = &build->arena;
-  const char *made = path_of(build, "output");
+  if (!text || !tail) return lg_no_memory();
   /* The blank line ends the source's last line, even if that has a trailing backslash. */
-  const char *unit =
-      lg_format(arena, "#include <lg_cuda.h>\n%s\n\n%s", build->job->desc.source, tail);
-  LG_TRY(lg_folder_write(arena, path_of(build, "unit.cpp"), (lg_bytes){unit, strlen(unit)}));
-  LG_TRY(write_command(build, pass));
+  text = lg_format(arena, "#include <lg_cuda.h>\n%s\n\n%s", text, tail);
+  LG_TRY(lg_folder_write(arena, lg_build_path(build, "unit.cpp"), (lg_bytes){text, strlen(text)}));
+  LG_TRY(lg_write_command(build, pass));
+  return lg_tool_run(arena, build->command.at, build->folder, &build->log, succeeded);
+}
+
+static lugra_status diagnose(lg_build *build) {
+  char *log = (char *)lg_format(&build->arena, "%s", build->log);
+  LG_TRY(lg_arena_status(&build->arena));
+  return lg_diagnose(&build->arena, build->job->desc.name, build->folder, log);
+}
+
+static lugra_status read_file(lg_build *build, const char *name, char **data, size_t *size) {
+  return lg_folder_read(&build->arena, lg_build_path(build, name), data, size);
+}
+
+static bool has_file(lg_build *build, const char *name) {
+  return !access(lg_build_path(build, name), F_OK);
+}
+
+static const char *source_text(lg_build *build) {
+  return build->whole_file ? lg_unit_write(&build->unit) : build->job->desc.source;
+}
+
+/* Makes the unit. The built-in header differs between passes, so its text is left out. */
+static lugra_status preprocess(lg_build *build, lg_program *program) {
+  static const char start[] = "lg_source_starts_here";
+  struct timespec began;
+  clock_gettime(CLOCK_REALTIME_COARSE, &began);
+  const char *source =
+      lg_format(&build->arena, "%s\n#include <cuda_runtime.h>\n%s", start, build->job->desc.source);
   bool succeeded;
-  LG_TRY(lg_tool_run(arena, build->command.at, build->folder, &build->log, &succeeded));
-  if (succeeded) return lg_folder_read(owner, made, output, size);
-  return lg_diagnose(arena, build->job->desc.name, build->folder, build->log);
+  LG_TRY(run_compiler(build, LG_PREPROCESSING, source, "", &succeeded));
+  if (!succeeded) return diagnose(build);
+  char *text;
+  size_t size;
+  LG_TRY(read_file(build, "inputs", &text, &size));
+  LG_TRY(lg_note_inputs(program, text, build->folder, &began));
+  LG_TRY(read_file(build, "output", &text, &size));
+  if (!(text = strstr(text, start))) return diagnose(build);
+  build->unit = (lg_unit){&build->arena, .has_toolkit = *build->toolkit};
+  build->reflection.unit = &build->unit;
+  LG_TRY(lg_unit_read(&build->unit, text + strlen(start)));
+  return lg_remove_host_code(&build->unit);
+}
+
+static lugra_status run_reflection_pass(lg_build *build) {
+  const char *request = lg_reflection_request(&build->arena, build->job->desc.kernels);
+  bool succeeded, changed = true;
+  for (int round = 0; round < MAX_ROUNDS && changed; round++) {
+    LG_TRY(run_compiler(build, LG_REFLECTION_PASS, source_text(build), request, &succeeded));
+    if (succeeded) return LUGRA_OK;
+    if (!build->whole_file) break;
+    LG_TRY(lg_remove_errors(&build->unit, build->log, &changed));
+  }
+  return diagnose(build);
 }
 
 /* -fstack-usage writes a line for each function: its place and name, a tab, and its bytes. */
-static lugra_status check_frames(build *build) {
-  const char *path = path_of(build, "output.su");
+static lugra_status check_frames(lg_build *build) {
   char *lines, *rest;
   size_t size;
-  if (access(path, F_OK)) return LUGRA_OK;
-  LG_TRY(lg_folder_read(&build->arena, path, &lines, &size));
+  if (!has_file(build, "output.su")) return LUGRA_OK;
+  LG_TRY(read_file(build, "output.su", &lines, &size));
   for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
     int length = (int)strcspn(line, "\t");
     long long bytes = strtoll(line + length, NULL, 10);
     if (bytes <= LG_MAX_LOCAL) continue;
+    if (build->whole_file && !lg_is_about_device_code(&build->unit, line)) continue;
     /* clang names the file that it was given, whatever #line says. */
-    const char *unit = path_of(build, "unit.cpp");
+    const char *unit = lg_build_path(build, "unit.cpp");
     int skip = strncmp(line, unit, strlen(unit)) ? 0 : (int)strlen(unit);
     return lg_fail(LUGRA_COMPILE_ERROR,
                    "%s%.*s: error: it has %lld bytes of local variables, and a thread may have %d",
@@ -243,78 +95,112 @@ static lugra_status check_frames(build *build) {
   return LUGRA_OK;
 }
 
-static lugra_status choose_wrapping(build *build) {
-  const char *path = path_of(build, "listing");
+static lugra_status choose_wrapping(lg_build *build) {
   char *listing;
   size_t size;
-  build->wraps = !is_built_in(build->job->desc.source);
-  if (!build->wraps || build->job->checked || access(path, F_OK)) return LUGRA_OK;
-  LG_TRY(lg_folder_read(&build->arena, path, &listing, &size));
+  build->wraps = !build->job->well_defined;
+  if (!build->wraps || build->job->checked || !has_file(build, "listing")) return LUGRA_OK;
+  LG_TRY(read_file(build, "listing", &listing, &size));
   build->wraps = lg_needs_wrapping(listing);
   return LUGRA_OK;
 }
 
-static lugra_status run_passes(build *build, lg_program *program) {
-  lg_arena *arena = &build->arena;
-  lg_reflection *reflection = &build->reflection;
-  reflection->arena = arena;
-  char *output;
+/* Notes each kernel that cannot run. It is an error if there are such kernels and no others. */
+static lugra_status note_refusals(lg_build *build, const lg_program *program) {
+  const char *error = build->unit.lost_kernel;
+  bool some_run = false;
+  for (int i = 0; i < build->reflection.count; i++) {
+    const char *refusal = build->reflection.kernels[i].refusal;
+    some_run |= !refusal;
+    if (!refusal) continue;
+    if (!error) error = refusal;
+    build->unit.notes = lg_format(&build->arena, "%s\nnote: kernel %s cannot run, because of %s",
+                                  build->unit.notes, program->kernels.at[i].name, refusal);
+  }
+  return error && !some_run ? lg_fail(LUGRA_COMPILE_ERROR, "%s", error) : LUGRA_OK;
+}
+
+static lugra_status reflect(lg_build *build, lg_program *program) {
+  char *object;
   size_t size;
-  LG_TRY(write_headers(build));
-  const char *request = lg_reflection_request(arena, build->job->desc.kernels);
-  LG_TRY(run_pass(build, &reflection_pass, request, arena, &output, &size));
-  lg_keep_warnings(program, &build->toolchain, build->folder, build->log);
+  LG_TRY(lg_write_headers(build));
+  if (build->whole_file) LG_TRY(preprocess(build, program));
+  LG_TRY(run_reflection_pass(build));
   LG_TRY(check_frames(build));
   LG_TRY(choose_wrapping(build));
-  LG_TRY(lg_elf_read(arena, output, size, &reflection->object));
-  LG_TRY(lg_reflection_read(reflection, build->job, program));
+  LG_TRY(read_file(build, "output", &object, &size));
+  build->reflection.arena = &build->arena;
+  return lg_elf_read(&build->arena, object, size, &build->reflection.object);
+}
+
+/* Host code never runs, so the linker is told to leave out the lists of constructors. */
+static lugra_status link_whole_file(lg_build *build, bool *succeeded) {
+  lg_elf object;
+  char *data;
+  size_t size;
+  LG_TRY(read_file(build, "output", &data, &size));
+  LG_TRY(lg_elf_read(&build->arena, data, size, &object));
+  for (size_t i = 0; i < object.section_count; i++) {
+    Elf64_Shdr *header = object.sections[i].header;
+    if (header->sh_type == SHT_INIT_ARRAY || header->sh_type == SHT_FINI_ARRAY)
+      header->sh_flags |= SHF_EXCLUDE;
+  }
+  LG_TRY(lg_folder_write(&build->arena, lg_build_path(build, "unit.o"), (lg_bytes){data, size}));
+  LG_TRY(lg_write_command(build, LG_LINKING));
+  return lg_tool_run(&build->arena, build->command.at, build->folder, &build->log, succeeded);
+}
+
+static lugra_status finish(lg_build *build, lg_program *program) {
+  LG_TRY(lg_reflection_read(&build->reflection, build->job, program));
+  LG_TRY(note_refusals(build, program));
+  lg_keep_warnings(program, &build->toolchain, build->folder, build->log, build->reflection.unit);
   LG_TRY(lg_arena_status(&program->arena));
-  const char *entries = lg_write_entries(reflection, program);
-  if (!entries) return lg_no_memory();
-  LG_TRY(run_pass(build, &final_pass, entries, &program->arena, &output, &size));
-  program->binary = (lg_bytes){output, size};
+  if (build->whole_file) LG_TRY(lg_remove_launches(&build->unit));
+  const char *entries = lg_write_entries(&build->reflection, program);
+  bool succeeded;
+  LG_TRY(run_compiler(build, LG_FINAL_PASS, source_text(build), entries, &succeeded));
+  if (succeeded && build->whole_file) LG_TRY(link_whole_file(build, &succeeded));
+  if (!succeeded) return diagnose(build);
+  char *image;
+  size_t size;
+  LG_TRY(lg_folder_read(&program->arena, lg_build_path(build, "output"), &image, &size));
+  program->binary = (lg_bytes){image, size};
   return LUGRA_OK;
 }
 
-lugra_status lg_cpu_compile(const lg_job *job, lg_program *program) {
-  build build = {.job = job};
-  if (*job->linked)
-    return lg_fail(LUGRA_UNAVAILABLE, "%s: linking several files needs a GPU", job->desc.name);
+/* Whether a source that had no sign of host code must be compiled as a whole file after all, given
+ * the `status` of its reflection pass. It may need more of a header than the built-in one has, or
+ * have a global variable whose constructor must not run. */
+static bool needs_whole_file(const lg_build *build, lugra_status status) {
+  if ((build->job->signs & (LG_INCLUDES | LG_OWN_INCLUDES)) != LG_INCLUDES)
+    return status == LUGRA_COMPILE_ERROR && build->log && lg_missing_header(build->log).size;
+  if (!status) return lg_elf_section(&build->reflection.object, ".init_array")->size;
+  return status == LUGRA_COMPILE_ERROR && build->log &&
+         !lg_is_gpu_header(lg_missing_header(build->log).data);
+}
+
+static lugra_status compile(const lg_job *job, bool whole_file, lg_program *program) {
+  lg_build build = {job, .whole_file = whole_file};
+  if (whole_file) lg_find_toolkit_headers(build.toolkit);
   lugra_status status = lg_translate_options(job->desc.options, &build.options);
   if (!status) status = lg_toolchain_find(&build.toolchain);
   if (!status) status = lg_folder_create(&build.arena, &build.folder);
+  bool again = false;
   if (!status) {
-    status = run_passes(&build, program);
+    status = reflect(&build, program);
+    again = !whole_file && needs_whole_file(&build, status);
+    if (!status && !again) status = finish(&build, program);
     lg_folder_remove(build.folder);
   }
   free(build.options.at);
   free(build.command.at);
+  lg_unit_free(&build.unit);
   lg_arena_free(&build.arena);
-  return status;
+  return again ? compile(job, true, program) : status;
 }
 
-static uint64_t mix(uint64_t hash, const char *text) {
-  return XXH3_64bits_withSeed(text, strlen(text), hash);
-}
-
-lugra_status lg_cpu_identify(const lg_job *job, char *text, size_t size) {
-  (void)job;
-  lg_toolchain toolchain;
-  struct stat about = {0};
-  LG_TRY(lg_toolchain_find(&toolchain));
-  stat(toolchain.real, &about);
-  char features[4096];
-  lg_cpu_property("flags", features, sizeof features); /* these decide -march=native */
-  uint64_t hash = mix(0, features);
-  const flags lists[] = {both_passes,      reflection_pass, final_pass,   defined_behaviour,
-                         for_speed,        for_binding,     for_checking, volatile_hooks,
-                         without_lockstep, with_lockstep,   libraries,    for_division};
-  for (int i = 0; i < LG_COUNT(lists); i++)
-    hash = mix(mix(hash, lists[i].any), toolchain.clang ? lists[i].clang : lists[i].gcc);
-  for (const lg_file *file = lg_files; file->path; file++)
-    if (lg_starts_with(file->path, BUILT_IN_HEADERS)) hash = mix(hash, file->text);
-  snprintf(text, size, "%s\n%lld bytes, %lld.%09ld, %016llx", toolchain.real,
-           (long long)about.st_size, (long long)about.st_mtim.tv_sec, about.st_mtim.tv_nsec,
-           (unsigned long long)hash);
-  return LUGRA_OK;
+lugra_status lg_cpu_compile(const lg_job *job, lg_program *program) {
+  if (*job->linked)
+    return lg_fail(LUGRA_UNAVAILABLE, "%s: linking several files needs a GPU", job->desc.name);
+  return compile(job, job->signs & LG_HOST_CODE, program);
 }

@@ -6,12 +6,16 @@
  * which kernels and globals there are, and what each kernel uses. The final pass compiles the
  * source again, followed by an entry for each kernel.
  *
+ * A source that has host code or needs the system's headers is a whole file. It is preprocessed
+ * first, and both passes see it without its host code: see unit.h.
+ *
  * A function that takes an arena returns memory that belongs to that arena. */
 #ifndef LG_CPU_COMPILER_H
 #define LG_CPU_COMPILER_H
 
 #include <limits.h>
 
+#include "backend/cpu/compiler/unit.h"
 #include "compile/compile.h"
 #include "compile/reflect/elf.h"
 #include "compile/reflect/reflect.h"
@@ -21,7 +25,9 @@
 /* An image's debugging information gives this as the folder of the built-in headers. */
 #define LG_OWN_HEADERS "/(lugra)"
 
-/* compile.c implements these members of lg_compiler. */
+#define LG_NEEDS_GPU "is outside the cpu device's subset and needs a GPU"
+
+/* command.c and compile.c implement these members of lg_compiler. */
 lugra_status lg_cpu_identify(const lg_job *job, char *text, size_t size);
 lugra_status lg_cpu_compile(const lg_job *job, lg_program *program);
 
@@ -33,19 +39,35 @@ typedef struct lg_toolchain {
 
 /* toolchain.c. Finds the C++ compiler, without running it. */
 lugra_status lg_toolchain_find(lg_toolchain *toolchain);
+/* Gives the folder of the CUDA toolkit's headers, or "". */
+void lg_find_toolkit_headers(char folder[PATH_MAX]);
 
 /* options.c. Appends the host compiler's flags for options that are spelt for NVRTC. */
 lugra_status lg_translate_options(const char *const *options, lg_argv *flags);
 
-/* diagnose.c. Makes the error for a failed run of the compiler, from what it printed. */
+/* diagnose.c. These say whether the name of a header is one of the CUDA toolkit's, and whether it
+ * is one whose code only a GPU can run. */
+bool lg_is_toolkit_header(const char *name);
+bool lg_is_gpu_header(const char *name);
+/* Whether a C++ name starts as the toolkit's do. */
+bool lg_is_toolkit_name(const char *name);
+/* Each returns what a line of the compiler's says is missing, or no bytes. */
+lg_bytes lg_missing_header(const char *line);
+lg_bytes lg_undeclared_name(const char *line);
+/* If a line of the compiler's is about something that the cpu device lacks, returns a sentence that
+ * says so; or else NULL. */
+const char *lg_what_is_lacking(lg_arena *arena, const char *line, bool has_toolkit);
+/* Makes the error for a failed run of the compiler, from what it printed. */
 lugra_status lg_diagnose(lg_arena *arena, const char *name, const char *folder, char *log);
-/* Sets the program's `log` and `warnings`, from what a run that succeeded printed. */
+/* Sets the program's `log` and `warnings`, from what a run that succeeded printed. `unit` is NULL
+ * unless the source is a whole file. */
 void lg_keep_warnings(lg_program *program, const lg_toolchain *toolchain, const char *folder,
-                      char *log);
+                      char *log, const lg_unit *unit);
 
 typedef struct lg_reflected_kernel {
   const char *pointer; /* a C++ expression for it, within `scope` */
   const char *scope;   /* "ns::inner", or "" */
+  const char *refusal; /* the error for one that cannot run here, or NULL */
   size_t section;
   size_t shared;
   int max_threads;
@@ -58,6 +80,7 @@ typedef struct lg_reflected_kernel {
 typedef struct lg_reflection {
   lg_arena *arena;
   lg_elf object;
+  const lg_unit *unit;          /* NULL unless the source is a whole file */
   lg_reflected_kernel *kernels; /* one for each of the program's first `count` kernels */
   int count;
   bool uses_volatile, lockstep; /* whether any kernel needs the volatile hooks, or lockstep */
@@ -67,7 +90,7 @@ typedef struct lg_reflection {
 /* reflection.c. Returns the text to append for the reflection pass, which instantiates the
  * templates that `kernels` name. */
 const char *lg_reflection_request(lg_arena *arena, const char *const *kernels);
-/* Fills in a reflection whose arena and object are set, and all of the program but its code. */
+/* Fills in a reflection whose first three fields are set, and all of the program but its code. */
 lugra_status lg_reflection_read(lg_reflection *reflection, const lg_job *job, lg_program *program);
 
 /* naming.c. Sets each kernel's `pointer` and `scope`. */

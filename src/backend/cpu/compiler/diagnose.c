@@ -1,61 +1,97 @@
 /* Turns the compiler's output into an error, which says so if the source needs a GPU. */
 #include "backend/cpu/compiler/compiler.h"
 
-#define OUTSIDE "is outside the cpu device's subset and needs a GPU"
+bool lg_is_gpu_header(const char *name) {
+  return lg_starts_with_any(
+      name, LG_ONE_OF("cub/", "cutlass/", "cute/", "mma.h", "crt/", "sm_", "cooperative_groups/",
+                      "cuda/barrier", "cuda/pipeline", "cuda/ptx", "cuda/annotated_ptr",
+                      "cuda_awbarrier", "cuda_pipeline", "thrust/system/cuda"));
+}
 
-/* How the toolkit's headers and names start. The quote after cub keeps "cube" from matching. */
-static const char *const toolkit_headers[] = {"cooperative_groups",
-                                              "cub/",
-                                              "cuda",
-                                              "cuComplex",
-                                              "curand",
-                                              "cublas",
-                                              "cufft",
-                                              "cutlass/",
-                                              "cute/",
-                                              "mma.h",
-                                              "nv/",
-                                              "sm_",
-                                              "surface_",
-                                              "texture_",
-                                              "thrust/",
-                                              "crt/",
-                                              NULL};
-static const char *const toolkit_names[] = {
-    "__",   "tex1D",  "tex2D", "tex3D", "texCubemap",         "surf1D", "surf2D", "surf3D",
-    "cuda", "nvcuda", "cub'",  "wmma",  "cooperative_groups", NULL};
+/* The libraries' headers, types and functions all start with one of these. */
+#define LIBRARIES "cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvtx"
 
-/* A message of g++'s or clang's: the text before and after what it is about. */
-typedef struct pattern {
-  const char *before, *after;
-  const char *const *starts; /* of those subjects that are the toolkit's */
-} pattern;
+bool lg_is_toolkit_header(const char *name) {
+  return lg_is_gpu_header(name) ||
+         lg_starts_with_any(
+             name, LG_ONE_OF(LIBRARIES, "cuda", "thrust/", "nv/", "nvrtc", "nvml", "nvToolsExt",
+                             "surface_", "texture_", "driver_", "device_", "builtin_types",
+                             "channel_descriptor", "library_types", "math_functions"));
+}
 
-static const pattern patterns[] = {
-    {"fatal error: ", ": No such file", toolkit_headers},
-    {"fatal error: '", "' file not found", toolkit_headers},
-    {"error: '", "' was not declared", toolkit_names},
-    {"error: '", "' has not been declared", toolkit_names},
-    {"error: '", "' does not name a type", toolkit_names},
-    {"error: '", "' is not a namespace-name", toolkit_names},
-    {"error: there are no arguments to '", "' that depend", toolkit_names},
-    {"error: use of undeclared identifier '", "'", toolkit_names},
-    {"error: unknown type name '", "'", toolkit_names},
-};
+static bool is_word(const char *text, const char *word) {
+  return lg_starts_with(text, word) && !lg_is_name_char(text[strlen(word)]);
+}
 
-/* Returns the thing that needs a GPU if this line of the log is about one, or else NULL. */
-static const char *gpu_only(lg_arena *arena, const char *line) {
-  if (!strstr(line, "error: ")) return NULL;
-  if (strstr(line, "inline PTX") || strstr(line, "' in asm")) return "inline PTX";
-  for (int i = 0; i < LG_COUNT(patterns); i++) {
-    const char *subject = strstr(line, patterns[i].before);
-    if (!subject) continue;
-    subject += strlen(patterns[i].before);
-    const char *end = strstr(subject, patterns[i].after);
-    if (end && lg_starts_with_any(subject, patterns[i].starts))
-      return lg_format(arena, "'%.*s'", (int)(end - subject), subject);
+static bool is_gpu_name(const char *name) {
+  return is_word(name, "cub") ||
+         lg_starts_with_any(
+             name, LG_ONE_OF("__", "nvcuda", "wmma", "cooperative_groups", "tex1D", "tex2D",
+                             "tex3D", "texCubemap", "surf1D", "surf2D", "surf3D", "surfCubemap"));
+}
+
+bool lg_is_toolkit_name(const char *name) {
+  return is_gpu_name(name) || is_word(name, "thrust") ||
+         (lg_starts_with(name, "cu") && name[2] >= 'A' && name[2] <= 'Z') ||
+         lg_starts_with_any(name, LG_ONE_OF(LIBRARIES, "cuda", "CU", "nvml", "nvrtc"));
+}
+
+/* `patterns` has pairs of texts, which stand before and after the subject of a message. */
+static lg_bytes find_subject(const char *line, const char *const *patterns) {
+  for (; *patterns; patterns += 2) {
+    const char *subject = strstr(line, patterns[0]);
+    if (subject) subject += strlen(patterns[0]);
+    const char *end = subject ? strstr(subject, patterns[1]) : NULL;
+    if (end) return (lg_bytes){subject, (size_t)(end - subject)};
   }
-  return NULL;
+  return (lg_bytes){"", 0};
+}
+
+lg_bytes lg_missing_header(const char *line) {
+  return find_subject(
+      line, LG_ONE_OF("fatal error: ", ": No such file", "fatal error: '", "' file not found"));
+}
+
+/* clang-format off */
+lg_bytes lg_undeclared_name(const char *line) {
+  return find_subject(line, LG_ONE_OF(
+      "error: '", "' was not declared",
+      "error: '", "' has not been declared",
+      "error: '", "' does not name a type",
+      "error: '", "' is not a namespace-name",
+      "error: there are no arguments to '", "' that depend",
+      "error: use of undeclared identifier '", "'",
+      "error: unknown type name '", "'"));
+}
+
+/* Finds a name that libcu++ or cooperative groups lack here, such as cuda::barrier. */
+static lg_bytes missing_member(const char *line) {
+  if (!strstr(line, " 'cuda'") && !strstr(line, " 'cuda::") &&
+      !strstr(line, " 'cooperative_groups") && !strstr(line, " 'cg'"))
+    return (lg_bytes){"", 0};
+  return find_subject(line, LG_ONE_OF(
+      "error: '", "' is not a member of",
+      "error: '", "' in namespace",
+      " named '", "' in namespace"));
+}
+/* clang-format on */
+
+const char *lg_what_is_lacking(lg_arena *arena, const char *line, bool has_toolkit) {
+  if (!strstr(line, "error: ")) return NULL;
+  if (strstr(line, "inline PTX") || strstr(line, "' in asm")) return "inline PTX " LG_NEEDS_GPU;
+  /* The built-in headers give a function the attribute error("GPU only: what it does"). */
+  const char *feature = strstr(line, "GPU only: ");
+  if (feature) return lg_format(arena, "%s " LG_NEEDS_GPU, feature + strlen("GPU only: "));
+  lg_bytes header = lg_missing_header(line), name = lg_undeclared_name(line);
+  lg_bytes subject = lg_is_toolkit_header(header.data) ? header
+                     : lg_is_toolkit_name(name.data)   ? name
+                                                       : missing_member(line);
+  if (!subject.size) return NULL;
+  bool may_be_in_toolkit = !has_toolkit && name.size && !is_gpu_name(name.data);
+  return lg_format(arena, "'%.*s' %s", (int)subject.size, (const char *)subject.data,
+                   may_be_in_toolkit
+                       ? "needs the CUDA toolkit's headers; install them, or set CUDA_HOME"
+                       : LG_NEEDS_GPU);
 }
 
 static void erase(char *text, const char *part) {
@@ -68,7 +104,7 @@ static lugra_status diagnose_link(const char *name, const char *message) {
   const char *symbol = message + strcspn(message, "`:") + 1;
   symbol += *symbol == ' ';
   return lg_fail(LUGRA_COMPILE_ERROR,
-                 "%s: error: '%.*s' is used but not defined; if CUDA provides it, it " OUTSIDE,
+                 "%s: error: '%.*s' is used but not defined; if CUDA provides it, it " LG_NEEDS_GPU,
                  name, (int)strcspn(symbol, "'\n"), symbol);
 }
 
@@ -78,15 +114,16 @@ lugra_status lg_diagnose(lg_arena *arena, const char *name, const char *folder, 
     if (strstr(log, unresolved[i])) return diagnose_link(name, strstr(log, unresolved[i]));
 
   erase(log, lg_format(arena, "%s/include/", folder));
+  erase(log, lg_format(arena, "%s/user/", folder));
   erase(log, lg_format(arena, "%s/", folder));
   lg_drop_warnings(log);
   const char *message = "";
   for (char *rest, *line = strtok_r(log, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-    const char *subject = gpu_only(arena, line);
-    if (subject) {
+    const char *lack = lg_what_is_lacking(arena, line, true);
+    if (lack) {
       const char *place = lg_format(arena, "%.*s", (int)(strstr(line, ": ") - line), line);
       LG_TRY(lg_arena_status(arena));
-      return lg_fail(LUGRA_COMPILE_ERROR, "%s%s: error: %s " OUTSIDE, message, place, subject);
+      return lg_fail(LUGRA_COMPILE_ERROR, "%s%s: error: %s", message, place, lack);
     }
     bool noise = strstr(line, "from unit.cpp") || !strcmp(line, "compilation terminated.");
     if (!noise && strlen(message) < 8192) message = lg_format(arena, "%s%s\n", message, line);
@@ -97,13 +134,13 @@ lugra_status lg_diagnose(lg_arena *arena, const char *name, const char *folder, 
 }
 
 void lg_keep_warnings(lg_program *program, const lg_toolchain *toolchain, const char *folder,
-                      char *log) {
+                      char *log, const lg_unit *unit) {
   lg_arena *arena = &program->arena;
-  const char *own = lg_format(arena, "%s/", folder), *kept = "";
+  const char *own = lg_format(arena, "%s/", folder), *kept = unit ? unit->notes : "";
   for (char *rest, *line = strtok_r(log, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
     /* lugra's headers are in the folder, and mark each kernel as noreturn. */
     if (strstr(line, ": warning: ") && !lg_starts_with(line, own) && !strstr(line, "noreturn") &&
-        strlen(kept) < 8192)
+        strlen(kept) < 8192 && (!unit || lg_is_about_device_code(unit, line)))
       kept = lg_format(arena, "%s\n%s", kept, line);
   lg_set_log(program, basename(toolchain->real), kept + (*kept != '\0'),
              LG_ONE_OF("[-Wreturn-type", "[-Wuninitialized", "[-Wdiv", "[-Wshift-count-",

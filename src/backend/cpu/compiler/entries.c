@@ -23,6 +23,7 @@ static void write_string(FILE *out, const char *text) {
 static void write_kernels(FILE *out, const lg_reflection *reflection, const lg_program *program) {
   for (int i = 0; i < reflection->count; i++) {
     const lg_reflected_kernel *kernel = &reflection->kernels[i];
+    if (kernel->refusal) continue;
     if (*kernel->scope) fprintf(out, "namespace %s { ", kernel->scope);
     fprintf(out, "typedef lg_kernel<%s> lg_kernel_%d;%s\n", kernel->pointer, i,
             *kernel->scope ? " }" : "");
@@ -33,12 +34,18 @@ static void write_kernels(FILE *out, const lg_reflection *reflection, const lg_p
     const char *type = lg_format(reflection->arena, "%s::lg_kernel_%d", kernel->scope, i);
     fprintf(out, "{\"%s\", ", program->kernels.at[i].symbol);
     write_string(out, program->kernels.at[i].name);
+    fputs(", ", out);
+    if (kernel->refusal) {
+      write_string(out, kernel->refusal);
+      fputs("},\n", out);
+      continue;
+    }
     const char *block_loop =
         kernel->needs_fibers
             ? "nullptr"
             : lg_format(reflection->arena, "%s::lg_block_loop<%d>", type, !kernel->cooperates);
-    fprintf(out, ", %s::lg_thread<%d>, %s, %zu, %d, %s::lg_sizes},\n", type, kernel->lockstep,
-            block_loop, kernel->shared, kernel->max_threads, type);
+    fprintf(out, "nullptr, %s::lg_thread<%d>, %s, %zu, %d, %s::lg_sizes},\n", type,
+            kernel->lockstep, block_loop, kernel->shared, kernel->max_threads, type);
   }
   fputs("{}};\n", out);
 }

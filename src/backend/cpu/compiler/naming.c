@@ -75,6 +75,12 @@ lugra_status lg_name_kernels(lg_reflection *reflection, const lg_job *job, const
     lg_reflected_kernel *kernel = &reflection->kernels[named++];
     kernel->scope = scope_of(reflection->arena, &dies[i]);
     kernel->pointer = spell_pointer(reflection->arena, &dies[i]);
+    const char *name = own_name(reflection->arena, &dies[i]);
+    if (strstr(name, ")::") || strstr(name, "<lambda(") || strstr(name, "(lambda at "))
+      kernel->refusal = lg_format(reflection->arena,
+                                  "%s: error: kernel %s takes a lambda or a local type from host "
+                                  "code, which " LG_NEEDS_GPU,
+                                  job->desc.name, name);
     status = check_form(job->desc.name, &dies[i]);
   }
   free(dies);

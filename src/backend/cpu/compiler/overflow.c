@@ -25,7 +25,7 @@ enum { SMALL = 4096, MAX_VALUES = 1 << 14, NAME = 64 };
 typedef struct function {
   const char *text, *body;           /* its declarations lie between these */
   unsigned char origins[MAX_VALUES]; /* indexed by the number that ends a value's name */
-  bool is_kernel, changed;
+  bool is_kernel, makes_calls, changed;
   bool stores_result; /* any integer that it loads may then be such a result too */
 } function;
 
@@ -103,7 +103,7 @@ static bool is_limit(const function *function, const char *line) {
  * connect with that store is in sight. That is so in a kernel that calls nothing. */
 static bool is_harmless_store(const function *function, const char *line) {
   return lg_starts_with(line, "gimple_assign <ssa_name, *") && function->is_kernel &&
-         !strstr(function->body, "gimple_call <");
+         !function->makes_calls;
 }
 
 /* Whether a line loads a value from memory that a kernel can write. */
@@ -161,6 +161,7 @@ static bool function_needs_wrapping(const char *text) {
   function function = {.text = text, .body = strstr(text, "<bb "), .changed = true};
   if (!function.body) return true;
   function.is_kernel = strstr(text, "noreturn))\n");
+  function.makes_calls = strstr(function.body, "gimple_call <");
   while (function.changed) {
     function.changed = false;
     for (const char *line = function.body; (line = strchr(line, '\n'));)

@@ -105,16 +105,72 @@ static void find_volatile(lg_reflection *reflection, lg_reflected_kernel *kernel
   reflection->lockstep |= kernel->lockstep;
 }
 
+/* Returns the error of the first stub that is reached, or NULL. unit.h says what a stub is. */
+static const char *find_stub(const lg_reflection *reflection, const bool *reached) {
+  static const char prefix[] = "_Z7lg_stubILi";
+  const lg_elf *object = &reflection->object;
+  for (size_t i = 0; i < object->symbol_count; i++) {
+    const Elf64_Sym *symbol = &object->symbols[i];
+    const char *name = object->names + symbol->st_name;
+    if (!lg_starts_with(name, prefix) || symbol->st_shndx >= object->section_count) continue;
+    unsigned long stub = strtoul(name + strlen(prefix), NULL, 10);
+    if (reached[symbol->st_shndx] && stub < (unsigned long)reflection->unit->stubs.count)
+      return reflection->unit->stubs.at[stub];
+  }
+  return NULL;
+}
+
+static bool is_device_variable(const lg_reflection *reflection, int global) {
+  const lg_section *section = &reflection->object.sections[reflection->global_sections[global]];
+  return section->header->sh_addralign >= LG_VARIABLE_MARK;
+}
+
+/* Of a whole file's other variables, keeps only those that a kernel uses, such as its own static
+ * ones. No constructor runs, so a kernel is refused if it uses a variable that one sets. */
+static lugra_status drop_host_variables(lg_reflection *reflection, lg_program *program,
+                                        bool *reached, size_t *pending) {
+  const lg_elf *object = &reflection->object;
+  bool *constructed = lg_arena_alloc(reflection->arena, object->section_count);
+  bool *used = lg_arena_alloc(reflection->arena, (size_t)program->globals.count + 1);
+  if (!constructed || !used) return LUGRA_OUT_OF_MEMORY;
+  follow(object, (size_t)(lg_elf_section(object, ".init_array") - object->sections), constructed,
+         pending);
+  for (int k = 0; k < reflection->count; k++) {
+    lg_reflected_kernel *kernel = &reflection->kernels[k];
+    follow(object, kernel->section, reached, pending);
+    if (!kernel->refusal) kernel->refusal = find_stub(reflection, reached);
+    for (int g = 0; g < program->globals.count && !kernel->refusal; g++) {
+      size_t section = reflection->global_sections[g];
+      if (!reached[section] || is_device_variable(reflection, g)) continue;
+      used[g] = true;
+      if (constructed[section] && object->sections[section].header->sh_type == SHT_NOBITS)
+        kernel->refusal =
+            lg_format(reflection->arena, "kernel %s uses '%s', which only host code initialises",
+                      program->kernels.at[k].name, program->globals.at[g].name);
+    }
+  }
+  int kept = 0;
+  for (int g = 0; g < program->globals.count; g++) {
+    if (!used[g] && !is_device_variable(reflection, g)) continue;
+    reflection->global_sections[kept] = reflection->global_sections[g];
+    program->globals.at[kept++] = program->globals.at[g];
+  }
+  program->globals.count = kept;
+  return LUGRA_OK;
+}
+
 static lugra_status measure_kernels(lg_reflection *reflection, const lg_job *job,
                                     lg_program *program) {
   const lg_elf *object = &reflection->object;
   bool *reached = lg_arena_alloc(reflection->arena, sizeof *reached * object->section_count);
   size_t *pending = lg_arena_alloc(reflection->arena, sizeof *pending * object->section_count);
   if (!reached || !pending) return LUGRA_OUT_OF_MEMORY;
+  if (reflection->unit) LG_TRY(drop_host_variables(reflection, program, reached, pending));
   size_t waiting = lg_elf_symbol_section(object, "lg_always_waits");
   size_t splitting = lg_elf_symbol_section(object, "lg_split");
   for (int k = 0; k < reflection->count; k++) {
     lg_reflected_kernel *kernel = &reflection->kernels[k];
+    if (kernel->refusal) continue;
     follow(object, kernel->section, reached, pending);
     kernel->needs_fibers = reached[waiting];
     kernel->cooperates = reached[splitting];
@@ -184,6 +240,7 @@ static lugra_status name_requested(lg_reflection *reflection, const lg_job *job,
     LG_TRY(lg_arena_status(reflection->arena));
     if (!kernel)
       return lg_fail(LUGRA_COMPILE_ERROR, "%s: error: '%s' is not a kernel", job->desc.name, text);
+    if (kernel->refusal) return lg_fail(LUGRA_COMPILE_ERROR, "%s", kernel->refusal);
     lg_signature *first = &program->kernels.at[kernel - reflection->kernels], signature = *first;
     signature.name = lg_format(&program->arena, "%s", text);
     if (kernel->requested) {

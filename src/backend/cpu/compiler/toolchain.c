@@ -1,4 +1,4 @@
-/* Finds the system's C++ compiler. */
+/* Finds the system's C++ compiler, and the CUDA toolkit's headers. */
 #include "backend/cpu/compiler/compiler.h"
 
 static bool try_name(lg_toolchain *toolchain, const char *name) {
@@ -25,4 +25,24 @@ lugra_status lg_toolchain_find(lg_toolchain *toolchain) {
       LUGRA_UNAVAILABLE,
       "the cpu device needs a C++ compiler, and none is on PATH; install g++ or clang++, "
       "or name one in LUGRA_CXX");
+}
+
+static bool try_toolkit(const char *home, char folder[PATH_MAX]) {
+  char path[PATH_MAX + 64];
+  snprintf(path, sizeof path, "%s/include/cuda_runtime.h", home);
+  if (!realpath(path, folder)) return (*folder = '\0');
+  *strrchr(folder, '/') = '\0';
+  return true;
+}
+
+void lg_find_toolkit_headers(char folder[PATH_MAX]) {
+  const char *chosen = getenv("CUDA_HOME");
+  if (!chosen || !*chosen) chosen = getenv("CUDA_PATH");
+  if (chosen && *chosen) {
+    try_toolkit(chosen, folder);
+    return;
+  }
+  const char *homes[] = {getenv("CONDA_PREFIX"), "/usr/local/cuda", "/opt/cuda", "/usr"};
+  for (int i = 0; i < LG_COUNT(homes); i++)
+    if (homes[i] && try_toolkit(homes[i], folder)) return;
 }

@@ -10,9 +10,10 @@ enum { LG_MAX_SHARED = 227 << 10, LG_MAX_LOCAL = 512 << 10 };
 /* Where blockIdx.x is below this, blockIdx.x * blockDim.x + threadIdx.x is sure to fit an int. */
 enum { LG_LOOP_BLOCKS = (1 << 21) - 4 };
 
-/* In the reflection pass, a kernel and a __constant__ variable are marked by these alignments,
- * and a launch bound is recorded with LG_BOUND_MARK added. */
-enum { LG_KERNEL_MARK = 1024, LG_CONSTANT_MARK = 8192, LG_BOUND_MARK = 1000 };
+/* In the reflection pass, a kernel, a __constant__ variable and a whole file's __device__ variable
+ * are marked by these alignments, and a launch bound is recorded with LG_BOUND_MARK added. */
+enum { LG_KERNEL_MARK = 1024, LG_CONSTANT_MARK = 8192, LG_VARIABLE_MARK = 512 };
+enum { LG_BOUND_MARK = 1000 };
 
 /* The checker's report of a bad access has this size. It aligns each shared variable to
  * LG_SHARED_SPACING, which leaves a gap after the variable. */
@@ -74,6 +75,7 @@ static inline __attribute__((always_inline)) lg_fiber *lg_stop(lg_fiber *self, l
  * return the fiber of the thread that ended last, or NULL if no block was split. */
 typedef struct lg_kernel_entry {
   const char *symbol, *name;
+  const char *refusal; /* if it is not NULL, the kernel cannot run, and has no other fields */
   /* Runs one thread: that of `fiber` or, if that is NULL, `block->thread`. */
   lg_fiber *(*thread)(lg_block *block, lg_fiber *fiber);
   /* Runs `count` blocks along x from `block->index`, or up to the end of a thread that split one.

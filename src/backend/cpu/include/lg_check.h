@@ -5,9 +5,9 @@
 
 // The library finds shared memory by its distance from this.
 extern "C" {
-__attribute__((__used__)) LG_OWN_THREAD char lg_anchor;
+__attribute__((__used__, __retain__)) LG_OWN_THREAD char lg_anchor;
 #ifdef LG_WIDE_LOADS
-__attribute__((__used__)) char lg_wide_loads;
+__attribute__((__used__, __retain__)) char lg_wide_loads;
 #endif
 }
 

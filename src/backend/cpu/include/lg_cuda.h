@@ -8,6 +8,10 @@
 #define __CUDACC__ 1
 #define __CUDA_ARCH__ 750
 
+#ifdef LG_WHOLE_FILE
+#include <lg_system.h>
+#endif
+
 #include "lg_abi.h"
 
 #ifdef LG_REFLECTION_PASS
@@ -53,6 +57,7 @@ constexpr int lg_bound(int threads, int = 0, int = 0) { return LG_BOUND_MARK + t
 #define __managed__
 #define __grid_constant__
 #define __maxnreg__(count)
+#define __inline_hint__
 #define __noinline__ __attribute__((noinline))
 #define __align__(bytes) __attribute__((__aligned__(bytes)))
 #ifndef __clang__
@@ -75,9 +80,11 @@ constexpr int lg_bound(int threads, int = 0, int = 0) { return LG_BOUND_MARK + t
   LG_UNCHECKED result lg_hook_##name(__VA_ARGS__)
 #define LG_CALLER __builtin_return_address(0)
 
+#ifndef LG_WHOLE_FILE
 typedef decltype(sizeof 0) size_t;
 typedef decltype((char *)0 - (char *)0) ptrdiff_t;
 #define NULL 0
+#endif
 
 template <class To, class From>
 LG_INLINE To lg_bits(From from) {
@@ -104,6 +111,9 @@ LG_INLINE To lg_bits(From from) {
 #endif
 // clang-format on
 
+#ifdef LG_WHOLE_FILE
+#include <lg_whole_file.h>
+#else
 // Inline PTX is an error only in code that is used, as a header may have it beside much else. The
 // loop keeps the statement from the assembler, and cannot take an `else` that is not its own.
 __attribute__((__error__("inline PTX"))) void lg_inline_ptx();
@@ -111,3 +121,4 @@ __attribute__((__error__("inline PTX"))) void lg_inline_ptx();
   while (lg_inline_ptx(), false) __asm__
 #define __asm __asm__
 #define asm __asm__
+#endif

@@ -1,12 +1,16 @@
 // This header has the parts of the C and C++ libraries that device code may use.
 #pragma once
 
+#ifndef LG_WHOLE_FILE
 extern "C" {
 void *memcpy(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);
 void *malloc(size_t size);
 void free(void *block);
 }
+inline void *operator new(size_t, void *place) noexcept { return place; }
+inline void *operator new[](size_t, void *place) noexcept { return place; }
+#endif
 
 int lg_vprintf(const char *format, __builtin_va_list arguments) __asm__("vprintf");
 int lg_snprintf(char *text, size_t size, const char *format, ...) __asm__("snprintf");
@@ -65,8 +69,6 @@ LG_HOOK(void, __ubsan_handle_builtin_unreachable, void *) {
 }
 #endif
 
-inline void *operator new(size_t, void *place) noexcept { return place; }
-inline void *operator new[](size_t, void *place) noexcept { return place; }
 inline void *operator new(size_t size) { return malloc(size); }
 inline void *operator new[](size_t size) { return malloc(size); }
 inline void operator delete(void *block) noexcept { free(block); }
@@ -85,6 +87,7 @@ __attribute__((__used__)) int __cxa_thread_atexit(void (*)(void *), void *, void
 }
 #endif
 
+#ifndef LG_WHOLE_FILE
 namespace std {
 
 template <class T>
@@ -124,5 +127,6 @@ class initializer_list {
 };
 
 }  // namespace std
+#endif
 
 #include <assert.h>

@@ -18,6 +18,9 @@ struct lg_only_float<float> {
 #define LG_BINARY_OVERLOAD(name) \
   LG_FOR_FLOAT F name(F x, F y) { return name##f(x, y); }
 
+#ifdef LG_WHOLE_FILE  // The system's <math.h> has the rest.
+LG_UNARY_OVERLOAD(exp10)
+#else
 #define LG_UNARY(name)             \
   extern "C" double name(double);  \
   extern "C" float name##f(float); \
@@ -65,7 +68,6 @@ LG_FOR_FLOAT F fma(F x, F y, F z) { return fmaf(x, y, z); }
 LG_FOR_FLOAT F modf(F x, F *whole) { return modff(x, whole); }
 LG_FOR_FLOAT F remquo(F x, F y, int *quotient) { return remquof(x, y, quotient); }
 LG_FOR_FLOAT F pow(F x, int y) { return powf(x, y); }
-LG_FOR_FLOAT void sincos(F x, F *sine, F *cosine) { sincosf(x, sine, cosine); }
 
 // These negate as unsigned, because clang assumes that the C library's never return the least
 // integer.
@@ -85,6 +87,9 @@ LG_TEST(isnan)
 LG_TEST(isinf)
 LG_TEST(isfinite)
 LG_TEST(signbit)
+#endif
+
+LG_FOR_FLOAT void sincos(F x, F *sine, F *cosine) { sincosf(x, sine, cosine); }
 
 // The library's fmin and fmax are calls, and do not put -0 below +0 as a GPU does.
 #define LG_EXTREME(T, Bits, name, beats, merge)                    \
@@ -98,8 +103,10 @@ LG_EXTREME(float, int, fminf, <, |)
 LG_EXTREME(float, int, fmaxf, >, &)
 LG_EXTREME(double, long long, fmin, <, |)
 LG_EXTREME(double, long long, fmax, >, &)
+#ifndef LG_WHOLE_FILE
 LG_BINARY_OVERLOAD(fmin)
 LG_BINARY_OVERLOAD(fmax)
+#endif
 
 #define LG_MIN_MAX(Result, A, B, prefix)                                           \
   LG_INLINE Result prefix##min(A a, B b) { return (Result)a < (Result)b ? a : b; } \

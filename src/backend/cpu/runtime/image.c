@@ -115,6 +115,7 @@ lugra_status lg_cpu_image_function(lg_device *device, void *handle, const lg_sig
   for (int i = 0; i < image->count; i++) {
     const lg_kernel_entry *entry = image->functions[i].entry;
     if (strcmp(entry->symbol, signature->symbol) != 0) continue;
+    if (entry->refusal) return lg_fail(LUGRA_COMPILE_ERROR, "%s", entry->refusal);
     *function = (lg_function){.handle = &image->functions[i],
                               .shared = (int)entry->shared,
                               .max_threads = (int)entry->max_threads};

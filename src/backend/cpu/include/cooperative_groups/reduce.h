@@ -1,0 +1,16 @@
+// A reduction over a group of lanes, whose result every lane gets.
+#pragma once
+#include <cooperative_groups/scan.h>
+
+namespace cooperative_groups {
+
+template <class T, class Operator>
+T reduce(const coalesced_group &group, T value, Operator &&combine) {
+  unsigned size = group.size();
+  if (size & (size - 1)) return group.shfl(inclusive_scan(group, value, combine), size - 1);
+  for (unsigned flip = size / 2; flip; flip /= 2)
+    value = combine(value, group.shfl_xor(value, flip));
+  return value;
+}
+
+}  // namespace cooperative_groups
