@@ -8,6 +8,16 @@
 
 using namespace rows;
 
+// Without a residual, its parameter is x again, which is only read.
+template <class T, int Rank, bool written>
+struct ResidualOf {
+  using type = lugra::view<T, Rank>;
+};
+template <class T, int Rank>
+struct ResidualOf<T, Rank, false> : ResidualOf<const T, Rank, true> {};
+template <class T, int Rank, bool written>
+using Residual = typename ResidualOf<T, Rank, written>::type;
+
 // Adds x to the residual, both in the residual's registers and in memory.
 template <class P, class Row, class Inputs, class T>
 __device__ void add_residual(const Row &row, Inputs &inputs, T *residual, int round) {
@@ -22,7 +32,7 @@ __device__ void add_residual(const Row &row, Inputs &inputs, T *residual, int ro
 template <class P, int Rank, class W, Gain gain, bool has_residual, class T = typename P::T>
 __global__ __maxnreg__(P::registers) void rmsnorm(ROWS_WORK, lugra::view<const T, Rank> x,
                                                   lugra::early<W> weight, lugra::view<T, Rank> out,
-                                                  lugra::view<T, Rank> residual,
+                                                  Residual<T, Rank, has_residual> residual,
                                                   Real<T> inverse_width, double eps,
                                                   compute<T> offset) {
   // Weights are loaded two packs ahead of their use, which hides the cache's latency. With
@@ -94,9 +104,12 @@ __device__ HeadAndTail<Squares<T>> head_and_tail_squares(const Packed<T, N> &x, 
 
 // The same for short rows; see tile.cuh.
 template <class P, int Rank, class W, Gain gain, bool has_residual, class T = typename P::T>
-__global__ __maxnreg__(P::registers) void rmsnorm_tiled(
-    ROWS_WORK, lugra::view<const T, Rank> x, lugra::early<W> weight, lugra::view<T, Rank> out,
-    lugra::view<T, Rank> residual, Real<T> inverse_width, double eps, compute<T> offset) {
+__global__ __maxnreg__(P::registers) void rmsnorm_tiled(ROWS_WORK, lugra::view<const T, Rank> x,
+                                                        lugra::early<W> weight,
+                                                        lugra::view<T, Rank> out,
+                                                        Residual<T, Rank, has_residual> residual,
+                                                        Real<T> inverse_width, double eps,
+                                                        compute<T> offset) {
   Work work = {partial_sums, row_count, iterations, row_step, rounds, prefetch_distance};
   Tiles<P, Squares<T>, compute<T>> tiles(work, out.shape[Rank - 1]);
   for_each_row<P, 1 + has_residual, 1>(

@@ -41,7 +41,7 @@ return gpu.operation {
         tiles = (residual or gpu.sizeof(x.dtype) > 2) and 48 or 30,
       },
     }
-    local weights, sum = weight and "weight" or gpu.null, residual and "residual" or "out"
+    local weights, sum = weight and "weight" or gpu.null, residual and "residual" or "x"
     local arguments = { "x", weights, "out", sum, 1 / x.shape[#x.shape], "eps", "offset" }
     return rows.plan(kernel, { out, x, residual }, weight, arguments)
   end,
