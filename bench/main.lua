@@ -16,6 +16,7 @@ local SECTIONS = {
   "backward",
   "accuracy",
   "ops",
+  "maps",
   "random",
   "libraries",
   "jobs",

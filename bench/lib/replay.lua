@@ -18,6 +18,7 @@ local PATTERNS = {
   f32 = { 0x80ffffff80ffffff, 0x3f0000003f000000 },
   f64 = { 0x801fffffffffffff, 0x3fe0000000000000 },
 }
+local ANY_BITS = { -1, 0 } -- for integers
 
 ---Which of the copy kernel's variants is the fastest depends on the GPU and the size.
 local VECTORS_PER_THREAD = { 1, 2, 4 }
@@ -42,7 +43,12 @@ function replay.random(dtype, shape)
   end
   local words = ctx:empty("i64", (count * gpu.sizeof(dtype) + 7) // 8)
   seed = seed + 1
-  kernel "random_bits" { threads = #words }(words, #words, seed, table.unpack(PATTERNS[dtype]))
+  kernel "random_bits" { threads = #words }(
+    words,
+    #words,
+    seed,
+    table.unpack(PATTERNS[dtype] or ANY_BITS)
+  )
   return words:view(dtype):slice(1, count):reshape(shape)
 end
 

@@ -77,7 +77,9 @@ def train(build, width, batch):
 
 def planar(build, count, side):
     pictures = torch.randint(256, (count, side, side, 3), dtype=torch.uint8)
-    return build(lambda: (pictures.permute(0, 3, 1, 2) / 255).half().contiguous())
+    mean = torch.tensor([123.7, 116.3, 103.5])
+    scale = 1 / torch.tensor([58.4, 57.1, 57.4])
+    return build(lambda: ((pictures - mean) * scale).permute(0, 3, 1, 2).half().contiguous())
 
 
 def stencil(build, side):
