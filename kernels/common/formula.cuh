@@ -68,12 +68,12 @@ __device__ Index position_or_first(Index first, Index by, Index end) {
 
 // How the elements of a pack lie in an array.
 enum access {
-  packed,      // contiguous, and aligned for a vector load
-  shifted,     // contiguous but misaligned, unless a row ends among them
-  repeated,    // one element, broadcast
-  single,      // the only element of the array, which is the same for all threads
-  scattered,   // anywhere
-  transposed,  // through shared memory; see `tiling` in map.cuh
+  packed,     // contiguous, and aligned for a vector load
+  shifted,    // contiguous but misaligned, unless a row ends among them
+  repeated,   // one element, broadcast
+  single,     // the only element of the array, which is the same for all threads
+  scattered,  // anywhere
+  tiled,      // along a line of a tile, which `at` accesses; see map_tiles.cuh
 };
 
 // Packs move as whole words, or the compiler would split those of narrow types into several moves.
@@ -99,8 +99,8 @@ struct input {
       memcpy(&loaded, &words, sizeof words);
     } else if constexpr (Access == single) {
       loaded.at[0] = *data;
-    } else if constexpr (Access == transposed) {
-      at.load_transposed(data, Array, loaded);
+    } else if constexpr (Access == tiled) {
+      at.template load<Array, N>(data, loaded.at);
     } else {
 #pragma unroll
       for (int k = 0; k < (Access == repeated ? 1 : N); k++) loaded.at[k] = data[at(Array, k)];
@@ -192,11 +192,9 @@ struct output {
 
   template <int N, class At>
   __device__ void store(At at) const {
-    if constexpr (Access == transposed) {
-#pragma unroll
-      for (int k = 0; k < N; k++)
-        if (at.in_bounds(k)) data[at(Array, k)] = values.at[k];
-    } else if constexpr (N == Width)
+    if constexpr (Access == tiled)
+      at.template store<Array, N>(data, values.at);
+    else if constexpr (N == Width)
       lugra::store<Access, Array>(data, at, values);
     else
       data[at(Array, 0)] = values.at[0];

@@ -4,19 +4,12 @@
 // 3. Each thread stores exp(x - maximum) / sum.
 // P is a Plan (rows.cuh).
 #include <lugra/common/tile.cuh>
+#include <lugra/ops/exponential.cuh>
 
 using namespace rows;
+using lugra::exponential;
 
 #define MINUS_INFINITY __uint_as_float(0xff800000)
-
-// The error of the fast exponential is far too small to show in a 16-bit result.
-template <class T>
-__device__ compute<T> exponential(compute<T> value) {
-  if constexpr (sizeof(T) == 2)
-    return platform::fast_exp(value);
-  else
-    return exp(value);
-}
 
 // The largest of some values, and the sum of exp(value - largest).
 template <class T>

@@ -27,6 +27,7 @@ local function sources()
     { out = x:reshape(#x):slice(2, 4096 * 63 + 1):reshape { 4096, 63 } }
   )
   map("__float2half(x)", { x = x })
+  map("x", { x = x:slice(2, 62, 2):transpose() })
   map("pow(x, 2.0) + sqrt(y) + fmin(y, 1) + isnan(y) + copysign(1, x)", mixed)
   map("pow(x, 2.0) + fma(x, 2.0, 1) + pow(x, 2)", { x = x })
   local u, i, mask = ctx:empty("u64", 8), ctx:empty("i8", 8), ctx:empty("bool", 8)

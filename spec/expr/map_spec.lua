@@ -91,26 +91,6 @@ describe("gpu.map", function()
     check(sample("f16", { 9, 520 }), sample("f16", { 9, 1 }, 2), shifted:reshape { 9, 520 })
   end)
 
-  for geometry, map in pairs(maps) do
-    it(("turns arrays of any extents in tiles, with %s geometry"):format(geometry), function()
-      for _, shape in ipairs { { 2, 67, 131 }, { 1, 3, 1500 }, { 3, 200, 19 }, { 3, 32, 32 } } do
-        local layers, rows, columns = table.unpack(shape)
-        local x, y =
-          sample("f32", { layers, columns, rows }):transpose(),
-          sample("i16", { columns, rows }, 2):transpose()
-        local z = sample("f32", shape, 3)
-        local expected, ys, zs = help.flat(x), help.spread(y, shape), help.flat(z)
-        for i, value in ipairs(expected) do
-          expected[i] = 3 * value + 2 * ys[i] + zs[i]
-        end
-        help.same(
-          expected,
-          help.flat(map("3 * x + 2 * y + z", { x = x, y = y, z = z }, { out = z }))
-        )
-      end
-    end)
-  end
-
   it("writes views, and leaves what lies between their elements", function()
     local room = ctx:zeros("f32", { 9, 12 })
     check(sample("f32", { 9, 10 }), sample("f32", { 9, 10 }, 2), room:slice(2, 11, 2))

@@ -91,6 +91,27 @@ describe("softmax", function()
     check(x, { dim = -1 })
   end)
 
+  it("goes down columns that are short, long, odd or masked, with a GPU's blocks too", function()
+    local on_gpu = require("spec.support.expression").as_on_gpu() "lugra.ops.softmax"
+    for _, case in ipairs {
+      { "f32", { 2, 21, 12 } },
+      { "bf16", { 3, 70, 5 } },
+      { "f32", { 1, 2100, 8 } },
+    } do
+      local x = rows.random(table.unpack(case))
+      x:slice(1, 17, 2):select(2, 3):fill(-math.huge)
+      local expected = reference(x:transpose(2, 3))
+      for _, softmax in ipairs { gpu.softmax, on_gpu } do
+        local copy = x:clone()
+        rows.assert_close(expected, softmax(copy, { dim = 2, out = copy }):transpose(2, 3))
+      end
+    end
+    local x = ctx:array("f32", { { 0, 0 / 0, -math.huge }, { 0, 1, -math.huge } })
+    local first = gpu.softmax(x, { dim = 1 }):totable()[1]
+    assert.same({ 0.5, true, true }, { first[1], first[2] ~= first[2], first[3] ~= first[3] })
+    check(rows.random("f32", { 9, 7 }):transpose())
+  end)
+
   it("does nothing with an empty array", function()
     assert.same({ 0, 8 }, gpu.softmax(ctx:empty("f32", { 0, 8 })).shape)
   end)

@@ -14,8 +14,8 @@ local function built_in_require()
 end
 
 -- A copy of the operations, loaded from their sources, that takes a GPU's geometry on any device.
--- It returns that copy's `require`.
-function help.as_on_gpu()
+-- It returns that copy's `require`. `changes` replaces some of the tuning constants.
+function help.as_on_gpu(changes)
   local loaded = {}
   -- One of these is written in C, and another registers itself with the binding.
   for _, name in ipairs { "lugra", "lugra.native.tags", "lugra.common.errors" } do
@@ -31,6 +31,9 @@ function help.as_on_gpu()
   end
   local tuning = env.require "lugra.common.sizes"
   tuning.cpu = tuning.gpu
+  for name, value in pairs(changes or {}) do
+    tuning.gpu[name] = value
+  end
   return env.require
 end
 

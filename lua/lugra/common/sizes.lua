@@ -5,9 +5,22 @@
 ---@field prefetch_distance integer bytes by which fetches into L2 run ahead of loads
 ---@field map_block integer threads, at least 64
 ---@field map_bytes integer that a thread has in flight
----@field tile_block integer threads, where a transposed array is read in tiles
----@field narrow_tile_block integer the same, for elements of 1 or 2 bytes
----@field tile_side integer of a square tile
+---@field least_tiled integer elements; a smaller map is not worth a kernel for its own tiles
+---@field tile_block integer threads that work on a tile
+---@field resident_tiles integer? blocks that should fit in a multiprocessor's registers
+---@field least_tiles integer that a map is cut into, if its tiles stay large enough for a block
+---@field tile_bytes integer of one array in a tile, at most
+---@field tile_shared integer bytes of shared memory for a tile, roughly
+---@field tile_registers integer that hold a thread's elements
+---@field long_run integer bytes; a tile gains nothing from longer runs
+---@field stages boolean whether arrays may go through shared memory
+---@field least_direct_load integer bytes from one element to the next; nearer ones are staged
+---@field least_direct_store integer the same, for results
+---@field staged_prefetch integer as `prefetch_distance`, for tiles with staged arrays
+---@field column_block integer threads of a softmax down columns, unless long columns need more
+---@field column_registers integer that hold such a thread's elements
+---@field column_width integer the most columns of such a thread
+---@field column_bytes integer of a row, that such a block should take at least
 ---@field shifts boolean whether unaligned packs are cut from aligned vectors, or loaded singly
 ---@field reduce_block integer threads
 ---@field reduce_bytes integer that a thread has in flight, in one round of loads
@@ -27,9 +40,22 @@ tuning.gpu = {
   prefetch_distance = 3 << 20,
   map_block = 128,
   map_bytes = 32,
+  least_tiled = 1 << 16,
   tile_block = 256,
-  narrow_tile_block = 128,
-  tile_side = 64,
+  resident_tiles = 4,
+  least_tiles = 512,
+  tile_bytes = 16 << 10,
+  tile_shared = 40 << 10,
+  tile_registers = 24,
+  long_run = 1024,
+  stages = true,
+  least_direct_load = 4,
+  least_direct_store = 4,
+  staged_prefetch = 0,
+  column_block = 256,
+  column_registers = 32,
+  column_width = 4,
+  column_bytes = 128,
   shifts = true,
   reduce_block = 256,
   reduce_bytes = 64,
@@ -53,9 +79,21 @@ tuning.cpu = {
   prefetch_distance = 0,
   map_block = 128,
   map_bytes = 32,
-  tile_block = 16,
-  narrow_tile_block = 16,
-  tile_side = 32,
+  least_tiled = 1 << 14,
+  tile_block = 32,
+  least_tiles = 1,
+  tile_bytes = 8 << 10,
+  tile_shared = 0,
+  tile_registers = 24,
+  long_run = 1024,
+  stages = false,
+  least_direct_load = 0,
+  least_direct_store = 0,
+  staged_prefetch = 0,
+  column_block = 16,
+  column_registers = 256,
+  column_width = 8,
+  column_bytes = 64,
   shifts = false,
   reduce_block = 16,
   reduce_bytes = 64,

@@ -9,13 +9,14 @@ local gpu = require "lugra"
 ---@field size integer of an element
 ---@field bytes integer of all its own elements
 ---@field alignment integer
+---@field written boolean? whether a map stores a result in it
 
 ---@class lugra.Axis
 ---@field extent integer
 ---@field strides integer[] of each array; the output's is first
 
 ---@alias lugra.Walk lugra.Axis[] the fastest axis first
----@alias lugra.Access "packed"|"shifted"|"repeated"|"single"|"scattered"|"transposed"
+---@alias lugra.Access "packed"|"shifted"|"repeated"|"single"|"scattered"|"tiled"
 
 local walk = {}
 
@@ -204,13 +205,13 @@ end
 
 --- Granlund and Montgomery's multiplier and shift, for lugra::divide.
 ---@param divisor integer
----@param bits integer
+---@param index string the type to divide in
 ---@return integer magic
 ---@return integer shift
-local function reciprocal(divisor, bits)
+function walk.reciprocal(divisor, index)
   local shift = walk.log2(divisor)
   local quotient, rest = 0, (1 << shift) - divisor
-  for _ = 1, bits do
+  for _ = 1, index == "unsigned" and 32 or 64 do
     quotient, rest = 2 * quotient + 2 * rest // divisor, 2 * rest % divisor
   end
   return quotient + 1, shift
@@ -227,7 +228,7 @@ function walk.describe(axes, arrays, index, fields)
   for i = 1, rank do
     if i < rank then
       local extent = math.max(axes[i].extent, 1)
-      fields:add(index, extent, reciprocal(extent, index == "unsigned" and 32 or 64))
+      fields:add(index, extent, walk.reciprocal(extent, index))
     end
     for array = 1, arrays do
       fields:add(index, axes[i] and axes[i].strides[array] or 0)

@@ -1,10 +1,12 @@
 -- The kernel of a map and its geometry. kernels/ops/map.cuh explains the terms.
 local formula = require "lugra.expr.formula"
+local tiles = require "lugra.expr.tiles"
 local tuning = require "lugra.common.sizes"
 local walk = require "lugra.common.walk"
 
 --- How a kernel divides the output among its threads.
 ---@class lugra.MapGeometry
+---@field header string in kernels/ops
 ---@field struct string
 ---@field width integer
 ---@field accesses lugra.Access[]
@@ -16,15 +18,8 @@ local walk = require "lugra.common.walk"
 local ceil_div = walk.ceil_div
 
 local MAX_UNROLL = 8
-local WORD = 4 -- the bytes of a register, and of a bank of shared memory
 
--- A transposed input is read in tiles only from this size. Below it, the cache keeps the parts of
--- each line that a block has not used yet.
-local LEAST_COLUMNS, LEAST_ELEMENTS = 17, 1024
-
--- A block that works on a tile idles at its barriers, so several should run at once. There is room
--- for that if the inputs of one element take at most FEW_REGISTERS.
-local RESIDENT_TILES, FEW_REGISTERS = 4, 2
+local map_kernel = {}
 
 -- ---- In packs ----------------------------------------------------------------------------------
 
@@ -55,7 +50,8 @@ local function in_packs(axes, arrays, sizes, fields)
   for i, array in ipairs(arrays) do
     accesses[i] = peel and walk.unaligned_access(axes, i, width)
       or walk.access(axes, i, array, width)
-    dense = dense and walk.is_linear(axes, i, 1)
+    local single = accesses[i] == "repeated" and array.bytes == array.size
+    dense = dense and (single or walk.is_linear(axes, i, 1))
     if i > 1 and array.bytes >= count * array.size then bytes = bytes + width * array.size end
   end
   local block = sizes.map_block
@@ -67,6 +63,7 @@ local function in_packs(axes, arrays, sizes, fields)
   local prefetch_distance = bytes > 0 and sizes.prefetch_distance // (block * unroll * bytes) or 0
   local settings = { block, unroll, width, tostring(peel), prefetch_distance, index, walk_type }
   return {
+    header = "map",
     struct = ("mapping<%s>"):format(table.concat(settings, ", ")),
     width = width,
     accesses = accesses,
@@ -76,72 +73,21 @@ local function in_packs(axes, arrays, sizes, fields)
   }
 end
 
--- ---- In tiles ----------------------------------------------------------------------------------
-
---- Whether an array is contiguous down the output's columns, and not along its rows.
----@param along lugra.Axis
----@param down lugra.Axis
----@param array integer
----@return boolean
-local function is_transposed(along, down, array)
-  return down.strides[array] == 1 and along.strides[array] > 1
-end
-
---- The second axis of the tiles, if an input is transposed and large enough to need them.
+--- Whether a large map is faster in tiles than in these packs.
 ---@param axes lugra.Walk
 ---@param arrays lugra.Broadcast[]
----@return integer?
-local function crossing_axis(axes, arrays)
-  local along = axes[1]
-  for axis = 2, #axes do
-    local large = along.extent >= LEAST_COLUMNS
-      and along.extent * axes[axis].extent >= LEAST_ELEMENTS
-    for array = 2, large and #along.strides or 0 do
-      if arrays[array].bytes > 0 and is_transposed(along, axes[axis], array) then return axis end
-    end
-  end
-end
-
----@param axes lugra.Walk
----@param crossing integer
----@param arrays lugra.Broadcast[]
+---@param packs lugra.MapGeometry
 ---@param sizes lugra.Tuning
----@param fields lugra.Fields
----@return lugra.MapGeometry
-local function in_tiles(axes, crossing, arrays, sizes, fields)
-  local index = walk.index_type(axes)
-  local down, along = table.remove(axes, crossing), table.remove(axes, 1)
-  local accesses, size, registers, bytes, narrow = {}, WORD, 0, 0, true
-  for i, array in ipairs(arrays) do
-    accesses[i] = is_transposed(along, down, i) and "transposed" or "scattered"
-    if accesses[i] == "transposed" then size = math.max(size, array.size) end
-    narrow = narrow and array.size < WORD
-    if i > 1 then
-      registers, bytes = registers + ceil_div(array.size, WORD), bytes + array.size
+---@return boolean
+local function needs_tiles(axes, arrays, packs, sizes)
+  if walk.count(axes) < sizes.least_tiled then return false end
+  for i, access in ipairs(sizes.stages and packs.accesses or {}) do
+    local aligned_singly = walk.is_linear(axes, i, 1) and arrays[i].size >= 8
+    if access == "scattered" and not aligned_singly and not walk.is_linear(axes, i, 0) then
+      return true
     end
   end
-
-  -- A tile is square, unless a short axis leaves more of it to the other.
-  local block, side = narrow and sizes.narrow_tile_block or sizes.tile_block, sizes.tile_side
-  local columns, rows = 1 << walk.log2(along.extent), 1 << walk.log2(down.extent)
-  rows = math.min(rows, side * side // math.min(columns, side))
-  columns = math.min(columns, side * side // rows)
-
-  fields:add(index, along.extent, down.extent)
-  local line = walk.describe({ along }, #arrays, index, fields)
-  walk.describe({ down }, #arrays, index, fields)
-  local batch = walk.describe(axes, #arrays, index, fields)
-  -- With narrow elements too few bytes are in flight, unless they are prefetched into L2.
-  local prefetch_distance = narrow and sizes.prefetch_distance // (rows * columns * bytes) or 0
-  local settings = { block, rows, columns, size, prefetch_distance, index, line, batch }
-  return {
-    struct = ("tiling<%s>"):format(table.concat(settings, ", ")),
-    width = rows * columns // block,
-    accesses = accesses,
-    grid = ceil_div(along.extent, columns) * ceil_div(down.extent, rows) * walk.count(axes),
-    block = block,
-    resident = registers <= FEW_REGISTERS and RESIDENT_TILES or nil,
-  }
+  return tiles.save_traffic(axes, arrays)
 end
 
 -- ---- Kernels -----------------------------------------------------------------------------------
@@ -164,19 +110,26 @@ local function choose_walk(out, arrays)
   return { { extent = #out, strides = strides } }
 end
 
+--- Plans a formula's kernel, and writes all its source but the kernel's function.
 ---@param whole lugra.Formula
 ---@param out lugra.Array|lugra.Layout
----@return lugra.Launch
-return function(whole, out)
+---@param packs_only boolean? for a map that shares a kernel, and so a size of block, with others
+---@return lugra.Entry
+---@return string source
+function map_kernel.write(whole, out, packs_only)
   local ctx, shape = out.context, out.shape
   local sizes, arrays = tuning.of(ctx), { walk.broadcast(out, shape) }
   for i, operand in ipairs(whole.arrays) do
     arrays[i + 1] = walk.broadcast(operand.value, shape)
+    arrays[i + 1].written = operand.stored ~= nil
   end
+  arrays[1].written = true
   local axes, fields = choose_walk(out, arrays), formula.fields()
-  local crossing = crossing_axis(axes, arrays)
-  local geometry = crossing and in_tiles(axes, crossing, arrays, sizes, fields)
-    or in_packs(axes, arrays, sizes, fields)
+  local geometry = in_packs(axes, arrays, sizes, fields)
+  if not packs_only and needs_tiles(axes, arrays, geometry, sizes) then
+    fields = formula.fields()
+    geometry = tiles.geometry(axes, arrays, sizes, fields)
+  end
   ---@type lugra.Entry
   local entry = {
     name = "map",
@@ -188,13 +141,17 @@ return function(whole, out)
     block = geometry.block,
     resident = geometry.resident,
   }
-  for i, operand in ipairs(crossing and whole.arrays or {}) do
-    if operand.stored then geometry.accesses[i + 1] = "transposed" end
-  end
-  local source = {
-    "#include <lugra/ops/map.cuh>",
-    whole:source(geometry.width, geometry.accesses, geometry.aligned),
-    whole:kernel(entry),
-  }
-  return formula.launch(whole:compile(ctx, table.concat(source, "\n")), entry, whole.operands)
+  local header = ("#include <lugra/ops/%s.cuh>\n"):format(geometry.header)
+  return entry, header .. whole:source(geometry.width, geometry.accesses, geometry.aligned)
 end
+
+---@param whole lugra.Formula
+---@param out lugra.Array|lugra.Layout
+---@return lugra.Launch
+function map_kernel.prepare(whole, out)
+  local entry, source = map_kernel.write(whole, out)
+  local module = whole:compile(out.context, source .. "\n" .. whole:kernel(entry))
+  return formula.launch(module, entry, whole.operands)
+end
+
+return map_kernel

@@ -4,7 +4,7 @@ local fusible = require "lugra.operation.fusible"
 local gpu = require "lugra"
 local layouts = require "lugra.operation.layout"
 local operands = require "lugra.common.operands"
-local prepare = require "lugra.expr.map_kernel"
+local prepare = require("lugra.expr.map_kernel").prepare
 local step = require "lugra.expr.step"
 
 --- Makes the formula of a call.

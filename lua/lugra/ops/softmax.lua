@@ -1,5 +1,8 @@
--- gpu.softmax. kernels/ops/softmax.cu has the kernels.
+-- gpu.softmax. kernels/ops/softmax.cu has the kernels for rows, and softmax/columns.lua plans the
+-- one for any other axis.
+local columns = require "lugra.ops.softmax.columns"
 local gpu = require "lugra"
+local operands = require "lugra.common.operands"
 local rows = require "lugra.rows.launch"
 
 ---@type lugra.RowKernel
@@ -16,17 +19,38 @@ local KERNEL = {
   },
 }
 
+---@param x lugra.Layout
+---@return boolean
+local function has_rows(x)
+  return (x.shape[#x.shape] or 1) == 1 or x.strides[#x.shape] == 1
+end
+
+---@param x lugra.Layout
+---@return boolean
+local function suits_a_kernel(x)
+  return has_rows(x) or columns.suit(x)
+end
+
 return gpu.operation {
   name = "softmax",
   inputs = {
-    { "x", floating = true, dense = "rows", strided = true, convert = true, in_place = true },
+    { "x", floating = true, dense = suits_a_kernel, convert = true, in_place = true },
   },
   settings = { dim = { "axis", last = true }, dtype = "dtype" },
   overlap = "plan",
   result = function(x, settings)
+    if #x.shape == 0 then
+      operands.fail("softmax", "x: expected an array with an axis, got %s", operands.describe(x))
+    end
     return settings.dtype or x.dtype, x.shape
   end,
   plan = function(x, out)
-    return rows.plan(KERNEL, { out, x }, nil, { "x", "out" })
+    if has_rows(x) and has_rows(out) then
+      return rows.plan(KERNEL, { out, x }, nil, { "x", "out" })
+    end
+    if not (has_rows(x) or has_rows(out)) then return columns.plan(x, out) end
+    return function(from, to)
+      gpu.softmax(to:copy(from), { out = to })
+    end
   end,
 }

@@ -1,0 +1,293 @@
+// The kernel of gpu.map for arrays that have no packs in common: they are transposed, stepped, or
+// in rows that start at different alignments. lua/lugra/expr/tiles.lua chooses its settings.
+//
+// A block computes one tile, which is a box of cells with an extent on every axis. The elements of
+// an array that lie in a tile form runs, which are contiguous in memory but for small gaps.
+// 1. The runs of each staged input are copied to shared memory, as aligned vectors.
+// 2. Each thread computes the cells along one line of the tile. It accesses a staged array in
+//    shared memory, and any other directly.
+// 3. The runs of each staged output are copied from shared memory, as aligned vectors.
+// So every array is read or written in its own order, whatever the order of the threads.
+#pragma once
+#include <lugra/ops/map.cuh>
+
+namespace lugra {
+
+// A number for each axis.
+template <int... Each>
+struct per_axis {
+  enum { Rank = sizeof...(Each) };
+
+  static __device__ constexpr int at(int axis) {
+    int value = 0, i = 0;
+    ((value = i++ == axis ? Each : value), ...);
+    return value;
+  }
+};
+
+enum class path { direct, prefetched, staged };
+
+// Where an array's elements lie in a tile. `Strides` are in bytes, and 0 where the array is
+// broadcast. Along the axes in the mask `RunAxes` they are the array's own. Along the others they
+// are strides in shared memory, and equal the array's own modulo 16, so that an element has the
+// same alignment in both places. Every run starts at a multiple of `Alignment`.
+template <path Path, int SharedOffset, int Alignment, unsigned RunAxes, class Strides>
+struct footprint : Strides {
+  static constexpr path how = Path;
+  enum { shared_offset = SharedOffset, alignment = Alignment };
+
+  static __device__ constexpr bool in_run(int axis) { return RunAxes >> axis & 1; }
+  static __device__ constexpr bool between_runs(int axis) {
+    return !in_run(axis) && Strides::at(axis);
+  }
+};
+
+template <int N, class First, class... Rest>
+struct nth : nth<N - 1, Rest...> {};
+template <class First, class... Rest>
+struct nth<0, First, Rest...> {
+  using type = First;
+};
+
+// Copies between `begin` and `end` the largest pieces of a vector's ends, which are up to 8 bytes.
+// `Rising` pieces lead up to a vector's boundary, and the others lead away from one.
+template <int Size, bool Rising, int Step = Rising ? Size : 8>
+__device__ void copy_pieces(char *to, const char *from, int &begin, int end) {
+  if constexpr (Step >= Size && Step <= 8) {
+    using piece = typename words_of<char, Step>::type;
+    if (begin + Step <= end && (!Rising || (size_t)(to + begin) & Step)) {
+      *(piece *)(to + begin) = *(const piece *)(from + begin);
+      begin += Step;
+    }
+    copy_pieces<Size, Rising, Rising ? 2 * Step : Step / 2>(to, from, begin, end);
+  }
+}
+
+// `Box` has a tile's extents. A thread's place in the tile is threadIdx.x / ThreadStrides % Threads
+// on each axis, and it moves from there along the axis `Line`, `Unroll` cells at a time.
+template <int Block, int Unroll, int Line, int SharedBytes, int PrefetchDistance, class Index,
+          class Box, class Threads, class ThreadStrides, class... Footprints>
+struct tiling {
+  enum { Rank = Box::Rank, Arrays = sizeof...(Footprints), LineStep = Threads::at(Line) };
+  template <int Array>
+  using footprint_of = typename nth<Array, Footprints...>::type;
+  using vector = pack<unsigned, 4>;
+
+  struct {
+    Index extent, magic, shift, strides[Arrays];  // the division is by the count of tiles
+  } axes[Rank];
+
+  static __device__ char *shared() {
+    __shared__ vector all[SharedBytes / 16 + 1];
+    return (char *)all;
+  }
+
+  struct tile {
+    const tiling &all;
+    Index origins[Arrays] = {};
+    unsigned counts[Rank];  // of the cells that are inside the arrays
+
+    __device__ tile(const tiling &all, Index number) : all(all) {
+#pragma unroll
+      for (int a = 0; a < Rank; a++) {
+        auto &axis = all.axes[a];
+        Index rest = a + 1 < Rank ? divide(number, axis.magic, axis.shift) : 0;
+        Index first = (number - rest * ((axis.extent + Box::at(a) - 1) / Box::at(a))) * Box::at(a);
+        counts[a] = Box::at(a) > 1 ? min(axis.extent - first, (Index)Box::at(a)) : 1;
+#pragma unroll
+        for (int array = 0; array < Arrays; array++) origins[array] += first * axis.strides[array];
+        number = rest;
+      }
+    }
+
+    template <int Array, class T>
+    __device__ char *staged_origin(T *data) const {
+      using F = footprint_of<Array>;
+      return shared() + F::shared_offset +
+             (F::alignment < 16 ? (unsigned)(size_t)(data + origins[Array]) % 16 : 0);
+    }
+
+    // Divides `Parts` pieces of work for each run between the threads. For each, it calls
+    // visit(the run in global memory, the run in shared memory, the run's bytes, the part's
+    // number).
+    template <int Array, unsigned Parts, class T, class Visit>
+    __device__ void each_part(T *data, Visit visit) const {
+      using F = footprint_of<Array>;
+      int length = sizeof(T);
+      unsigned total = Parts;
+#pragma unroll
+      for (int a = 0; a < Rank; a++) {
+        if (F::in_run(a)) length += (counts[a] - 1) * F::at(a);
+        if (F::between_runs(a)) total *= Box::at(a);
+      }
+#pragma unroll
+      for (unsigned first = 0; first < total; first += Block) {
+        unsigned item = first + threadIdx.x % Block, rest = item / Parts, staged = 0;
+        Index offset = origins[Array];
+        bool inside = item < total;
+#pragma unroll
+        for (int a = 0; a < Rank; a++) {
+          if (!F::between_runs(a)) continue;
+          unsigned index = rest % Box::at(a);
+          offset += index * all.axes[a].strides[Array], staged += index * F::at(a);
+          inside &= index < counts[a], rest /= Box::at(a);
+        }
+        if (inside)
+          visit((char *)(data + offset), staged_origin<Array>(data) + staged, length, item % Parts);
+      }
+    }
+
+    // Calls visit(global, shared, start, length) for each aligned chunk of `Bytes` that a run
+    // touches. The chunk is `start` bytes after the run's first, which is negative for a first
+    // chunk that the run covers in part.
+    template <int Array, int Bytes, class T, class Visit>
+    __device__ void each_chunk(T *data, Visit visit) const {
+      using F = footprint_of<Array>;
+      constexpr int reach = run_bytes<F>(sizeof(T)) + Bytes - F::alignment;
+      each_part<Array, (reach + Bytes - 1) / Bytes>(
+          data, [&](char *global, char *staged, int length, int chunk) {
+            int start = chunk * Bytes - (F::alignment < Bytes ? (int)((size_t)global % Bytes) : 0);
+            if (start < length) visit(global, staged, start, length);
+          });
+    }
+  };
+
+  template <class F>
+  static __device__ constexpr int run_bytes(int bytes) {
+    for (int a = 0; a < Rank; a++) bytes += F::in_run(a) * (Box::at(a) - 1) * F::at(a);
+    return bytes;
+  }
+
+  // A formula hands each of its arrays to the `at` of load() or store(). The next three kinds of
+  // `at` move the runs of a tile, and the last accesses cells.
+  struct mover {
+    const tile &where;
+    __device__ Index operator()(int, int) const { return 0; }
+  };
+
+  struct prefetcher : mover {
+    template <int Array, int, class T>
+    __device__ void load(const T *data, T *) const {
+      if constexpr (footprint_of<Array>::how != path::direct)
+        this->where.template each_chunk<Array, platform::CACHE_LINE_BYTES>(
+            data,
+            [](char *run, char *, int start, int) { platform::prefetch_l2(run + max(start, 0)); });
+    }
+  };
+
+  struct stager : mover {
+    template <int Array, int, class T>
+    __device__ void load(const T *data, T *) const {
+      if constexpr (footprint_of<Array>::how == path::staged)
+        this->where.template each_chunk<Array, 16>(data, [](char *run, char *to, int start, int) {
+          platform::copy_async((vector *)(to + start), (const vector *)(run + start));
+        });
+    }
+
+    template <int Array, int, class T>
+    __device__ void store(T *data, const T *) const {
+      if constexpr (footprint_of<Array>::how == path::staged) {
+        auto whole_vector = [](char *run, char *from, int start, int length) {
+          if (start >= 0 && start + 16 <= length)
+            *(vector *)(run + start) = *(const vector *)(from + start);
+        };
+        this->where.template each_chunk<Array, 16>(data, whole_vector);
+        this->where.template each_part<Array, 1>(data, [](char *run, char *from, int length, int) {
+          int done = 0;
+          if (footprint_of<Array>::alignment < 16)
+            copy_pieces<sizeof(T), true>(run, from, done, length);
+          done += (length - done) & -16;
+          copy_pieces<sizeof(T), false>(run, from, done, length);
+        });
+      }
+    }
+  };
+
+  // A thread's cells, from the one that is `steps` along its line.
+  struct cells {
+    const tile &where;
+    unsigned place[Rank], steps;
+
+    __device__ Index operator()(int array, int k) const {
+      Index offset = where.origins[array];
+#pragma unroll
+      for (int a = 0; a < Rank; a++) offset += place[a] * where.all.axes[a].strides[array];
+      return offset + (steps + k) * LineStep * where.all.axes[Line].strides[array];
+    }
+
+    template <int Array, class T>
+    __device__ T &element(T *data, int k) const {
+      using F = footprint_of<Array>;
+      constexpr int step = LineStep * F::at(Line);
+      if constexpr (F::how == path::staged) {
+        unsigned offset = steps * step;
+#pragma unroll
+        for (int a = 0; a < Rank; a++) offset += place[a] * F::at(a);
+        return *(T *)(where.template staged_origin<Array>(data) + offset + k * step);
+      } else if constexpr (F::between_runs(Line)) {
+        return data[(*this)(Array, k)];
+      } else {
+        return (data + (*this)(Array, 0))[k * step / (int)sizeof(T)];
+      }
+    }
+
+    template <int Array, int N, class T>
+    __device__ void load(const T *data, T *values) const {
+#pragma unroll
+      for (int k = 0; k < N; k++) values[k] = element<Array>(data, k);
+    }
+
+    template <int Array, int N, class T>
+    __device__ void store(T *data, const T *values) const {
+#pragma unroll
+      for (int k = 0; k < N; k++) element<Array>(data, k) = values[k];
+    }
+  };
+
+  template <int N, class T, class Formula>
+  static __device__ void compute(T *out, Formula &formula, const cells &at) {
+    T values[N];
+    formula.template load<N>(at);
+#pragma unroll
+    for (int k = 0; k < N; k++) values[k] = formula[k];
+    at.template store<0, N>(out, values);
+    formula.template store<N>(at);
+  }
+
+  template <class T, class Formula>
+  __device__ void run(T *out, Formula formula, unsigned block = blockIdx.x,
+                      unsigned blocks = gridDim.x) const {
+    prefetch_blocks<PrefetchDistance>(block, blocks, [&](unsigned other) {
+      formula.template load<1>(prefetcher{{tile(*this, other)}});
+    });
+    tile own(*this, block);
+    cells at = {own};
+    unsigned threads = 1, line_length = 0;
+    bool inside = true;
+#pragma unroll
+    for (int a = 0; a < Rank; a++) {
+      at.place[a] = threadIdx.x % Block / ThreadStrides::at(a) % Threads::at(a);
+      inside &= at.place[a] < own.counts[a], threads *= Threads::at(a);
+    }
+    if (inside && threadIdx.x % Block < threads)
+      line_length = (own.counts[Line] - at.place[Line] + LineStep - 1) / LineStep;
+
+    wait();
+    if constexpr (SharedBytes > 0) {
+      formula.template load<1>(stager{{own}});
+      platform::wait_for_copies();
+      __syncthreads();
+    }
+#pragma unroll 1
+    for (; at.steps + Unroll <= line_length; at.steps += Unroll) compute<Unroll>(out, formula, at);
+#pragma unroll 1
+    for (; Unroll > 1 && at.steps < line_length; at.steps++) compute<1>(out, formula, at);
+    if constexpr (SharedBytes > 0) {
+      __syncthreads();
+      stager{{own}}.template store<0, 1>(out, out);
+      formula.template store<1>(stager{{own}});
+    }
+  }
+};
+
+}  // namespace lugra
