@@ -31,19 +31,18 @@ local function mlp(first, last)
   local normed = gpu.rmsnorm(x, scale)
   local gate = gpu.matmul(normed, whole.gate:slice(first, last):transpose())
   local up = gpu.matmul(normed, whole.up:slice(first, last):transpose())
-  local hidden = gpu.map("gate / (1 + expf(-gate)) * up", { gate = gate, up = up })
-  return gpu.matmul(hidden, whole.down:slice(first, last))
+  return gpu.matmul(gate * gate:sigmoid() * up, whole.down:slice(first, last))
 end
 
 local share = HIDDEN // world.size
 local block, y = ctx:graph(function()
   local part = mlp(world.rank * share + 1, (world.rank + 1) * share)
-  return gpu.map("x + sum", { x = x, sum = world:all_reduce(part) })
+  return x + world:all_reduce(part)
 end)
 block:launch()
 
 -- Each rank checks the result against its own run of the whole block.
-local miss = gpu.reduce("max", "fabsf(x + alone - y)", { x = x, alone = mlp(1, HIDDEN), y = y })
+local miss = (x + mlp(1, HIDDEN) - y):abs():max()
 local worst = world:all_reduce(miss, { op = "max" }):get(1)
 assert(worst < 1e-4, "the ranks' result differs from that of one")
 if world.rank == 0 then

@@ -52,6 +52,17 @@ local function binary(symbol, for_integers, for_floats)
   end
 end
 
+--- Makes an operator that has one expression for all types, and so need not look at them.
+---@param symbol string
+---@return fun(a: lugra.Operand, b: lugra.Operand): lugra.Array
+local function plain(symbol)
+  local text = ("a %s b"):format(symbol)
+  return function(a, b)
+    if not (a and b) then type_of(symbol, a and b) end -- gpu.map would not see a nil
+    return map(text, { a = a, b = b })
+  end
+end
+
 --- A remainder that has the sign of `b`, from C's, which has the sign of `a`.
 ---@param remainder string
 ---@return string
@@ -63,9 +74,9 @@ local power = binary("^", "pow(double(a), double(b))", "pow(a, b)")
 local square = binary("^", "double(a) * a", "a * a")
 
 local operators = {
-  __add = binary("+", "a + b", "a + b"),
-  __sub = binary("-", "a - b", "a - b"),
-  __mul = binary("*", "a * b", "a * b"),
+  __add = plain "+",
+  __sub = plain "-",
+  __mul = plain "*",
   __div = binary("/", "double(a) / b", "a / b"),
   __idiv = binary("//", "a / b - (a % b != 0 && (a < 0) != (b < 0))", "floor(a / b)"),
   __mod = binary("%", floored "a % b", floored "fmod(a, b)"),

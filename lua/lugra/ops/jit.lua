@@ -34,7 +34,7 @@ local function make_room(recordings)
   recordings[oldest] = nil
 end
 
---- Returns a function like `fn` that runs as a graph. Its arrays and floats may change in each call.
+--- Returns a function like `fn` that runs as a graph. Arrays and floats may differ in each call.
 ---@generic F: function
 ---@param fn F
 ---@param options? { context?: lugra.Context } the context, for calls that pass no array

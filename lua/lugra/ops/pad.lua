@@ -4,12 +4,14 @@ local operands = require "lugra.common.operands"
 
 local fail = operands.fail_as "pad"
 
--- For each mode, the index that stands in for the index I of an axis with the extent N.
+-- For each mode, the index that stands in for the index I of an axis with the extent N. A remainder
+-- is slow, so only the border takes one.
+local INSIDE = "I >= 0 && I < N"
 local MODES = {
   constant = "I",
   edge = "min(max(I, 0), N - 1)",
-  wrap = "(I % N + N) % N",
-  reflect = "N - 1 - abs(abs(I) % (2 * N - 2) - (N - 1))",
+  wrap = INSIDE .. " ? I : (I % N + N) % N",
+  reflect = INSIDE .. " ? I : N - 1 - abs(abs(I) % (2 * N - 2) - (N - 1))",
 }
 
 ---@param given any
@@ -54,7 +56,7 @@ return function(x, widths, options)
       local words = { I = ("(%s - before%d)"):format(indices[axis], axis) }
       words.N, args["before" .. axis] = ("x.shape[%d]"):format(axis - 1), before
       indices[axis] = MODES[mode]:gsub("[IN]", words)
-      table.insert(tests, (string.gsub("I >= 0 && I < N", "[IN]", words)))
+      table.insert(tests, (INSIDE:gsub("[IN]", words)))
     end
   end
   if #tests == 0 then return x:to(x.dtype, { out = options.out }) end

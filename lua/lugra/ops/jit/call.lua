@@ -1,7 +1,7 @@
 -- Reads the arguments of one call of a gpu.jit function, also inside tables.
 --
--- Each value has a path, such as `2["w"]` for the field `w` of the second argument. Arrays and floats
--- become the graph's parameters, under their paths. The call's signature describes all the rest.
+-- Each value has a path, such as `2["w"]` for the field `w` of the second argument. Arrays and
+-- floats become the graph's parameters, under their paths. The signature describes all the rest.
 local gpu = require "lugra"
 
 local type_of, math_type = gpu.type, math.type
