@@ -125,13 +125,14 @@ local WELL_DEFINED = { options = { "--well-defined" } }
 ---@param source string
 ---@param which string|table the name of a kernel in a source that is all lugra's, or options that
 --- never vary for this source
+---@param options table? after a name: in place of the usual options, and never varying either
 ---@return lugra.Kernel
-function operands.kernel(ctx, source, which)
+function operands.kernel(ctx, source, which, options)
   local known, key = kernels[ctx] or {}, type(which) == "string" and source .. which or source
-  if not known[key] then
-    local options = type(which) == "string" and WELL_DEFINED or nil
-    kernels[ctx], known[key] = known, ctx:kernel(source, which, options)
-  end
+  kernels[ctx] = known
+  known[key] = known[key]
+    or type(which) == "string" and ctx:kernel(source, which, options or WELL_DEFINED)
+    or ctx:kernel(source, which)
   return known[key]
 end
 
