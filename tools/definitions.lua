@@ -14,7 +14,7 @@ end
 
 -- A field or parameter is optional by a question mark after either its name or its type.
 local function slot(text)
-  local name, mark, rest = text:match "^([%w_.]+)(%??) (.*)"
+  local name, mark, rest = text:match "^([][%w_.]+)(%??) (.*)"
   local type, note = split(rest)
   local bare = not type:find "^fun" and (type:match "^%((.*)%)%?$" or type:match "^(.*)%?$")
   return { name = name, optional = mark == "?" or bare, type = bare or type, note = note }
