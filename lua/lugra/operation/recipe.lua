@@ -2,6 +2,7 @@
 -- values those are. src/lua/operation runs the recipe for every call with the same signature.
 local copies = require "lugra.operation.copies"
 local gpu = require "lugra"
+local layouts = require "lugra.operation.layout"
 local operands = require "lugra.common.operands"
 
 --- A launcher or function, and its arguments. Each of those takes two items: the index of one of
@@ -117,6 +118,23 @@ local function add_overlap_steps(call, plan, indices, recipe)
   recipe.guard = table.move(recipe.record, 3, 2 * recipe.record[0] + 2, 2 * count + 3, step)
 end
 
+--- Refuses overlap between the arrays that a call gives for an output with `several`.
+---@param call lugra.OperationCall
+---@param name string of the output
+---@param indices table<string, integer>
+---@param recipe lugra.Recipe
+local function keep_apart(call, name, indices, recipe)
+  for key in pairs(call.seen[name]) do
+    for other in pairs(call.seen[name]) do
+      local pair = { indices[name .. "." .. key], indices[name .. "." .. other] }
+      if key < other then table.move(pair, 1, 2, #recipe.apart + 1, recipe.apart) end
+    end
+  end
+  recipe.separate = bind(call, indices, function()
+    operands.fail(call.op.name, "%s: one of the arrays overlaps another", name)
+  end, { n = 0 })
+end
+
 ---@param call lugra.OperationCall
 ---@param plan lugra.OperationPlan
 ---@param by_path table<string, integer> the index of each of the call's values
@@ -136,6 +154,9 @@ return function(call, plan, by_path, count)
       table.insert(recipe.new, layout)
     end
     recipe.results[i] = layout and indices[output.name] or false
+    if layout and not layouts.is_array(layout) then
+      keep_apart(call, output.name, indices, recipe)
+    end
   end
   for _, input in ipairs(#op.outputs == 0 and op.inputs or {}) do
     if input.written then table.insert(recipe.results, indices[input.name] or false) end

@@ -294,12 +294,11 @@ LG_HOT lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel,
   return LUGRA_OK;
 }
 
-/* Whether two parameters may be the very same view. A thread may read an element and then write it.
- * But two results would overwrite each other, and any thread may read any part of a lugra::whole.
- */
+/* Whether two parameters may be the very same view. A thread may read an element and then write it,
+ * but any thread may read any part of a lugra::whole. */
 static bool may_be_same(const lugra_kernel *kernel, int a, int b) {
   bool first = kernel->slots[a].write, second = kernel->slots[b].write;
-  if (first == second) return !first;
+  if (first == second) return true;
   const lg_type *read = kernel->signature.params[first ? b : a].type;
   return read->form != LG_VIEW || !strstr(read->spelling, "lugra::whole<");
 }
