@@ -505,6 +505,9 @@ typedef struct lugra_kernel_info {
   /* The parameters that count as written, as "x y". An unnamed one is given by its number from 1.
    */
   const char *writes;
+  /* The pointer parameters for which lugra can tell at each launch how far the code reaches, in the
+   * same form. Only found for a GPU. */
+  const char *bounded;
 } lugra_kernel_info;
 
 /* Describes a kernel. The result is valid as long as the kernel. */
@@ -516,7 +519,7 @@ lugra_status lugra_kernel_max_cluster(lugra_kernel *kernel, int threads, int sha
 
 /* Compiles for a GPU architecture such as "sm_90", with no need for a GPU. The caller frees the
  * cubin with free(). Unless `each` is NULL, it is called with each kernel's name, signature,
- * `waits`, `follows_addresses` and `writes`; it must return, and not longjmp. */
+ * `waits`, `follows_addresses`, `writes` and `bounded`; it must return, and not longjmp. */
 lugra_status lugra_cubin(const lugra_compile_desc *desc, const char *arch, void **cubin,
                          size_t *size, void (*each)(void *data, const lugra_kernel_info *kernel),
                          void *data);
@@ -524,12 +527,15 @@ lugra_status lugra_cubin(const lugra_compile_desc *desc, const char *arch, void 
 /* Give either `threads`, which is the total, or `grid`. Each size is a number, a graph's number
  * parameter, or a list of up to three of those. */
 typedef struct lugra_launch_desc {
-  lugra_value threads; /* exact if it fits one block, else rounded up to whole blocks */
+  lugra_value threads; /* past one block, it is rounded up if the kernel has a bounds test */
   lugra_value grid, block, cluster;
   lugra_value shared;        /* bytes of dynamic shared memory */
   lugra_value reads, writes; /* an array or a list: what the kernel uses by stored pointers */
   bool cooperative;
   bool apart; /* refuse an argument that is written and partly overlaps another */
+  /* Promises that the kernel uses only the elements of its arguments, `reads` and `writes`, and
+   * stores through no pointer to const. The launch is then ordered by those alone. */
+  bool exact;
 } lugra_launch_desc;
 
 /* Creates a launcher: a kernel with validated launch sizes, which can be launched many times. */

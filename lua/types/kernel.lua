@@ -39,7 +39,7 @@ function Module:ptx() end
 ---@alias lugra.Size integer|lugra.Param|(integer|lugra.Param)[] a count, or {x, y, z}
 
 ---@class lugra.LaunchOptions
----@field threads? lugra.Size exact while it fits one block, rounded up to whole blocks beyond
+---@field threads? lugra.Size past one block, rounded up if the kernel has a bounds test
 ---@field grid? lugra.Size with `block`, in the place of `threads`
 ---@field block? lugra.Size
 ---@field cluster? lugra.Size blocks; needs "clusters"
@@ -48,6 +48,7 @@ function Module:ptx() end
 ---@field reads? lugra.Array|lugra.Array[] what the kernel reads by address
 ---@field writes? lugra.Array|lugra.Array[] what it writes by address
 ---@field apart? boolean refuse an argument that is written and partly overlaps another
+---@field exact? boolean promises that it uses only the elements given, as its signature says
 
 ---@class lugra.KernelAttributes
 ---@field registers integer for each thread

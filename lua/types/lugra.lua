@@ -37,6 +37,7 @@ function gpu.cache_folder() end
 ---@field signature string such as "float a, const float *x"
 ---@field waits boolean it may start under a programmatic edge
 ---@field writes string[] the parameters that count as written, by their types or by the code
+---@field bounded string[] the pointers for which each launch can tell how far the code reaches
 ---@field follows_addresses boolean it uses addresses that come from none of its pointers
 
 --- Compiles for a GPU that need not be present.

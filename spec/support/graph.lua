@@ -62,7 +62,7 @@ graphs.source = [[
 graphs.a_while = support.on_gpu and 500000 or 3000000
 
 -- A context that runs graphs in a random legal order where it can, and its kernels as launchers of
--- one thread. `k.module` is their module.
+-- one thread. `k.module` is their module. On cpu they are exact, or else the order would be fixed.
 function graphs.open(options)
   options = options or {}
   options.shuffle = 1
@@ -71,7 +71,8 @@ function graphs.open(options)
   return ctx,
     setmetatable(k, {
       __index = function(_, name)
-        k[name] = k.module:kernel(name) { threads = 1 }
+        k[name] =
+          k.module:kernel(name) { threads = 1, exact = not support.on_gpu and name ~= "chase" }
         return k[name]
       end,
     })

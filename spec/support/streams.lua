@@ -42,7 +42,7 @@ function Rig.new()
   local ctx = gpu.open()
   local rig = setmetatable({ ctx = ctx, a = ctx:stream(), b = ctx:stream() }, Rig)
   rig.module = ctx:compile(Rig.source)
-  rig.mix = rig.module:kernel "mix" { threads = 1 }
+  rig.mix = rig.module:kernel "mix" { threads = 1, exact = true }
   return rig
 end
 
@@ -58,8 +58,8 @@ end
 function Rig:while_held(declared, body)
   support.unless_sanitized "runs one kernel at a time"
   local flag, released = self.ctx:zeros("i32", 1, { place = "pinned" }), self.ctx:zeros("i32", 1)
-  -- Even an empty list keeps the kernel, which follows an address, from holding up all work.
-  local settings = { threads = 1, reads = declared.reads or {}, writes = declared.writes }
+  -- The kernel follows an address, so it would hold up all work if it were not exact.
+  local settings = { threads = 1, exact = true, reads = declared.reads, writes = declared.writes }
   local hold = self.module:kernel "hold"(settings)
   body(false)
   collectgarbage()

@@ -155,6 +155,7 @@ typedef struct lg_node {
   const int *after; /* the nodes that this one waits for, which are earlier in the same body */
   int after_count;
   bool programmatic; /* its edges may use programmatic dependent launch */
+  bool in_order;     /* with lg_backend.serial_graphs: all nodes must run in the array's order */
   int line;
   const char *file; /* the source file that recorded it, or NULL */
 } lg_node;
@@ -246,6 +247,7 @@ typedef struct lg_backend {
   /* The source of a kernel named `decide`, which the core compiles and passes to each control op as
    * its `helper`. It may be NULL. */
   const char *control_source;
+  bool serial_graphs; /* it runs a graph's nodes one at a time, and obeys lg_node.in_order */
 
   /* Counts the devices. No driver or no device is a count of 0; an unusable one is a failure. */
   lugra_status (*count)(int *count);

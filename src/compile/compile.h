@@ -63,6 +63,12 @@ typedef struct lg_compiler {
   lugra_status (*bind_loaded)(const lg_program *program, void *image);
 } lg_compiler;
 
+/* Whether a source is that of one of lugra's own operations, whose kernels use only the elements
+ * that they are given. */
+static inline bool lg_is_operation(const char *source) {
+  return source && strstr(source, "#include <lugra/ops/");
+}
+
 /* Refuses UTF-16 text and NUL bytes. Call it before text of a known size is used as a C string. */
 lugra_status lg_check_source(const char *name, lg_bytes text);
 

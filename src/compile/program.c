@@ -10,11 +10,13 @@ static bool is_written(const lg_type *type) {
   return false;
 }
 
-const char *lg_written_params(lg_arena *arena, const lg_signature *kernel) {
+static const char *list_params(lg_arena *arena, const lg_signature *kernel, bool written) {
   const char *text = "";
   for (int i = 0; i < kernel->count; i++) {
     const char *name = kernel->params[i].name;
-    if (!is_written(kernel->params[i].type)) continue;
+    bool bounded =
+        kernel->analysed && i < LG_BOUNDED_PARAMETERS && kernel->bounds.pointers >> i & 1;
+    if (written ? !is_written(kernel->params[i].type) : !bounded) continue;
     if (!*name) name = lg_format(arena, "%d", i + 1);
     text = lg_format(arena, "%s%s%s", text, *text ? " " : "", name);
   }
@@ -75,6 +77,14 @@ const char *lg_unique_name(lg_arena *arena, const lg_program *program, const lg_
     if (!strcmp(name, cast_name(arena, other))) return kernel->symbol;
   }
   return name;
+}
+
+const char *lg_written_params(lg_arena *arena, const lg_signature *kernel) {
+  return list_params(arena, kernel, true);
+}
+
+const char *lg_bounded_params(lg_arena *arena, const lg_signature *kernel) {
+  return list_params(arena, kernel, false);
 }
 
 void lg_program_free(lg_program *program) {

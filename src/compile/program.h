@@ -6,6 +6,7 @@
 #include "../../kernels/common/bounds.h"
 #include "base/arena.h"
 #include "base/base.h"
+#include "compile/bounds.h"
 
 typedef enum lg_form {
   LG_SCALAR,  /* a number, bool or enum; also __half and __nv_bfloat16 */
@@ -60,9 +61,14 @@ typedef struct lg_signature {
   const lg_member *params;
   /* It may start before the kernel ahead of it has ended: see backend/cuda/ptx/waits.c. */
   bool waits;
+  /* Its code has been searched for the accesses that its parameters' types do not show. Otherwise
+   * the next three fields mean nothing, and it may touch any array. */
+  bool analysed;
   /* Its code uses an address that comes from none of its pointers or variables, such as an integer
    * or a loaded value; and it writes through one. See backend/cuda/ptx/stores.c. */
   bool follows_addresses, writes_addresses;
+  lg_bounds bounds;
+  lg_untested untested;
   lg_global_use globals;
   /* If the user wrote this signature for a kernel in a binary, this is that binary, so that the
    * back end can check the two against each other. It is valid only while the kernel loads. */
@@ -124,8 +130,9 @@ typedef struct lg_program {
   lg_arena arena; /* holds all that the fields above point to */
 } lg_program;
 
-/* Returns the text for lugra_kernel_info.writes. */
+/* These return the texts for lugra_kernel_info.writes and lugra_kernel_info.bounded. */
 const char *lg_written_params(lg_arena *arena, const lg_signature *kernel);
+const char *lg_bounded_params(lg_arena *arena, const lg_signature *kernel);
 
 /* Sets `log` and `warnings`. `lines` has a line for each warning, and those that point to a bug
  * contain one of `bugs`. */

@@ -39,6 +39,7 @@ typedef struct lg_buffer {
   struct lg_buffer *backing; /* for ordering: the buffer that lists its uses, or NULL */
   size_t offset;             /* of this buffer in `backing` */
   struct lg_buffer *holder;  /* for lifetime: the buffer that owns its memory, or NULL */
+  struct lg_buffer *whole;   /* of a placeholder that is set to a part of an array: its buffer */
   struct lg_external_use *external_uses;
   unsigned pins;        /* like references, but a pin does not keep the context open */
   LG_LIST(lg_use) uses; /* oldest first; a cached buffer keeps them for its next owner */
@@ -66,6 +67,15 @@ static inline lg_buffer *lg_owner(lg_buffer *buffer) {
   return buffer->holder && buffer->role != LG_ADOPTED ? buffer->holder : buffer;
 }
 
+/* Why a kernel counts as using more memory than it is given. */
+typedef enum lg_caution {
+  LG_NO_CAUTION,
+  LG_FOLLOWS_POINTERS,  /* its types show that it can load pointers from memory */
+  LG_FOLLOWS_ADDRESSES, /* its code uses addresses that come from none of its pointers */
+  LG_NOT_ANALYSED,      /* nothing is known of its code */
+  LG_MAY_LEAVE_PART     /* it has a plain pointer to a part of an array, and may use the rest */
+} lg_caution;
+
 /* A range of bytes that a command reads or writes. */
 typedef struct lg_access {
   lg_buffer *buffer;
@@ -73,18 +83,25 @@ typedef struct lg_access {
   const char *name; /* of the kernel's parameter, for messages */
   bool write;       /* the command may also read the bytes */
   bool early;       /* the kernel reads the bytes before it waits for the kernel before it */
+  lg_caution caution : 8;
+  bool widened; /* the command has another such access, to the whole array */
 } lg_access;
 
 /* All the accesses of one command. */
 typedef struct lg_access_set {
   const lg_access *at;
   int count;
-  bool everything; /* the kernel follows pointers stored in memory, so it may touch any array */
+  lg_caution everything; /* why the kernel may touch any array, if it may */
 } lg_access_set;
 
 /* An access to the whole of a buffer. */
 static inline lg_access lg_touch_all(lg_buffer *buffer, bool write) {
-  return (lg_access){buffer, 0, SIZE_MAX / 2, "", write, false};
+  return (lg_access){buffer, 0, SIZE_MAX / 2, "", .write = write};
+}
+
+/* Whether an access to an array covers only a part of the array that it is a view of. */
+static inline bool lg_is_part(const lg_access *access) {
+  return access->end - access->begin < access->buffer->size || access->buffer->whole;
 }
 
 /* The same bytes, as a range of the buffer that keeps their uses. */

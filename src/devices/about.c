@@ -28,6 +28,7 @@ lugra_status lugra_cubin(const lugra_compile_desc *desc, const char *arch, void 
     each(data, &(lugra_kernel_info){lg_unique_name(&program.arena, &program, kernel), kernel->text,
                                     .waits = kernel->waits,
                                     .follows_addresses = kernel->follows_addresses,
+                                    .bounded = lg_bounded_params(&program.arena, kernel),
                                     .writes = lg_written_params(&program.arena, kernel)});
   }
   lg_program_free(&program);

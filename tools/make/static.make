@@ -95,6 +95,7 @@ GENERATED += $(OBJDIR)/src-backend-cpu-compiler-diagnose.o
 GENERATED += $(OBJDIR)/src-backend-cpu-compiler-entries.o
 GENERATED += $(OBJDIR)/src-backend-cpu-compiler-headers.o
 GENERATED += $(OBJDIR)/src-backend-cpu-compiler-host_code.o
+GENERATED += $(OBJDIR)/src-backend-cpu-compiler-index_tests.o
 GENERATED += $(OBJDIR)/src-backend-cpu-compiler-naming.o
 GENERATED += $(OBJDIR)/src-backend-cpu-compiler-options.o
 GENERATED += $(OBJDIR)/src-backend-cpu-compiler-overflow.o
@@ -141,12 +142,15 @@ GENERATED += $(OBJDIR)/src-backend-cuda-libraries-nccl.o
 GENERATED += $(OBJDIR)/src-backend-cuda-libraries-nvml.o
 GENERATED += $(OBJDIR)/src-backend-cuda-libraries-nvtx.o
 GENERATED += $(OBJDIR)/src-backend-cuda-ops.o
+GENERATED += $(OBJDIR)/src-backend-cuda-ptx-bounds.o
 GENERATED += $(OBJDIR)/src-backend-cuda-ptx-code.o
+GENERATED += $(OBJDIR)/src-backend-cuda-ptx-expressions.o
 GENERATED += $(OBJDIR)/src-backend-cuda-ptx-flow.o
 GENERATED += $(OBJDIR)/src-backend-cuda-ptx-globals.o
 GENERATED += $(OBJDIR)/src-backend-cuda-ptx-origins.o
 GENERATED += $(OBJDIR)/src-backend-cuda-ptx-ptx.o
 GENERATED += $(OBJDIR)/src-backend-cuda-ptx-stores.o
+GENERATED += $(OBJDIR)/src-backend-cuda-ptx-symbolic.o
 GENERATED += $(OBJDIR)/src-backend-cuda-ptx-variant.o
 GENERATED += $(OBJDIR)/src-backend-cuda-ptx-waits.o
 GENERATED += $(OBJDIR)/src-backend-cuda-share.o
@@ -204,6 +208,7 @@ GENERATED += $(OBJDIR)/src-core-interop-adopt.o
 GENERATED += $(OBJDIR)/src-core-interop-dlpack.o
 GENERATED += $(OBJDIR)/src-core-interop-ipc.o
 GENERATED += $(OBJDIR)/src-core-kernel-arguments.o
+GENERATED += $(OBJDIR)/src-core-kernel-bounds.o
 GENERATED += $(OBJDIR)/src-core-kernel-geometry.o
 GENERATED += $(OBJDIR)/src-core-kernel-kernel.o
 GENERATED += $(OBJDIR)/src-core-kernel-launch.o
@@ -296,6 +301,7 @@ OBJECTS += $(OBJDIR)/src-backend-cpu-compiler-diagnose.o
 OBJECTS += $(OBJDIR)/src-backend-cpu-compiler-entries.o
 OBJECTS += $(OBJDIR)/src-backend-cpu-compiler-headers.o
 OBJECTS += $(OBJDIR)/src-backend-cpu-compiler-host_code.o
+OBJECTS += $(OBJDIR)/src-backend-cpu-compiler-index_tests.o
 OBJECTS += $(OBJDIR)/src-backend-cpu-compiler-naming.o
 OBJECTS += $(OBJDIR)/src-backend-cpu-compiler-options.o
 OBJECTS += $(OBJDIR)/src-backend-cpu-compiler-overflow.o
@@ -342,12 +348,15 @@ OBJECTS += $(OBJDIR)/src-backend-cuda-libraries-nccl.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-libraries-nvml.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-libraries-nvtx.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-ops.o
+OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-bounds.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-code.o
+OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-expressions.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-flow.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-globals.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-origins.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-ptx.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-stores.o
+OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-symbolic.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-variant.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-waits.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-share.o
@@ -405,6 +414,7 @@ OBJECTS += $(OBJDIR)/src-core-interop-adopt.o
 OBJECTS += $(OBJDIR)/src-core-interop-dlpack.o
 OBJECTS += $(OBJDIR)/src-core-interop-ipc.o
 OBJECTS += $(OBJDIR)/src-core-kernel-arguments.o
+OBJECTS += $(OBJDIR)/src-core-kernel-bounds.o
 OBJECTS += $(OBJDIR)/src-core-kernel-geometry.o
 OBJECTS += $(OBJDIR)/src-core-kernel-kernel.o
 OBJECTS += $(OBJDIR)/src-core-kernel-launch.o
@@ -577,6 +587,9 @@ $(OBJDIR)/src-backend-cpu-compiler-headers.o: src/backend/cpu/compiler/headers.c
 $(OBJDIR)/src-backend-cpu-compiler-host_code.o: src/backend/cpu/compiler/host_code.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-backend-cpu-compiler-index_tests.o: src/backend/cpu/compiler/index_tests.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-backend-cpu-compiler-naming.o: src/backend/cpu/compiler/naming.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -715,7 +728,13 @@ $(OBJDIR)/src-backend-cuda-libraries-nvtx.o: src/backend/cuda/libraries/nvtx.c
 $(OBJDIR)/src-backend-cuda-ops.o: src/backend/cuda/ops.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-backend-cuda-ptx-bounds.o: src/backend/cuda/ptx/bounds.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-backend-cuda-ptx-code.o: src/backend/cuda/ptx/code.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-backend-cuda-ptx-expressions.o: src/backend/cuda/ptx/expressions.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-backend-cuda-ptx-flow.o: src/backend/cuda/ptx/flow.c
@@ -731,6 +750,9 @@ $(OBJDIR)/src-backend-cuda-ptx-ptx.o: src/backend/cuda/ptx/ptx.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-backend-cuda-ptx-stores.o: src/backend/cuda/ptx/stores.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-backend-cuda-ptx-symbolic.o: src/backend/cuda/ptx/symbolic.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-backend-cuda-ptx-variant.o: src/backend/cuda/ptx/variant.c
@@ -902,6 +924,9 @@ $(OBJDIR)/src-core-interop-ipc.o: src/core/interop/ipc.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-kernel-arguments.o: src/core/kernel/arguments.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-kernel-bounds.o: src/core/kernel/bounds.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-kernel-geometry.o: src/core/kernel/geometry.c
@@ -1167,7 +1192,7 @@ endif
 $(OBJECTS): premake5.lua $(OUT)/settings
 $(TARGET): $(OUT)/settings tools/make/static.make
 
-SOURCES = src/backend/allowed_ranges.c src/backend/cpu/compiler/command.c src/backend/cpu/compiler/compile.c src/backend/cpu/compiler/declarations.c src/backend/cpu/compiler/diagnose.c src/backend/cpu/compiler/entries.c src/backend/cpu/compiler/headers.c src/backend/cpu/compiler/host_code.c src/backend/cpu/compiler/naming.c src/backend/cpu/compiler/options.c src/backend/cpu/compiler/overflow.c src/backend/cpu/compiler/reflection.c src/backend/cpu/compiler/tokens.c src/backend/cpu/compiler/toolchain.c src/backend/cpu/device.c src/backend/cpu/machine.c src/backend/cpu/runtime/bind.c src/backend/cpu/runtime/event.c src/backend/cpu/runtime/fibers.c src/backend/cpu/runtime/graph.c src/backend/cpu/runtime/image.c src/backend/cpu/runtime/inspect.c src/backend/cpu/runtime/ipc.c src/backend/cpu/runtime/memory.c src/backend/cpu/runtime/ops.c src/backend/cpu/runtime/pool.c src/backend/cpu/runtime/runner.c src/backend/cpu/runtime/stacks.c src/backend/cpu/runtime/stream.c src/backend/cpu/runtime/thread.c src/backend/cuda/compiler/compile.c src/backend/cuda/compiler/cubin.c src/backend/cuda/compiler/describe.c src/backend/cuda/compiler/messages.c src/backend/cuda/compiler/nvcc.c src/backend/cuda/compiler/nvrtc_library.c src/backend/cuda/compiler/nvrtc_pass.c src/backend/cuda/compiler/options.c src/backend/cuda/compiler/variant.c src/backend/cuda/device.c src/backend/cuda/driver.c src/backend/cuda/graph.c src/backend/cuda/image.c src/backend/cuda/libraries/calls.c src/backend/cuda/libraries/cub.c src/backend/cuda/libraries/cublas.c src/backend/cuda/libraries/cudnn.c src/backend/cuda/libraries/cufft.c src/backend/cuda/libraries/cupti.c src/backend/cuda/libraries/load.c src/backend/cuda/libraries/nccl.c src/backend/cuda/libraries/nvml.c src/backend/cuda/libraries/nvtx.c src/backend/cuda/ops.c src/backend/cuda/ptx/code.c src/backend/cuda/ptx/flow.c src/backend/cuda/ptx/globals.c src/backend/cuda/ptx/origins.c src/backend/cuda/ptx/ptx.c src/backend/cuda/ptx/stores.c src/backend/cuda/ptx/variant.c src/backend/cuda/ptx/waits.c src/backend/cuda/share.c src/backend/cuda/toolkit.c src/base/arena.c src/base/base.c src/base/dtype.c src/base/process.c src/base/table.c src/base/thread.c src/compile/cache/cache.c src/compile/cache/evict.c src/compile/cache/inputs.c src/compile/cache/serialize.c src/compile/compile.c src/compile/defines.c src/compile/includes.c src/compile/job.c src/compile/program.c src/compile/reflect/demangle.c src/compile/reflect/dwarf.c src/compile/reflect/elf.c src/compile/reflect/reflect.c src/compile/reflect/spelling.c src/compile/reflect/types.c src/compile/source.c src/compile/tool.c src/core/collective/comm.c src/core/collective/environment.c src/core/collective/rendezvous.c src/core/collective/transfers.c src/core/collective/world.c src/core/fault.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/launch.c src/core/graph/launch_accesses.c src/core/graph/nesting.c src/core/graph/overlap.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/replacement.c src/core/graph/results.c src/core/graph/revision.c src/core/graph/snapshot.c src/core/graph/tags.c src/core/graph/temporaries.c src/core/graph/transitive_reduction.c src/core/graph/unroll.c src/core/interop/adopt.c src/core/interop/dlpack.c src/core/interop/ipc.c src/core/kernel/arguments.c src/core/kernel/geometry.c src/core/kernel/kernel.c src/core/kernel/launch.c src/core/library/conv.c src/core/library/fft.c src/core/library/library.c src/core/library/matmul.c src/core/library/product.c src/core/library/request.c src/core/library/sort_scan.c src/core/library/support.c src/core/memory/array.c src/core/memory/element.c src/core/memory/exported_buffer.c src/core/memory/memory.c src/core/memory/reclaim.c src/core/memory/value.c src/core/memory/view.c src/core/module/image.c src/core/module/module.c src/core/module/variant.c src/core/object.c src/core/order/external_use.c src/core/order/order.c src/core/order/wait.c src/core/queue/command.c src/core/queue/copy.c src/core/queue/event.c src/core/queue/new_array.c src/core/queue/peer_copy.c src/core/queue/stream.c src/core/queue/transfer.c src/debug/checker.c src/debug/guard_snapshot.c src/debug/profiler.c src/debug/timeline.c src/debug/trace.c src/debug/wrapper.c src/devices/about.c src/devices/annotate.c src/devices/open.c src/lua/arguments.c src/lua/callback.c src/lua/embed/compatibility.c src/lua/embed/handles.c src/lua/embed/live.c src/lua/embed/lugra.c src/lua/embed/protect.c src/lua/embed/watch.c src/lua/embed/where.c src/lua/errors.c src/lua/finish.c src/lua/globals.c src/lua/handle.c src/lua/io/input.c src/lua/io/io.c src/lua/io/json.c src/lua/io/output.c src/lua/io/upload.c src/lua/modules.c src/lua/objects/annotate.c src/lua/objects/array.c src/lua/objects/class.c src/lua/objects/context.c src/lua/objects/data.c src/lua/objects/elements.c src/lua/objects/graph.c src/lua/objects/host_node.c src/lua/objects/kernel.c src/lua/objects/module.c src/lua/objects/operands.c src/lua/objects/recorder.c src/lua/objects/results.c src/lua/objects/share.c src/lua/objects/stream.c src/lua/objects/tags.c src/lua/objects/tune.c src/lua/objects/world.c src/lua/operation/library.c src/lua/operation/operation.c src/lua/pace.c src/lua/recording.c src/lua/scope.c
+SOURCES = src/backend/allowed_ranges.c src/backend/cpu/compiler/command.c src/backend/cpu/compiler/compile.c src/backend/cpu/compiler/declarations.c src/backend/cpu/compiler/diagnose.c src/backend/cpu/compiler/entries.c src/backend/cpu/compiler/headers.c src/backend/cpu/compiler/host_code.c src/backend/cpu/compiler/index_tests.c src/backend/cpu/compiler/naming.c src/backend/cpu/compiler/options.c src/backend/cpu/compiler/overflow.c src/backend/cpu/compiler/reflection.c src/backend/cpu/compiler/tokens.c src/backend/cpu/compiler/toolchain.c src/backend/cpu/device.c src/backend/cpu/machine.c src/backend/cpu/runtime/bind.c src/backend/cpu/runtime/event.c src/backend/cpu/runtime/fibers.c src/backend/cpu/runtime/graph.c src/backend/cpu/runtime/image.c src/backend/cpu/runtime/inspect.c src/backend/cpu/runtime/ipc.c src/backend/cpu/runtime/memory.c src/backend/cpu/runtime/ops.c src/backend/cpu/runtime/pool.c src/backend/cpu/runtime/runner.c src/backend/cpu/runtime/stacks.c src/backend/cpu/runtime/stream.c src/backend/cpu/runtime/thread.c src/backend/cuda/compiler/compile.c src/backend/cuda/compiler/cubin.c src/backend/cuda/compiler/describe.c src/backend/cuda/compiler/messages.c src/backend/cuda/compiler/nvcc.c src/backend/cuda/compiler/nvrtc_library.c src/backend/cuda/compiler/nvrtc_pass.c src/backend/cuda/compiler/options.c src/backend/cuda/compiler/variant.c src/backend/cuda/device.c src/backend/cuda/driver.c src/backend/cuda/graph.c src/backend/cuda/image.c src/backend/cuda/libraries/calls.c src/backend/cuda/libraries/cub.c src/backend/cuda/libraries/cublas.c src/backend/cuda/libraries/cudnn.c src/backend/cuda/libraries/cufft.c src/backend/cuda/libraries/cupti.c src/backend/cuda/libraries/load.c src/backend/cuda/libraries/nccl.c src/backend/cuda/libraries/nvml.c src/backend/cuda/libraries/nvtx.c src/backend/cuda/ops.c src/backend/cuda/ptx/bounds.c src/backend/cuda/ptx/code.c src/backend/cuda/ptx/expressions.c src/backend/cuda/ptx/flow.c src/backend/cuda/ptx/globals.c src/backend/cuda/ptx/origins.c src/backend/cuda/ptx/ptx.c src/backend/cuda/ptx/stores.c src/backend/cuda/ptx/symbolic.c src/backend/cuda/ptx/variant.c src/backend/cuda/ptx/waits.c src/backend/cuda/share.c src/backend/cuda/toolkit.c src/base/arena.c src/base/base.c src/base/dtype.c src/base/process.c src/base/table.c src/base/thread.c src/compile/cache/cache.c src/compile/cache/evict.c src/compile/cache/inputs.c src/compile/cache/serialize.c src/compile/compile.c src/compile/defines.c src/compile/includes.c src/compile/job.c src/compile/program.c src/compile/reflect/demangle.c src/compile/reflect/dwarf.c src/compile/reflect/elf.c src/compile/reflect/reflect.c src/compile/reflect/spelling.c src/compile/reflect/types.c src/compile/source.c src/compile/tool.c src/core/collective/comm.c src/core/collective/environment.c src/core/collective/rendezvous.c src/core/collective/transfers.c src/core/collective/world.c src/core/fault.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/launch.c src/core/graph/launch_accesses.c src/core/graph/nesting.c src/core/graph/overlap.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/replacement.c src/core/graph/results.c src/core/graph/revision.c src/core/graph/snapshot.c src/core/graph/tags.c src/core/graph/temporaries.c src/core/graph/transitive_reduction.c src/core/graph/unroll.c src/core/interop/adopt.c src/core/interop/dlpack.c src/core/interop/ipc.c src/core/kernel/arguments.c src/core/kernel/bounds.c src/core/kernel/geometry.c src/core/kernel/kernel.c src/core/kernel/launch.c src/core/library/conv.c src/core/library/fft.c src/core/library/library.c src/core/library/matmul.c src/core/library/product.c src/core/library/request.c src/core/library/sort_scan.c src/core/library/support.c src/core/memory/array.c src/core/memory/element.c src/core/memory/exported_buffer.c src/core/memory/memory.c src/core/memory/reclaim.c src/core/memory/value.c src/core/memory/view.c src/core/module/image.c src/core/module/module.c src/core/module/variant.c src/core/object.c src/core/order/external_use.c src/core/order/order.c src/core/order/wait.c src/core/queue/command.c src/core/queue/copy.c src/core/queue/event.c src/core/queue/new_array.c src/core/queue/peer_copy.c src/core/queue/stream.c src/core/queue/transfer.c src/debug/checker.c src/debug/guard_snapshot.c src/debug/profiler.c src/debug/timeline.c src/debug/trace.c src/debug/wrapper.c src/devices/about.c src/devices/annotate.c src/devices/open.c src/lua/arguments.c src/lua/callback.c src/lua/embed/compatibility.c src/lua/embed/handles.c src/lua/embed/live.c src/lua/embed/lugra.c src/lua/embed/protect.c src/lua/embed/watch.c src/lua/embed/where.c src/lua/errors.c src/lua/finish.c src/lua/globals.c src/lua/handle.c src/lua/io/input.c src/lua/io/io.c src/lua/io/json.c src/lua/io/output.c src/lua/io/upload.c src/lua/modules.c src/lua/objects/annotate.c src/lua/objects/array.c src/lua/objects/class.c src/lua/objects/context.c src/lua/objects/data.c src/lua/objects/elements.c src/lua/objects/graph.c src/lua/objects/host_node.c src/lua/objects/kernel.c src/lua/objects/module.c src/lua/objects/operands.c src/lua/objects/recorder.c src/lua/objects/results.c src/lua/objects/share.c src/lua/objects/stream.c src/lua/objects/tags.c src/lua/objects/tune.c src/lua/objects/world.c src/lua/operation/library.c src/lua/operation/operation.c src/lua/pace.c src/lua/recording.c src/lua/scope.c
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:

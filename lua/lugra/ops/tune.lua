@@ -127,7 +127,7 @@ end
 local function time_all(ctx, candidates, fn)
   if ctx.recording then fail "cannot time anything while a graph is recording" end
   local kernel <close> = ctx:kernel(STALL_SOURCE)
-  local stall <close> = kernel { threads = 1 }
+  local stall <close> = kernel { threads = 1, exact = true }
   local trials, fastest = {}, nil
   for i = 1, #candidates do
     trials[i] = time_candidate(ctx, function()

@@ -91,11 +91,16 @@ for _, gpu in ipairs(CARDS) do
 end
 
 describe("a graph", function()
-  sandbox.with_nvrtc(it, pending)("orders the accesses that only a kernel's code shows", function()
-    local edges = lfs.currentdir() .. "/spec/backend/cuda/simulated/edges.lua"
-    local script = ("dofile(%q) print 'ordered'"):format(edges)
-    assert.equal("ordered\n", (simulate(CARDS[1].limits, script, {})))
-  end)
+  for name, sentence in pairs {
+    edges = "orders the accesses that only a kernel's code shows",
+    bounds = "counts a part of an array as all of it, unless the kernel stays inside",
+  } do
+    sandbox.with_nvrtc(it, pending)(sentence, function()
+      local path = ("%s/spec/backend/cuda/simulated/%s.lua"):format(lfs.currentdir(), name)
+      local script = ("dofile(%q) print 'ordered'"):format(path)
+      assert.equal("ordered\n", (simulate(CARDS[1].limits, script, {})))
+    end)
+  end
 end)
 
 describe("an error after which the driver refuses all work", function()

@@ -203,10 +203,23 @@ describe("the toolkit's headers hide no access in", function()
   end)
 end)
 
+describe("gpu.cubin", function()
+  sandbox.with_nvrtc(it, pending, "sm_90")("lists the pointers whose reach it can tell", function()
+    local source = [=[__global__ void k(float *to, const float *from, const int *index, int n) {
+      for (int i = threadIdx.x; i < n; i += blockDim.x) to[i] = from[index[i]];
+    }]=]
+    assert.same({ "to", "index" }, select(2, gpu.cubin(source, { arch = "sm_90" })).k.bounded)
+  end)
+end)
+
 describe("on a GPU, a graph", function()
   local it = support.on_gpu and it or pending
 
   it("has an edge for each access that only a kernel's code shows", function()
     dofile "spec/backend/cuda/simulated/edges.lua"
+  end)
+
+  it("counts a part of an array as all of it, unless the kernel stays inside", function()
+    dofile "spec/backend/cuda/simulated/bounds.lua"
   end)
 end)

@@ -13,6 +13,8 @@ local ROWS, COLUMNS, POOL_ROWS, FLAGS = 4, 32, 10, 32
 local PLACES = { "device", "device", "device", "pinned" }
 -- The cpu device runs one node at a time, so only a GPU has races to draw out.
 local SLOW = support.on_gpu and 4000 or 1
+-- Unless the launchers are exact, the cpu device runs a graph in order, and tests no edge.
+local EXACT = not support.on_gpu
 
 -- Each kernel is one block that reads all of its input before it writes, so operands may overlap.
 programs.source = [[
@@ -109,10 +111,64 @@ function statements.kernel(site)
   local out, input, row = view(site, shape()), view(site, shape()), view(site, 1, COLUMNS)
   local seed, rounds, sized = number(), random(4) == 1 and SLOW or 0, random(8) == 1
   return function(scope)
-    local launcher = scope.bench.kernels[name] { threads = sized and scope.threads or 32 }
+    local launcher =
+      scope.bench.kernels[name] { threads = sized and scope.threads or 32, exact = EXACT }
     local arguments = { out(scope), input(scope), seed(scope), rounds }
     if name == "weighted" then arguments[5] = row(scope) end
     scope.way.issue(launcher, table.unpack(arguments))
+  end
+end
+
+-- A run of n words of a window, as a function from a scope to a hiding kernel's three arguments for
+-- it. The part that the kernel gets may hold the run, miss it by one word, or be anywhere.
+local function run_of_words(site, n, passed, slot)
+  local size = ROWS * COLUMNS
+  local window = random(passed == "address" and #site.program.fixed or site.windows)
+  local step = pick { 1, 1, 2, n <= ROWS and COLUMNS or 3 }
+  local start = random(size - (n - 1) * step)
+  local first, last, miss = start, start + (n - 1) * step, random(5)
+  if miss == 1 then first = math.min(first + 1, last) end
+  if miss == 2 then last = math.max(last - 1, first) end
+  if miss == 3 then
+    first = random(size)
+    last = random(first, math.min(first + 3, size))
+  end
+  return function(scope)
+    local bench, argument = scope.bench, scope[window]:reshape { size }:slice(first, last)
+    if passed == "table" then
+      scope.way.issue(bench.link, bench.addresses:slice(slot, slot), argument)
+      argument = bench.addresses:slice(slot, slot)
+    elseif passed == "global" then
+      scope.way.issue(bench.keep, slot - 1, argument)
+      argument = slot - 1
+    elseif passed then
+      argument = passed == "box" and { 0, argument } or argument.address
+    end
+    return { argument, start - first, step }
+  end
+end
+
+function statements.hiding(site)
+  if not site.program.hides then return end
+  local kernel, n = pick(site.program.hiding), pick { 1, 3, ROWS, 17, 32 }
+  local out, input = run_of_words(site, n, kernel.out, 1), run_of_words(site, n, kernel.input, 2)
+  local seed, rounds = number(), random(2) == 1 and SLOW or 0
+  return function(scope)
+    local to, from = out(scope), input(scope)
+    local launcher = scope.bench.kernels[kernel.name] { threads = 32 }
+    scope.way.issue(
+      launcher,
+      to[1],
+      to[2],
+      to[3],
+      from[1],
+      from[2],
+      from[3],
+      n,
+      0,
+      seed(scope),
+      rounds
+    )
   end
 end
 
@@ -226,7 +282,7 @@ function statements.crowd(site)
     end
   end
   local function read(scope)
-    local launcher = scope.bench.kernels.waiting { threads = 1 }
+    local launcher = scope.bench.kernels.waiting { threads = 1, exact = EXACT }
     for i = 0, 2 * COLUMNS - 1 do
       scope.way.issue(launcher, cell(scope[apart], i), scope[shared], i, 0)
     end
@@ -243,7 +299,8 @@ local kinds = {}
 for kind in
   (
     "kernel kernel kernel kernel kernel kernel copy copy fill upload "
-    .. "temporary temporary temporary host control control child crowd crowd"
+    .. "temporary temporary temporary host control control child crowd crowd "
+    .. ("hiding "):rep(12)
   ):gmatch "%a+"
 do
   kinds[#kinds + 1] = statements[kind]
@@ -296,10 +353,12 @@ local function settings(odds)
   return values
 end
 
-function programs.make(seed)
+-- `kernels` are those of hiding.generate().
+function programs.make(seed, kernels)
   math.randomseed(seed)
   local program = { flags = 0, children = {}, hosts = random(3) == 1, controls = random(2) == 1 }
   program.crowds = random(5) == 1
+  program.hiding, program.hides = kernels, random(3) <= (support.on_gpu and 2 or 1)
   program.fixed = { place(), place(), place(), place() }
   local windows = 2 + #program.fixed
   for i = 1, random(0, 2) do
@@ -320,16 +379,23 @@ end
 first_contents = table.concat(first_contents)
 
 -- A context with all that programs need.
-function programs.bench(options)
+function programs.bench(options, hiding_source, hiding_kernels)
   local ctx = gpu.open(support.ctx.device, options)
   local module = ctx:compile(programs.source)
   local bench = { ctx = ctx, kernels = {}, pools = {}, flags = ctx:zeros("i32", FLAGS) }
   bench.streams = { ctx:stream(), ctx:stream(), ctx:stream() }
-  bench.choose = module:kernel "choose" { threads = 32 }
-  bench.count_down = module:kernel "count_down" { threads = 1 }
+  bench.choose = module:kernel "choose" { threads = 32, exact = EXACT }
+  bench.count_down = module:kernel "count_down" { threads = 1, exact = EXACT }
   for _, name in ipairs { "plain", "waiting", "weighted" } do
     bench.kernels[name] = module:kernel(name)
   end
+  local hidden = ctx:compile(hiding_source)
+  for _, kernel in ipairs(hiding_kernels) do
+    bench.kernels[kernel.name] = hidden:kernel(kernel.name)
+  end
+  bench.link, bench.keep =
+    hidden:kernel "link" { threads = 1 }, hidden:kernel "keep" { threads = 1 }
+  bench.addresses = ctx:zeros("u64", 2)
   for i, where in ipairs(PLACES) do
     bench.pools[i] = ctx:empty("u32", { POOL_ROWS, COLUMNS }, { place = where })
   end

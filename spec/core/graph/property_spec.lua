@@ -1,14 +1,20 @@
--- LUGRA_PROGRAMS says how many programs to try, and LUGRA_SEED the seed of the first.
+-- LUGRA_PROGRAMS says how many programs to try, and LUGRA_SEED the seed of the first. The
+-- first seed also generates the kernels that hide their accesses.
+local gpu = require "lugra"
+local hiding = require "spec.core.graph.hiding"
 local programs = require "spec.core.graph.programs"
+local sandbox = require "spec.support.sandbox"
 local support = require "spec.support"
 
 local COUNT = tonumber(os.getenv "LUGRA_PROGRAMS" or 300)
 local FIRST = tonumber(os.getenv "LUGRA_SEED" or 1)
 
 describe("a random program", function()
-  local roomy = programs.bench { shuffle = FIRST }
-  local tight = programs.bench { shuffle = FIRST, memory_limit = 4 << 20 }
-  local old = programs.bench { shuffle = FIRST, without = { "conditionals", "switches" } }
+  local source, kernels = hiding.generate(FIRST, 24)
+  local roomy = programs.bench({ shuffle = FIRST }, source, kernels)
+  local tight = programs.bench({ shuffle = FIRST, memory_limit = 4 << 20 }, source, kernels)
+  local old =
+    programs.bench({ shuffle = FIRST, without = { "conditionals", "switches" } }, source, kernels)
 
   local function one_at_a_time(command, ...)
     command(...)
@@ -44,12 +50,13 @@ describe("a random program", function()
 
   it("gives the same bits command by command, on random streams and as a graph", function()
     for seed = FIRST, FIRST + COUNT - 1 do
-      local program, expected = programs.make(seed), nil
+      local program, expected = programs.make(seed, kernels), nil
       local function check(how, run, ...)
         local ran, bits = xpcall(run, debug.traceback, ...)
         expected = expected or bits
         if ran and bits == expected then return end
-        error(("LUGRA_SEED=%d, %s: %s"):format(seed, how, ran and "the results differ" or bits))
+        local what = ran and "the results differ" or bits
+        error(("LUGRA_SEED=%d, program %d, %s: %s"):format(FIRST, seed, how, what))
       end
       check("command by command", programs.run_directly, roomy, program, one_at_a_time)
       check("on random streams", programs.run_directly, roomy, program, on_any_stream)
@@ -62,6 +69,15 @@ describe("a random program", function()
       end
     end
     assert.is_true(with_joins >= COUNT // 50, "too few programs had a join")
+  end)
+
+  sandbox.with_nvrtc(it, pending, "sm_90")("hides no store from the analysis of PTX", function()
+    local _, found = gpu.cubin(source, { arch = "sm_90" })
+    for _, kernel in ipairs(kernels) do
+      local facts = found[kernel.name]
+      local direct = not kernel.out or kernel.out == "box"
+      assert.is_true(facts.follows_addresses or direct and facts.writes[1] == "out", kernel.name)
+    end
   end)
 
   it(

@@ -120,6 +120,7 @@ static const lg_compiler compiler = {
 
 const lg_backend lg_cpu_backend = {
     .name = "cpu",
+    .serial_graphs = true,
     .compiler = &compiler,
     .count = count_devices,
     .describe = describe,

@@ -94,11 +94,25 @@ static const lg_type *transfer_type(codec *c, const lg_type *from, int depth) {
   return read;
 }
 
+static lg_bounds transfer_bounds(codec *c, lg_bounds bounds) {
+  bounds.pointers = transfer_number(c, bounds.pointers, UINT64_MAX);
+  lg_bytes terms = transfer_block(c, (lg_bytes){bounds.terms, bounds.count * sizeof(lg_term)});
+  if (c->out) return bounds;
+  bounds.count = (int)(terms.size / sizeof(lg_term));
+  bounds.terms = (const lg_term *)lg_arena_copy(c->arena, terms.data, terms.size); /* to align it */
+  c->failed |= !bounds.terms;
+  return bounds;
+}
+
 static lg_signature transfer_signature(codec *c, lg_signature kernel) {
   kernel.name = transfer_text(c, kernel.name);
   kernel.symbol = transfer_text(c, kernel.symbol);
   kernel.text = transfer_text(c, kernel.text);
   kernel.waits = transfer_flag(c, kernel.waits);
+  kernel.analysed = transfer_flag(c, kernel.analysed);
+  kernel.bounds = transfer_bounds(c, kernel.bounds);
+  kernel.untested.axes = (unsigned)transfer_number(c, kernel.untested.axes, 7);
+  kernel.untested.cooperates = transfer_flag(c, kernel.untested.cooperates);
   kernel.follows_addresses = transfer_flag(c, kernel.follows_addresses);
   kernel.writes_addresses = transfer_flag(c, kernel.writes_addresses);
   kernel.globals.constants = transfer_flag(c, kernel.globals.constants);

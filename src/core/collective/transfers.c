@@ -70,7 +70,7 @@ static lugra_status lower_collective(lugra_queue *queue, const lg_call *call, lg
   int count = call->operands.count / FIELDS;
   LG_TRY(check_apart(operands, call->operands.count, world->rank));
   context->accesses.count = 0;
-  LG_TRY(lg_add_access(context, (lg_access){world->comm, 0, 1, "the world", true, false}));
+  LG_TRY(lg_add_access(context, (lg_access){world->comm, 0, 1, "the world", .write = true}));
   for (int i = 0; i < count; i++, operands += FIELDS) {
     transfers[i] = transfer_of(operands);
     for (int side = TO; side <= FROM; side++)

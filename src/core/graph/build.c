@@ -106,6 +106,7 @@ lugra_status lg_add_node(lg_subgraph *sub, int index, lg_scope scope, const lg_o
                   scope.owner,
                   scope.body,
                   .after_count = sub->after.count - sub->pending,
+                  .in_order = sub->graph->plan->in_order,
                   .line = recorded->line,
                   .file = lg_file_of(sub->graph, recorded)};
   sub->pending = sub->after.count;

@@ -94,13 +94,55 @@ static lugra_status put_node(FILE *out, const lugra_graph *graph, int index) {
   return LUGRA_OK;
 }
 
-static void put_edges(FILE *out, const lg_plan *plan, int index) {
+/* Returns the access of either task whose caution makes the two conflict, or NULL if they conflict
+ * even without caution. */
+static const lg_access *caution_between(const lugra_graph *graph, int from, int to) {
+  const lg_access *accesses = graph->plan->accesses.at, *cause = NULL;
+  lg_span spans[] = {lg_accesses_of(graph, from), lg_accesses_of(graph, to)};
+  for (int side = 0; side < 2; side++)
+    for (int a = spans[side].first; a < spans[side].end; a++)
+      for (int b = spans[!side].first; !cause && accesses[a].caution && b < spans[!side].end; b++)
+        if (lg_conflict(accesses[a], accesses[b])) cause = &accesses[a];
+  for (int a = spans[0].first; cause && a < spans[0].end; a++)
+    for (int b = spans[1].first; !accesses[a].caution && b < spans[1].end; b++)
+      if (!accesses[b].caution && lg_conflict(accesses[a], accesses[b])) return NULL;
+  return cause;
+}
+
+/* Says what lugra could not rule out, and how the user can. */
+static void put_caution(FILE *out, const lg_plan *plan, const lg_access *cause, int to) {
+  static const char *const texts[] = {
+      [LG_MAY_LEAVE_PART] =
+          "may use the rest of the array\\n remedy: a bounds test, a "
+          "lugra::view, or exact = true",
+      [LG_FOLLOWS_POINTERS] =
+          "follows pointers in memory\\n remedy: list their arrays in reads "
+          "and writes, with exact = true",
+      [LG_FOLLOWS_ADDRESSES] = "follows addresses\\n remedy: list their arrays in reads and writes",
+      [LG_NOT_ANALYSED] = "has code that lugra cannot read\\n remedy: exact = true"};
+  bool later = cause >= plan->accesses.at + plan->tasks[to].access;
+  fprintf(out, "caution: the %s kernel", later ? "later" : "earlier");
+  if (cause->caution == LG_MAY_LEAVE_PART) {
+    fputs("'s pointer ", out);
+    put_text(out, cause->name);
+  }
+  fprintf(out, " %s", texts[cause->caution]);
+}
+
+static void put_edges(FILE *out, const lugra_graph *graph, int index) {
+  const lg_plan *plan = graph->plan;
   const lg_task *task = &plan->tasks[index];
   for (int e = task->edge; e < task->edge + task->edges; e++) {
     const lg_edge *edge = &plan->edges.at[e];
-    fprintf(out, "  n%d -> n%d [label=\" %s%s", edge->from, index, causes[edge->cause],
-            *edge->name ? ": " : "");
-    put_text(out, edge->name);
+    const lg_access *caution =
+        edge->cause < LG_EXPLICIT ? caution_between(graph, edge->from, index) : NULL;
+    fprintf(out, "  n%d -> n%d [%slabel=\" ", edge->from, index, caution ? "color=red, " : "");
+    if (caution) {
+      put_caution(out, plan, caution, index);
+    } else {
+      fprintf(out, "%s%s", causes[edge->cause], *edge->name ? ": " : "");
+      put_text(out, edge->name);
+    }
     fputs(task->programmatic ? "\\n programmatic\", style=dashed];\n" : "\"];\n", out);
   }
 }
@@ -148,7 +190,7 @@ static lugra_status put_level(FILE *out, const lugra_graph *graph, int first, in
     if (!graph->plan->tasks[i].call) continue;
     LG_TRY((graph->calls.at[i].bodies ? put_control : put_node)(out, graph, i));
     put_join(out, graph->plan, i);
-    put_edges(out, graph->plan, i);
+    put_edges(out, graph, i);
   }
   return LUGRA_OK;
 }
@@ -168,6 +210,12 @@ lugra_status lugra_graph_dot(lugra_graph *graph, const char **text) {
       "  edge [fontname=Helvetica, fontsize=9];\n",
       out);
   lugra_status status = put_level(out, graph, 0, graph->calls.count);
+  if (graph->plan->in_order)
+    fputs(
+        "  order [shape=note, color=red, label=\"caution: lugra does not read kernels' code on "
+        "this device,\\nso the graph runs in the order recorded\\nremedy: exact = true on each "
+        "launcher\"];\n",
+        out);
   if (graph->queue.name) {
     fputs("  label=\"", out);
     put_text(out, graph->queue.name);

@@ -190,7 +190,12 @@ typedef struct lg_plan {
   lg_ints rounds;           /* the first node of each round of the unrolled loops */
   LG_LIST(lg_comm *) comms; /* the communicators of its collectives */
   lg_launch_accesses launch_accesses;
-  bool everything;      /* some kernel follows pointers, so it may touch any array */
+  /* A device that runs one node at a time needs no edges to keep the order of kernels that have
+   * not been analysed. It runs such a graph in order, and the edges show what a GPU would overlap.
+   */
+  bool unanalysed, in_order;
+  bool everything;      /* some other kernel may touch any array */
+  int last_follower;    /* the last task that may load a temporary's address and use it, or -1 */
   lg_buffer all_memory; /* stands for any array, in the accesses of such a graph */
   lg_buffer *allocations[LUGRA_PLACES]; /* hold the temporaries */
   lg_buffer *words;     /* a word of device memory for each call, or NULL until a node needs one */

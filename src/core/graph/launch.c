@@ -25,11 +25,11 @@ static lugra_status run_subgraph(const launch_state *state, void *subgraph) {
 }
 
 /* A host node waits only for the stages that it has edges from. The others keep running,
- * unless its edge is from a join. */
+ * unless its edge is from a join or the graph runs in order. */
 static lugra_status run_host(const launch_state *state, int index) {
   const lg_plan *plan = state->graph->plan;
   const lg_task *task = &plan->tasks[index];
-  if (lg_follows_join(task)) LG_TRY(lugra_stream_sync(state->stream));
+  if (lg_follows_join(task) || plan->in_order) LG_TRY(lugra_stream_sync(state->stream));
   for (int e = task->edge; e < task->edge + task->edges; e++)
     LG_TRY(lg_wait_until(NULL, plan->stages.at[plan->tasks[plan->edges.at[e].from].stage].ended));
   return lg_run_on_caller(state->graph, index, state->caller);
@@ -86,9 +86,10 @@ static lugra_status launch(const launch_state *state) {
    * lies between the two launches. Whoever waits for the earlier then also waits for this one, so
    * only the arrays of changed parameters need to be ordered and noted. */
   bool repeated = graph->last_stream == state->stream && graph->last_epoch == context->epoch;
-  lg_access_set to_order =
-      repeated ? (lg_access_set){accesses->moved.at, accesses->moved.count, false}
-               : (lg_access_set){accesses->ranges.at, accesses->ranges.count, plan->everything};
+  lg_access_set to_order = repeated
+                               ? (lg_access_set){accesses->moved.at, accesses->moved.count, false}
+                               : (lg_access_set){accesses->ranges.at, accesses->ranges.count,
+                                                 plan->everything || plan->unanalysed};
   if (!to_order.count) return run_subgraph(state, plan->stages.at[0].subgraph);
   accesses->moved.count = 0;
   graph->last_stream = NULL;

@@ -11,7 +11,7 @@ static lugra_status add_ranges(lugra_graph *graph, bool write) {
   uint64_t stamp = ++lg_graph_context(graph)->serial;
   for (int a = 0; a < plan->accesses.count; a++) {
     lg_access access = plan->accesses.at[a];
-    if (access.write != write || access.buffer->role == LG_TEMPORARY ||
+    if (access.write != write || access.widened || access.buffer->role == LG_TEMPORARY ||
         access.buffer == &plan->all_memory)
       continue;
     if (access.buffer->stamp != stamp) {

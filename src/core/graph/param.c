@@ -29,6 +29,7 @@ static void swap_value(lugra_param *param, lugra_value *value) {
   if (!param->placeholder) return;
   const lugra_array *array = param->value.as.array;
   lg_buffer_alias(param->placeholder->buffer, array->buffer, array->offset);
+  param->placeholder->buffer->whole = array->span < array->buffer->size ? array->buffer : NULL;
 }
 
 /* ---- Declaring ------------------------------------------------------------------------------ */
@@ -44,6 +45,7 @@ static void param_drop(void *object) {
 
 void lg_param_end(lugra_param *param) {
   lg_buffer *buffer = param->placeholder ? param->placeholder->buffer : NULL;
+  if (buffer) buffer->whole = NULL;
   if (buffer && buffer->returned) {
     lugra_retain(buffer->holder);
     buffer->role = LG_ALIAS;
@@ -202,12 +204,30 @@ static lugra_status name_causes(lugra_status status, int recorded, const changes
   return status;
 }
 
+/* A new value can change whether a kernel stays inside an argument, or which array that is a part
+ * of. The accesses to such whole arrays are the last of a command's own. `now` has the accesses of
+ * the recorded call, which say nothing of a replacement's. */
+static bool same_widening(const lugra_graph *graph, int index, lg_access_set now) {
+  const lg_plan *plan = graph->plan;
+  const lg_task *task = &plan->tasks[index];
+  if (!task->call || task->call->type != &lg_launch_type) return true;
+  if (task->call != &graph->calls.at[index].call)
+    return !((const lugra_launcher *)task->call->subject)->widens;
+  const lg_access *planned = plan->accesses.at + task->access;
+  if (now.count + plan->everything != task[1].access - task->access) return false;
+  for (int a = now.count; a-- && now.at[a].caution;)
+    if (now.at[a].buffer != planned[a].buffer || now.at[a].name != planned[a].name) return false;
+  return true;
+}
+
+/* Clears `*in_place` if the plan no longer has a user's accesses. */
 static lugra_status check_users(const lugra_graph *graph, const lugra_param *param,
-                                const changes *made) {
+                                const changes *made, bool *in_place) {
   for (int i = 0; i < param->users.count; i++) {
     lg_command command;
     lugra_status status = lg_lower(&graph->calls.at[param->users.at[i]].call, &command);
     if (status) return name_causes(status, param->users.at[i], made);
+    *in_place = *in_place && same_widening(graph, param->users.at[i], command.accesses);
   }
   return LUGRA_OK;
 }
@@ -224,8 +244,9 @@ static bool update_users(lugra_graph *graph, const lugra_param *param) {
 /* Brings the plan up to date with the values that have just been set. It updates the nodes that use
  * them in place if it can, and otherwise makes a new plan. */
 static lugra_status update_plan(lugra_graph *graph, const changes *made) {
-  for (int i = 0; i < made->count; i++) LG_TRY(check_users(graph, made->at[i].param, made));
   bool in_place = graph->plan;
+  for (int i = 0; i < made->count; i++)
+    LG_TRY(check_users(graph, made->at[i].param, made, &in_place));
   for (int i = 0; in_place && i < made->count; i++)
     in_place = lg_launch_accesses_move(&graph->plan->launch_accesses, made->at[i].param);
   in_place = in_place && lg_launch_accesses_end_moves(&graph->plan->launch_accesses);

@@ -5,10 +5,34 @@ static bool is_temporary(const lg_buffer *buffer) { return buffer->role == LG_TE
 
 /* ---- Accesses -------------------------------------------------------------------------------- */
 
+/* Whether a kernel's argument of this type can lead to memory that is wide enough for an address.
+ */
+static bool may_point_to_address(const lg_type *type) {
+  for (int i = 0; type->form == LG_STRUCT && type->members && i < type->count; i++)
+    if (may_point_to_address(type->members[i].type)) return true;
+  if (type->form == LG_ITEMS) return may_point_to_address(type->item);
+  if (type->form != LG_POINTER && type->form != LG_VIEW) return false;
+  lugra_dtype held = type->item->dtype;
+  return held == LUGRA_DTYPES || held == LUGRA_U64 || held == LUGRA_I64 || held == LUGRA_U8 ||
+         held == LUGRA_I8;
+}
+
+/* A script cannot get a temporary's address, so a kernel can only load it from memory. Where the
+ * code is unknown the types decide, or else no temporaries at all could share memory. */
+static bool may_follow_addresses(const lg_call *call, lg_access_set accesses) {
+  if (accesses.everything != LG_NOT_ANALYSED) return accesses.everything;
+  const lg_signature *kernel = &((const lugra_launcher *)call->subject)->kernel->signature;
+  for (int i = 0; i < kernel->count; i++)
+    if (may_point_to_address(kernel->params[i].type)) return true;
+  return kernel->globals.variables;
+}
+
 static lugra_status list_accesses(lugra_graph *graph) {
   lg_plan *plan = graph->plan;
   bool with_all_memory = plan->everything;
+  bool serial = lg_graph_context(graph)->backend->serial_graphs;
   plan->accesses.count = 0;
+  plan->last_follower = -1;
   for (int i = 0; i < graph->calls.count; i++) {
     lg_task *task = &plan->tasks[i];
     lg_command command;
@@ -16,15 +40,20 @@ static lugra_status list_accesses(lugra_graph *graph) {
     if (!task->call) continue;
     LG_TRY(lg_lower(task->call, &command));
     LG_TRY(LG_RESERVE(plan->accesses, command.accesses.count + 1));
-    lg_access all_memory = {&plan->all_memory,           0,    1, "pointers",
-                            command.accesses.everything, false};
+    bool kept_in_order = serial && command.accesses.everything == LG_NOT_ANALYSED;
+    lg_access all_memory = {&plan->all_memory, 0, 1, "pointers",
+                            .write = command.accesses.everything && !kept_in_order};
+    if (all_memory.write) all_memory.caution = command.accesses.everything;
     for (int a = 0; a < command.accesses.count; a++) {
       plan->accesses.at[plan->accesses.count++] = command.accesses.at[a];
       all_memory.early |= command.accesses.at[a].early;
     }
     if (with_all_memory) plan->accesses.at[plan->accesses.count++] = all_memory;
-    plan->everything |= command.accesses.everything;
+    plan->everything |= all_memory.write;
+    plan->unanalysed |= kept_in_order;
+    if (may_follow_addresses(task->call, command.accesses)) plan->last_follower = i;
   }
+  plan->in_order = plan->unanalysed && !graph->explicit_edges;
   plan->tasks[graph->calls.count].access = plan->accesses.count;
   /* A kernel that follows pointers must be ordered against every task. So if there is one, the list
    * is made again, in which that kernel writes `all_memory` and every other task reads it. */
@@ -36,13 +65,9 @@ static lugra_status list_accesses(lugra_graph *graph) {
 /* Returns the index after the last task that can run before a kernel that follows pointers. In a
  * loop, the whole body runs before the next iteration. */
 static int end_of_pointer_use(const lugra_graph *graph) {
-  const lg_plan *plan = graph->plan;
   const lg_recorded_call *calls = graph->calls.at;
-  int last = graph->calls.count - 1;
-  /* A task's last access is the one to `all_memory`. */
-  while (!plan->tasks[last].call || !plan->accesses.at[plan->tasks[last + 1].access - 1].write)
-    last--;
-  int end = last + 1;
+  int last = graph->plan->last_follower, end = last + 1;
+  if (last < 0) return 0;
   for (int owner = calls[last].scope.owner; owner >= 0; owner = calls[owner].scope.owner)
     if (calls[owner].control == LUGRA_LOOP) end = calls[owner].end;
   return end;
@@ -57,7 +82,7 @@ static bool may_store_addresses(const lg_recorded_call *recorded) {
 /* Marks the temporaries whose addresses may be stored before a kernel that follows pointers. */
 static lugra_status mark_reachable(lugra_graph *graph) {
   for (int i = 0; i < graph->temporaries.count; i++) graph->temporaries.at[i].unshared = false;
-  for (int i = graph->plan->everything ? end_of_pointer_use(graph) : 0; i--;) {
+  for (int i = end_of_pointer_use(graph); i--;) {
     if (!may_store_addresses(&graph->calls.at[i])) continue;
     lg_command command;
     LG_TRY(lg_lower(&graph->calls.at[i].call, &command));

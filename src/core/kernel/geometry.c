@@ -50,6 +50,26 @@ static void choose_block(const lugra_kernel *kernel, const int64_t threads[3], i
   }
 }
 
+/* Rounding `threads` up to whole blocks would take a kernel with no bounds test past its arrays. So
+ * its blocks shrink until they divide `threads`, unless the user or the code may rely on their
+ * size.
+ */
+static lugra_status avoid_rounding(const lugra_kernel *kernel, const lugra_value *settings,
+                                   const int64_t threads[3], int64_t block[3]) {
+  lg_untested untested = kernel->signature.untested;
+  bool fixed = untested.cooperates || settings[LG_BLOCK].kind || settings[LG_CLUSTER].kind;
+  for (int axis = 0; axis < 3 && volume(threads) > 0; axis++) {
+    if (!(untested.axes >> axis & 1) || threads[axis] % block[axis] == 0) continue;
+    if (fixed)
+      return lg_invalid("threads: %" PRId64 " does not fill whole blocks of %" PRId64
+                        ", and the kernel has no bounds test to stop the extra threads: add one "
+                        "or, if the arrays have room for them, give grid and block",
+                        threads[axis], block[axis]);
+    while (threads[axis] % block[axis]) block[axis]--;
+  }
+  return LUGRA_OK;
+}
+
 static lugra_status check_block(const lugra_kernel *kernel, const int64_t block[3],
                                 int64_t shared) {
   const lugra_device_info *device = &kernel->object.context->info;
@@ -129,6 +149,7 @@ lugra_status lg_geometry_of(const lugra_queue *queue, const lugra_kernel *kernel
 
   if (by_threads && !settings[LG_BLOCK].kind) choose_block(kernel, threads, block);
   LG_TRY(check_block(kernel, block, shared));
+  if (by_threads) LG_TRY(avoid_rounding(kernel, settings, threads, block));
   for (int axis = 0; by_threads && axis < 3; axis++)
     grid[axis] = threads[axis] / block[axis] + (threads[axis] % block[axis] != 0);
   const int *limits = context->info.max_grid;

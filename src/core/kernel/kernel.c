@@ -87,6 +87,7 @@ static lugra_status declare(lugra_kernel *kernel, const char *name, const char *
   if (kernel->declared.kernels.count != 1)
     return lg_invalid("the signature is not a parameter list");
   kernel->signature = kernel->declared.kernels.at[0];
+  kernel->signature.analysed = false; /* the code that was analysed is not the binary's */
   kernel->signature.name = kernel->signature.symbol =
       lg_arena_copy(&kernel->declared.arena, name, strlen(name));
   return kernel->signature.name ? LUGRA_OK : LUGRA_OUT_OF_MEMORY;
@@ -105,6 +106,7 @@ static void kernel_drop(void *object) {
   lg_program_free(&kernel->declared);
   free(kernel->imports.at);
   free(kernel->slots);
+  lg_evaluation_free(kernel->evaluation);
   free(kernel);
 }
 
@@ -153,6 +155,7 @@ static lugra_status load_kernel(lugra_module *module, const char *name, const ch
     if (parameters) return lg_invalid("a module compiled from source needs no signature");
     LG_TRY(find_compiled(module, name, &code, &signature));
     kernel->signature = *signature;
+    kernel->built_in = lg_is_operation(module->desc.source);
   } else if (name && parameters) {
     LG_TRY(declare(kernel, name, parameters));
     kernel->signature.declared_for = module->binary;
@@ -165,6 +168,7 @@ static lugra_status load_kernel(lugra_module *module, const char *name, const ch
   }
   kernel->code = lugra_retain(code);
   LG_TRY(load_function(kernel));
+  LG_TRY(lg_evaluation_create(kernel));
   const lg_function *function = &kernel->function;
   kernel->info = (lugra_kernel_info){signature->name,
                                      signature->text,
@@ -174,7 +178,8 @@ static lugra_status load_kernel(lugra_module *module, const char *name, const ch
                                      function->max_threads,
                                      signature->waits,
                                      signature->follows_addresses,
-                                     lg_written_params(&kernel->declared.arena, signature)};
+                                     lg_written_params(&kernel->declared.arena, signature),
+                                     lg_bounded_params(&kernel->declared.arena, signature)};
   size_t base = strcspn(signature->name, "<");
   bool abridged = base && signature->name[base] && strlen(signature->name) >= LONGEST_LABEL;
   kernel->label =
@@ -192,6 +197,6 @@ lugra_status lugra_module_kernel(lugra_module *module, const char *name, const c
 }
 
 const lugra_kernel_info *lugra_kernel_describe(const lugra_kernel *kernel) {
-  static const lugra_kernel_info none = {.name = "", .signature = "", .writes = ""};
+  static const lugra_kernel_info none = {.name = "", .signature = "", .writes = "", .bounded = ""};
   return LG_IS(kernel) ? &kernel->info : &none;
 }

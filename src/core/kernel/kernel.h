@@ -24,6 +24,8 @@ typedef struct lg_slot {
   bool write;
 } lg_slot;
 
+typedef struct lg_evaluation lg_evaluation;
+
 struct lugra_kernel {
   lg_object object;
   lugra_kernel_info info;
@@ -32,10 +34,12 @@ struct lugra_kernel {
   lg_signature signature;
   lg_program declared; /* owns the label, and the signature of a binary's kernel */
   lg_slot *slots;
-  size_t size;       /* of all its arguments */
-  const char *label; /* for messages: its name, without a long list of template arguments */
+  lg_evaluation *evaluation; /* of the signature's bounds */
+  size_t size;               /* of all its arguments */
+  const char *label;         /* for messages: its name, without a long list of template arguments */
   LG_LIST(lg_import) imports;
-  bool mirrors; /* one of the imports has a mirror */
+  bool built_in; /* it belongs to one of lugra's operations */
+  bool mirrors;  /* one of the imports has a mirror */
 };
 
 /* The positions of lugra_launch_desc's members in a launcher's list of settings. */
@@ -46,8 +50,10 @@ struct lugra_launcher {
   lugra_kernel *kernel;
   lg_geometry geometry;
   bool apart;
-  bool follows_addresses; /* its kernel does, and it has neither `reads` nor `writes` */
-  lugra_value settings;   /* nil, unless a setting names an array or a graph's parameter */
+  bool exact;         /* see lugra_launch_desc */
+  bool widens;        /* each launch must check that the kernel stays inside the parts of arrays */
+  lg_caution caution; /* why every launch may touch any array, if it may */
+  lugra_value settings; /* nil, unless a setting names an array or a graph's parameter */
 };
 
 extern const lg_command_type lg_launch_type;
@@ -63,5 +69,12 @@ lugra_status lg_pack(lugra_queue *queue, const lugra_kernel *kernel, const lugra
                      int count, bool *follows_pointers);
 /* Fails if an argument that is written partly overlaps another. Call it after lg_pack(). */
 lugra_status lg_check_apart(const lugra_kernel *kernel, const lugra_value *arguments);
+
+lugra_status lg_evaluation_create(lugra_kernel *kernel);
+void lg_evaluation_free(lg_evaluation *evaluation);
+/* Adds an access to the whole array for each argument that the kernel may leave. Call it after
+ * lg_pack(). */
+lugra_status lg_widen_accesses(const lugra_kernel *kernel, const lg_geometry *geometry,
+                               const lugra_value *arguments);
 
 #endif

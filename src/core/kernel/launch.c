@@ -37,12 +37,21 @@ static void prepare(prepared *ready) {
   const lugra_launcher *launcher = &ready->launcher;
   const lugra_kernel *kernel = launcher->kernel;
   const lg_global_use *globals = &kernel->signature.globals;
-  ready->plain = !launcher->settings.kind && !launcher->follows_addresses && !globals->constants &&
-                 !globals->variables && !globals->pointers;
+  ready->plain = !launcher->settings.kind && !globals->constants && !globals->variables;
   ready->command.op.kind = kind_of(&launcher->geometry);
   ready->command.op.launch = (lg_launch_op){kernel->function.handle, launcher->geometry,
                                             kernel->object.context->arguments, kernel->size};
   ready->command.waits = kernel->signature.waits;
+}
+
+/* The checker holds a kernel to its signature, so it needs no caution about unknown code. */
+static lg_caution caution_for(const lugra_kernel *kernel, const lugra_launch_desc *desc) {
+  const lg_signature *signature = &kernel->signature;
+  if (desc->exact) return LG_NO_CAUTION;
+  if (signature->globals.pointers) return LG_FOLLOWS_POINTERS;
+  if (!signature->analysed && !kernel->built_in && !lugra_checking()) return LG_NOT_ANALYSED;
+  bool listed = desc->reads.kind || desc->writes.kind;
+  return signature->follows_addresses && !listed ? LG_FOLLOWS_ADDRESSES : LG_NO_CAUTION;
 }
 
 lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc *desc,
@@ -63,8 +72,9 @@ lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc
   made->kernel = lugra_retain(kernel);
   made->geometry = geometry;
   made->apart = desc->apart;
-  made->follows_addresses =
-      kernel->signature.follows_addresses && !desc->reads.kind && !desc->writes.kind;
+  made->exact = desc->exact;
+  made->widens = !desc->exact && !kernel->built_in && kernel->signature.analysed;
+  made->caution = caution_for(kernel, desc);
   if (varies(&settings)) status = lg_value_copy(&settings, &made->settings, NULL, NULL);
   prepare((prepared *)made);
   return lg_hand_out(status, made, launcher);
@@ -77,24 +87,39 @@ void lugra_launcher_text(const lugra_launcher *launcher, char *text, size_t size
   snprintf(text, size, "%s%s", launcher->kernel->label, lg_geometry_text(&launcher->geometry).at);
 }
 
+/* Packs the arguments, and starts the command's accesses with theirs. */
 static inline lugra_status add_arguments(lugra_queue *queue, const lugra_launcher *launcher,
                                          const lugra_value *arguments, int count,
-                                         lg_access_set *accesses) {
+                                         lg_command *command) {
   lugra_context *context = launcher->object.context;
+  bool follows_pointers;
   context->accesses.count = 0;
-  LG_TRY(lg_pack(queue, launcher->kernel, arguments, count, &accesses->everything));
-  accesses->at = context->accesses.at;
-  accesses->count = context->accesses.count;
+  LG_TRY(lg_pack(queue, launcher->kernel, arguments, count, &follows_pointers));
+  command->accesses.everything =
+      follows_pointers && !launcher->exact ? LG_FOLLOWS_POINTERS : launcher->caution;
   return launcher->apart ? lg_check_apart(launcher->kernel, arguments) : LUGRA_OK;
+}
+
+/* Ends the command's accesses. Whole arrays, which are the usual arguments, need no widening. */
+static inline lugra_status end_accesses(const lugra_launcher *launcher,
+                                        const lugra_value *arguments, lg_command *command) {
+  const lugra_context *context = launcher->object.context;
+  int whole = launcher->widens ? 0 : context->accesses.count;
+  while (whole < context->accesses.count && !lg_is_part(&context->accesses.at[whole])) whole++;
+  if (whole < context->accesses.count)
+    LG_TRY(lg_widen_accesses(launcher->kernel, &command->op.launch.geometry, arguments));
+  command->accesses.at = context->accesses.at;
+  command->accesses.count = context->accesses.count;
+  return LUGRA_OK;
 }
 
 static lugra_status add_globals(lg_buffer *code, const lg_global_use *globals) {
   lugra_context *context = code->object.context;
   if (globals->constants)
-    LG_TRY(lg_add_access(context, (lg_access){code, 0, LG_VARIABLES, "constants", false, false}));
+    LG_TRY(lg_add_access(context, (lg_access){code, 0, LG_VARIABLES, "constants", .write = false}));
   if (!globals->variables) return LUGRA_OK;
   return lg_add_access(context,
-                       (lg_access){code, LG_VARIABLES, 2 * LG_VARIABLES, "globals", true, false});
+                       (lg_access){code, LG_VARIABLES, 2 * LG_VARIABLES, "globals", .write = true});
 }
 
 /* Adds the accesses to globals in other images. Ordering treats an image's globals as one range,
@@ -117,22 +142,17 @@ static lugra_status build(lugra_queue *queue, const lg_call *call, lg_command *c
   const lugra_launcher *launcher = call->subject;
   const lugra_kernel *kernel = launcher->kernel;
   const lg_global_use *globals = &kernel->signature.globals;
-  lugra_context *context = kernel->object.context;
   *command = ((const prepared *)launcher)->command;
   lg_geometry *geometry = &command->op.launch.geometry;
 
-  lg_access_set given;
-  LG_TRY(add_arguments(queue, launcher, call->operands.as.items, call->operands.count, &given));
+  LG_TRY(add_arguments(queue, launcher, call->operands.as.items, call->operands.count, command));
   if (call->settings.kind) {
     LG_TRY(apply_settings(queue, kernel, call->settings.as.items, geometry));
     command->op.kind = kind_of(geometry);
   }
   LG_TRY(add_globals(kernel->code, globals));
   LG_TRY(add_imports(kernel));
-  command->accesses = lg_added(context);
-  command->accesses.everything =
-      given.everything || globals->pointers || launcher->follows_addresses;
-  return LUGRA_OK;
+  return end_accesses(launcher, call->operands.as.items, command);
 }
 
 __attribute__((cold)) static lugra_status blame(const lugra_launcher *launcher,
@@ -198,6 +218,7 @@ LG_HOT lugra_status lugra_launch(lugra_queue *queue, lugra_launcher *launcher,
     return launch_slowly(queue, launcher, arguments, count);
   lg_note_launch(context, launcher->kernel, name_kernel);
   if (!ready->plain) return submit(queue, launcher, arguments, count);
-  lugra_status status = add_arguments(queue, launcher, arguments, count, &ready->command.accesses);
+  lugra_status status = add_arguments(queue, launcher, arguments, count, &ready->command);
+  if (!status) status = end_accesses(launcher, arguments, &ready->command);
   return status ? blame(launcher, status) : lg_run(stream, &ready->command);
 }

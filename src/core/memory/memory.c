@@ -271,8 +271,8 @@ static lugra_status allocate_from_device(lugra_stream *stream, lg_buffer *buffer
   lg_leave_cache(context);
   /* A GPU allocates in stream order, so other streams must wait for that as for a write. */
   if (buffer->place == LUGRA_PLACE_DEVICE && !lg_has(context, LUGRA_HOST_MEMORY))
-    lg_note_command(stream,
-                    (lg_access_set){&(lg_access){buffer, 0, capacity, "", true, false}, 1, false});
+    lg_note_command(
+        stream, (lg_access_set){&(lg_access){buffer, 0, capacity, "", .write = true}, 1, false});
   return LUGRA_OK;
 }
 

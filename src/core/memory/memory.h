@@ -123,7 +123,8 @@ static inline char *lg_address(const lugra_array *array) {
 
 /* An access to all the bytes from an array's first element to its last. */
 static inline lg_access lg_touch(const lugra_array *array, bool write, const char *name) {
-  return (lg_access){array->buffer, array->offset, array->offset + array->span, name, write, false};
+  return (lg_access){array->buffer, array->offset, array->offset + array->span, name,
+                     .write = write};
 }
 
 /* The largest power of two that divides `bits`, up to `most`. */

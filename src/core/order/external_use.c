@@ -8,7 +8,7 @@ lugra_status lg_add_external_use(lugra_stream *stream, lg_buffer *buffer, bool e
   if (!buffer->size) return LUGRA_OK;
   lugra_context *context = buffer->object.context;
   lg_buffer *owner = lg_owner(buffer);
-  lg_access bytes = lg_resolve((lg_access){buffer, 0, buffer->size, "", true, false});
+  lg_access bytes = lg_resolve((lg_access){buffer, 0, buffer->size, "", .write = true});
   if (stream->shared) LG_TRY(lg_order(context, stream, (lg_access_set){&bytes, 1, false}));
 
   lg_external_use *use = owner->external_uses;

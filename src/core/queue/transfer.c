@@ -27,7 +27,7 @@ static lugra_status stage(lugra_context *context, size_t size, lg_access *part) 
   }
   size_t begin = context->staged + size <= RING ? context->staged : 0;
   context->staged = lg_round_up(begin + size, 64);
-  *part = (lg_access){context->staging, begin, begin + size, "", true, false};
+  *part = (lg_access){context->staging, begin, begin + size, "", .write = true};
   return LUGRA_OK;
 }
 

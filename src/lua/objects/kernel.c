@@ -36,8 +36,9 @@ static bool flag(lua_State *L, const char *name, const lugra_value *value) {
 }
 
 static int kernel_call(lua_State *L) {
-  static const char *const names[] = {"threads", "grid",   "block",       "cluster", "shared",
-                                      "reads",   "writes", "cooperative", "apart",   NULL};
+  static const char *const names[] = {"threads", "grid",  "block",  "cluster",
+                                      "shared",  "reads", "writes", "cooperative",
+                                      "apart",   "exact", NULL};
   const char *name = info_of(L)->name;
   if (!lua_istable(L, 2) || lua_gettop(L) > 2)
     ll_error(L, "%s: give a launch its size first, as in kernel{threads = n}(...)", name);
@@ -48,7 +49,7 @@ static int kernel_call(lua_State *L) {
   lugra_launch_desc desc = {0};
   lugra_value *values[] = {&desc.threads, &desc.grid,  &desc.block, &desc.cluster,
                            &desc.shared,  &desc.reads, &desc.writes};
-  bool *flags[] = {&desc.cooperative, &desc.apart};
+  bool *flags[] = {&desc.cooperative, &desc.apart, &desc.exact};
   for (const lugra_value *item = settings->as.items; item < settings->as.items + settings->count;
        item++) {
     int which = item->name ? ll_find(item->name, names) : -1;

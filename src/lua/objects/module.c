@@ -200,6 +200,19 @@ typedef struct cubin {
   bool failed;
 } cubin;
 
+/* Sets a field of the table on top of the stack to a list of the space-separated `names`. */
+static void set_names(lua_State *L, const char *key, const char *names) {
+  lua_newtable(L);
+  lua_Integer count = 0;
+  for (const char *name = names; *name; name += *name == ' ') {
+    size_t length = strcspn(name, " ");
+    lua_pushlstring(L, name, length);
+    lua_rawseti(L, -2, ++count);
+    name += length;
+  }
+  lua_setfield(L, -2, key);
+}
+
 /* Adds a kernel to the table or, if there is none, pushes the binary. It runs in protected mode,
  * because an error must not unwind through the core or leak the binary. */
 static int add_to_table(lua_State *L) {
@@ -214,15 +227,8 @@ static int add_to_table(lua_State *L) {
   lua_setfield(L, -2, "waits");
   lua_pushboolean(L, c->kernel->follows_addresses);
   lua_setfield(L, -2, "follows_addresses");
-  lua_newtable(L);
-  lua_Integer count = 0;
-  for (const char *name = c->kernel->writes; *name; name += *name == ' ') {
-    size_t length = strcspn(name, " ");
-    lua_pushlstring(L, name, length);
-    lua_rawseti(L, -2, ++count);
-    name += length;
-  }
-  lua_setfield(L, -2, "writes");
+  set_names(L, "writes", c->kernel->writes);
+  set_names(L, "bounded", c->kernel->bounded);
   lua_setfield(L, 2, c->kernel->name);
   return 0;
 }

@@ -95,13 +95,14 @@ static lugra_status check_frames(lg_build *build) {
   return LUGRA_OK;
 }
 
-static lugra_status choose_wrapping(lg_build *build) {
+static lugra_status read_listing(lg_build *build, lg_program *program) {
   char *listing;
   size_t size;
   build->wraps = !build->job->well_defined;
-  if (!build->wraps || build->job->checked || !has_file(build, "listing")) return LUGRA_OK;
+  if (!build->wraps || !has_file(build, "listing")) return LUGRA_OK;
   LG_TRY(read_file(build, "listing", &listing, &size));
-  build->wraps = lg_needs_wrapping(listing);
+  LG_TRY(lg_find_untested(listing, &build->reflection, program));
+  build->wraps = build->job->checked || lg_needs_wrapping(listing);
   return LUGRA_OK;
 }
 
@@ -127,7 +128,6 @@ static lugra_status reflect(lg_build *build, lg_program *program) {
   if (build->whole_file) LG_TRY(preprocess(build, program));
   LG_TRY(run_reflection_pass(build));
   LG_TRY(check_frames(build));
-  LG_TRY(choose_wrapping(build));
   LG_TRY(read_file(build, "output", &object, &size));
   build->reflection.arena = &build->arena;
   return lg_elf_read(&build->arena, object, size, &build->reflection.object);
@@ -153,6 +153,7 @@ static lugra_status link_whole_file(lg_build *build, bool *succeeded) {
 static lugra_status finish(lg_build *build, lg_program *program) {
   LG_TRY(lg_reflection_read(&build->reflection, build->job, program));
   LG_TRY(note_refusals(build, program));
+  LG_TRY(read_listing(build, program));
   lg_keep_warnings(program, &build->toolchain, build->folder, build->log, build->reflection.unit);
   LG_TRY(lg_arena_status(&program->arena));
   if (build->whole_file) LG_TRY(lg_remove_launches(&build->unit));

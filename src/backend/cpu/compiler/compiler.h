@@ -102,6 +102,10 @@ void lg_name_variable(const lg_elf *object, lg_program *program, lg_global *glob
  * g++ wrote for -fdump-tree-ssa-raw, and the function overwrites it. */
 bool lg_needs_wrapping(char *listing);
 
+/* index_tests.c. Sets each kernel's `untested`, from the same listing. */
+lugra_status lg_find_untested(const char *listing, const lg_reflection *reflection,
+                              lg_program *program);
+
 /* entries.c. Returns the text to append for the final pass, or NULL if there is no memory. */
 const char *lg_write_entries(const lg_reflection *reflection, const lg_program *program);
 

@@ -173,7 +173,9 @@ lugra_status lg_cpu_graph_build(lg_device *device, const lg_node *nodes, int cou
   if (!graph) return lg_no_memory();
   graph->updates_end = &graph->updates;
   lugra_status status = copy_nodes(graph, nodes, count);
-  if (!status && device->shuffle) {
+  bool in_order = false;
+  for (int i = 0; i < count; i++) in_order |= nodes[i].in_order;
+  if (!status && device->shuffle && !in_order) {
     graph->random = next_random(&device->shuffle);
     device->shuffle += !device->shuffle;
     status = reverse_edges(graph, nodes);

@@ -172,6 +172,8 @@ static lugra_status build(const lg_route *route, lg_program *program) {
   lg_ptx code = {0};
   if (!status) status = assemble(route, units, count, program);
   if (!status) status = analyse(route->job, program, &code, &units->debug.arena);
+  if (!status && !lg_is_operation(route->job->desc.source))
+    status = lg_ptx_find_bounds(&units->debug.ptx, program);
   if (!status) status = name_instances(program, &units->debug);
   lg_ptx_free(&code);
   for (int i = 0; i < count; i++) {

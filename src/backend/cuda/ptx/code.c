@@ -26,6 +26,15 @@ void lg_names_free(lg_names *names) {
   lg_table_free(&names->by_text);
 }
 
+int lg_parameter_number(lg_token name) {
+  if (lg_token_starts(name, "func_retval")) return LG_RESULT;
+  int end = name.size;
+  while (end && name.at[end - 1] >= '0' && name.at[end - 1] <= '9') end--;
+  bool found =
+      end < name.size && name.size - end < 6 && end > 7 && !memcmp(name.at + end - 7, "_param_", 7);
+  return found ? (int)strtol(name.at + end, NULL, 10) : LG_NO_PARAMETER;
+}
+
 /* ---- Opcodes -------------------------------------------------------------------------------- */
 
 static lg_token first_part(lg_token opcode) {
@@ -85,9 +94,11 @@ static void skip_directive(const char **at, lg_token directive) {
 }
 
 static lugra_status read_statement(const char **at, lg_token token, lg_code *code) {
-  lg_instruction instruction = {{"", 0}, *token.at == '@', code->words.count, 0};
+  lg_instruction instruction = {{"", 0}, *token.at == '@', code->words.count, .count = 0};
   if (instruction.predicated) {
-    if (lg_token_is(lg_ptx_next(at), "!")) lg_ptx_next(at);
+    token = lg_ptx_next(at);
+    if ((instruction.negated = lg_token_is(token, "!"))) token = lg_ptx_next(at);
+    LG_TRY(lg_names_add(&code->names, token, &instruction.predicate));
     token = lg_ptx_next(at);
   }
   const char *after = *at;

@@ -2,7 +2,7 @@
  *
  * For example, "@%p1 st.global.f32 [%rd4+8], %f2;" is a predicated instruction with the opcode
  * "st.global.f32" and three words: "%rd4" and "8", both in operand 0 and in an address, and "%f2"
- * in operand 1. The predicate's register and the punctuation are dropped. */
+ * in operand 1. The punctuation is dropped. */
 #ifndef LG_PTX_CODE_H
 #define LG_PTX_CODE_H
 
@@ -34,6 +34,8 @@ typedef struct lg_instruction {
   lg_token opcode;  /* empty for a label, whose one word is its name; "?" if it cannot be read */
   bool predicated;  /* it runs only where its predicate holds */
   int first, count; /* the range of its words in lg_code.words */
+  int predicate;    /* the number of that predicate's name */
+  bool negated;     /* the predicate holds where its register is false */
 } lg_instruction;
 
 typedef struct lg_code {
@@ -45,6 +47,11 @@ typedef struct lg_code {
 /* Fills a zeroed `code`, which the caller frees even after a failure. */
 lugra_status lg_code_read(const char *body, lg_code *code);
 void lg_code_free(lg_code *code);
+
+enum { LG_RESULT = -1, LG_NO_PARAMETER = -2 };
+
+/* Returns N for the name FUNCTION_param_N, and LG_RESULT for the name of a function's result. */
+int lg_parameter_number(lg_token name);
 
 /* Whether the opcode's first part, such as "ld", is among the space-separated `list`. */
 bool lg_opcode_in(lg_token opcode, const char *list);

@@ -9,6 +9,8 @@
  *   globals.c  finds the globals that each kernel uses
  *   flow.c     solves rules about how addresses flow through registers and local memory
  *   stores.c   makes those rules, to find the accesses that a kernel's signature does not show
+ *   expressions.c and symbolic.c run a kernel with expressions in place of numbers
+ *   bounds.c   turns those into formulas for how far a kernel reaches from each of its pointers
  *
  * Every analysis is conservative: an instruction that it does not know gives the answer that is
  * slower but safe. Nothing here copies the text, so the caller keeps it alive. */
@@ -27,6 +29,10 @@ typedef struct lg_token {
 /* Returns the next token and advances `*at` past it. Spaces and comments are skipped. */
 lg_token lg_ptx_next(const char **at);
 bool lg_token_is_word(lg_token token);
+
+static inline bool lg_token_is_number(lg_token token) {
+  return *token.at >= '0' && *token.at <= '9';
+}
 
 static inline bool lg_token_starts(lg_token token, const char *text) {
   return (size_t)token.size >= strlen(text) && !memcmp(token.at, text, strlen(text));
@@ -77,7 +83,9 @@ const char *lg_ptx_variant(const lg_ptx *ptx, const char *symbol, lg_arena *aren
 /* Sets `waits` for each of the program's kernels. waits.c gives the rules. */
 lugra_status lg_ptx_find_waits(const lg_ptx *ptx, lg_program *program);
 /* Clears `readonly` in each kernel's pointers to const that it stores through, and sets its
- * `follows_addresses` and `writes_addresses`. */
+ * `analysed`, `follows_addresses` and `writes_addresses`. */
 lugra_status lg_ptx_find_stores(const lg_ptx *ptx, lg_program *program);
+/* Sets each kernel's `bounds` and `untested`, from the PTX of a pass with -G. */
+lugra_status lg_ptx_find_bounds(const lg_ptx *debug, lg_program *program);
 
 #endif

@@ -59,28 +59,15 @@ static int node_of(const site *s, int word) {
 
 static lg_node *value_of(const site *s, int word) { return &s->a->flow.nodes.at[node_of(s, word)]; }
 
-static bool is_literal(lg_token token) { return *token.at >= '0' && *token.at <= '9'; }
-
 /* The first operand is taken for the result, unless it is an address or a literal. */
 static bool is_result(const function *f, const lg_word *word) {
-  return !word->operand && !word->address && !is_literal(f->code.names.tokens.at[word->name]);
+  return !word->operand && !word->address &&
+         !lg_token_is_number(f->code.names.tokens.at[word->name]);
 }
 
 static int64_t literal_at(const site *s, int word) {
   uint64_t size = strtoull(text_of(s, word).at, NULL, 0);
   return (int64_t)(s->words[word].negative ? -size : size);
-}
-
-enum { RESULT = -1, NO_PARAMETER = -2 };
-
-/* Returns N for the name FUNCTION_param_N. */
-static int parameter_number(lg_token name) {
-  if (lg_token_starts(name, "func_retval")) return RESULT;
-  int end = name.size;
-  while (end && name.at[end - 1] >= '0' && name.at[end - 1] <= '9') end--;
-  bool found =
-      end < name.size && name.size - end < 6 && end > 7 && !memcmp(name.at + end - 7, "_param_", 7);
-  return found ? (int)strtol(name.at + end, NULL, 10) : NO_PARAMETER;
 }
 
 static bool is_wide(const site *s) { return lg_opcode_has(s->opcode, "b64 u64 s64 wide"); }
@@ -104,7 +91,7 @@ static lugra_status read_sum(const site *s) {
   /* The compiler turns a - b - 1 into a + ~b, which for two pointers is a number too. */
   if (lg_opcode_in(s->opcode, "add") && (a == s->inverse || b == s->inverse))
     return add_rule(s, (lg_rule){LG_RULE_SUBTRACT, to, .a = a == s->inverse ? b : a, s->inverted});
-  if (!is_literal(text_of(s, 2))) return add_rule(s, (lg_rule){LG_RULE_ADD, to, .a = a, b});
+  if (!lg_token_is_number(text_of(s, 2))) return add_rule(s, (lg_rule){LG_RULE_ADD, to, .a = a, b});
   int64_t literal = literal_at(s, 2);
   if (lg_opcode_in(s->opcode, "add or"))
     return add_rule(s, (lg_rule){LG_RULE_COPY, to, .a = a, .offset = (int)literal});
@@ -140,7 +127,7 @@ static lg_node frame_at(int node) { return (lg_node){LG_FROM_FRAME, node, 0, LG_
 static lugra_status open_call_frame(const site *s, int word) {
   lg_token name = text_of(s, word);
   bool of_call = (lg_token_starts(name, "param") || lg_token_starts(name, "retval")) &&
-                 parameter_number(name) == NO_PARAMETER;
+                 lg_parameter_number(name) == LG_NO_PARAMETER;
   if (!of_call || value_of(s, word)->from == LG_FROM_FRAME) return LUGRA_OK;
   lg_node frame = *value_of(s, word) = frame_at(s->a->flow.nodes.count);
   return LG_PUSH(s->a->flow.nodes, frame);
@@ -212,10 +199,10 @@ static lg_node initial_value(lg_token name, int node) {
   if (lg_token_is(name, "0") || lg_token_starts(name, "%rd"))
     return (lg_node){.from = LG_FROM_ZERO};
   if (lg_token_starts(name, "%envreg")) return (lg_node){.from = LG_FROM_DRIVER};
-  if (is_literal(name) || *name.at == '%' || lg_token_is(name, "WARP_SZ"))
+  if (lg_token_is_number(name) || *name.at == '%' || lg_token_is(name, "WARP_SZ"))
     return (lg_node){.from = LG_FROM_NUMBER};
   if (lg_token_starts(name, "__local_depot")) return frame_at(node);
-  return (lg_node){.from = parameter_number(name) == NO_PARAMETER ? LG_FROM_TRACKED : 0};
+  return (lg_node){.from = lg_parameter_number(name) == LG_NO_PARAMETER ? LG_FROM_TRACKED : 0};
 }
 
 static lugra_status add_nodes(analysis *a, function *f) {
@@ -253,14 +240,14 @@ static lugra_status read_callee(const site *s, int name) {
   bool shares = callee->kernel == a->kernel && (callee->active || a->flow.nodes.count > MOST_NODES);
   if (!shares) LG_TRY(add_nodes(a, callee));
   for (int i = 0; i < callee->code.names.tokens.count; i++) {
-    int number = parameter_number(callee->code.names.tokens.at[i]);
+    int number = lg_parameter_number(callee->code.names.tokens.at[i]);
     int word = number < 0 ? 0 : name + 1 + number;
-    if (number == NO_PARAMETER || word >= s->count) continue;
+    if (number == LG_NO_PARAMETER || word >= s->count) continue;
     int inner = callee->base + i, outer = value_of(s, word)->frame;
     lg_rule rule = {LG_RULE_COPY, inner, .a = outer};
     if (shares)
-      rule = number == RESULT ? (lg_rule){LG_RULE_PASS, .a = outer, .b = inner}
-                              : (lg_rule){LG_RULE_PASS, .a = inner, .b = outer};
+      rule = number == LG_RESULT ? (lg_rule){LG_RULE_PASS, .a = outer, .b = inner}
+                                 : (lg_rule){LG_RULE_PASS, .a = inner, .b = outer};
     LG_TRY(add_rule(s, rule));
   }
   return shares ? LUGRA_OK : add_rules(a, callee);
@@ -396,12 +383,13 @@ static lugra_status examine(analysis *a, lg_signature *kernel) {
     LG_TRY(describe(a, kernel->params[i].type, frames + i, 0, 0, false));
   }
   for (int i = 0; i < f->code.names.tokens.count; i++) {
-    int number = parameter_number(f->code.names.tokens.at[i]);
+    int number = lg_parameter_number(f->code.names.tokens.at[i]);
     if (number >= 0 && number < kernel->count)
       a->flow.nodes.at[f->base + i] = frame_at(frames + number);
   }
   LG_TRY(add_rules(a, f));
   LG_TRY(lg_flow_solve(&a->flow));
+  kernel->analysed = true;
   kernel->follows_addresses = (a->flow.read | a->flow.written) & LG_FROM_NUMBER;
   kernel->writes_addresses = a->flow.written & LG_FROM_NUMBER;
   a->const_pointers = 0;
