@@ -19,10 +19,11 @@ return function(model, options)
   local c, ctx, module, plan = model.config, model.ctx, model.module, model.plan
   local weights, position, matvec = model.weights, model.position, {}
   for use, product in pairs(plan.products) do
-    matvec[use] = module:kernel(product.name) { grid = product.grid, block = product.block }
+    matvec[use] =
+      module:kernel(product.name) { grid = product.grid, block = product.block, exact = true }
   end
-  local embed = module:kernel "embed" { threads = c.hidden }
-  local advance = module:kernel "advance" { threads = 1 }
+  local embed = module:kernel "embed" { threads = c.hidden, exact = true }
+  local advance = module:kernel "advance" { threads = 1, exact = true }
 
   local dtype, ends = weights.embeddings.dtype, ctx:zeros("bool", c.vocabulary)
   for id in pairs(c.ends) do
@@ -36,7 +37,8 @@ return function(model, options)
   return ctx:graph(function(g)
     -- Attention gets no more blocks than the text needs, as idle ones would hold registers.
     local grid = { c.heads, g:param("splits", 1) }
-    local attend = module:kernel "attend" { grid = grid, block = plan.attention_threads }
+    local attend =
+      module:kernel "attend" { grid = grid, block = plan.attention_threads, exact = true }
 
     local burst = gpu.map("min(left, most)", { left = model.left, most = model.BURST })
     g:loop(burst, function()

@@ -45,6 +45,8 @@ lugra_status lugra_graph_describe(lugra_graph *graph, lugra_graph_info *info) {
 
 /* ---- Graphviz ------------------------------------------------------------------------------- */
 
+enum { MOST_COMPARED = 4096 }; /* accesses of the two ends of an edge */
+
 static const char *const controls[] = {"loop", "when", "switch"};
 static const char *const causes[] = {"read after write", "write after write", "write after read",
                                      "after", "shares memory"};
@@ -95,10 +97,11 @@ static lugra_status put_node(FILE *out, const lugra_graph *graph, int index) {
 }
 
 /* Returns the access of either task whose caution makes the two conflict, or NULL if they conflict
- * even without caution. */
+ * even without caution. A very large loop or branch is not searched, so that time stays linear. */
 static const lg_access *caution_between(const lugra_graph *graph, int from, int to) {
   const lg_access *accesses = graph->plan->accesses.at, *cause = NULL;
   lg_span spans[] = {lg_accesses_of(graph, from), lg_accesses_of(graph, to)};
+  if (spans[0].end - spans[0].first + spans[1].end - spans[1].first > MOST_COMPARED) return NULL;
   for (int side = 0; side < 2; side++)
     for (int a = spans[side].first; a < spans[side].end; a++)
       for (int b = spans[!side].first; !cause && accesses[a].caution && b < spans[!side].end; b++)
