@@ -31,7 +31,7 @@ static lg_key key_of(const lg_job *job, const char *source, const char *identity
   XXH3_128bits_reset(&hash);
   hash_list(&hash, (const char *[]){format, identity, job->arch, source, NULL});
   if (job->checked) hash_text(&hash, "checked");
-  if (job->variant) hash_text(&hash, "variant");
+  if (job->variant) hash_text(&hash, job->variant == LG_GUARDED ? "guarded" : "waiting");
   if (job->well_defined) hash_text(&hash, LG_WELL_DEFINED);
   if (job->bindable) hash_text(&hash, "bindable");
   hash_list(&hash, job->linked);
@@ -92,7 +92,8 @@ lugra_status lg_compile(const lg_compiler *compiler, const char *arch,
 }
 
 lugra_status lg_compile_variant(const lg_compiler *compiler, const char *arch,
-                                const lg_program *plain, const char *symbol, lg_program *program) {
+                                const lg_program *plain, const char *symbol, lg_variant_kind kind,
+                                lg_program *program) {
   static const char *const none[] = {NULL};
   *program = (lg_program){0};
   if (!compiler->compile_variant || !plain->ptx || !*plain->ptx || plain->linked) return LUGRA_OK;
@@ -106,7 +107,7 @@ lugra_status lg_compile_variant(const lg_compiler *compiler, const char *arch,
                                   .arch = arch,
                                   .builtins = &(lg_file){0},
                                   .linked = none,
-                                  .variant = true},
+                                  .variant = kind},
                           .key_source = plain->ptx};
   return lg_compile_prepared(compiler, &prepared, program);
 }

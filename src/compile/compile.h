@@ -37,7 +37,8 @@ typedef struct lg_job {
   bool checked;      /* the code is for the checker, and the options ask for line information */
   bool well_defined; /* it has the option LG_WELL_DEFINED */
   bool bindable;     /* the program's globals will be bound to those of another: see lg_global */
-  bool variant;      /* the source is PTX, and `kernels` has one symbol: see lg_compile_variant() */
+  lg_variant_kind
+      variant; /* the source is PTX, and `kernels` has one symbol: see lg_compile_variant() */
 } lg_job;
 
 /* With this option, lugra's own kernels promise to do nothing that C++ leaves undefined, such as
@@ -76,10 +77,11 @@ lugra_status lg_check_source(const char *name, lg_bytes text);
 lugra_status lg_compile(const lg_compiler *compiler, const char *arch,
                         const lugra_compile_desc *desc, lg_program *program);
 
-/* Compiles the variant of a kernel of `plain`, or finds it in the disk cache: see lg_guard. The
+/* Compiles a variant of a kernel of `plain`, or finds it in the disk cache. The
  * program has only a binary, which is empty if the kernel can have no variant. */
 lugra_status lg_compile_variant(const lg_compiler *compiler, const char *arch,
-                                const lg_program *plain, const char *symbol, lg_program *program);
+                                const lg_program *plain, const char *symbol, lg_variant_kind kind,
+                                lg_program *program);
 
 /* A job, kept so that it can be compiled again later from the same headers. */
 typedef struct lg_prepared {

@@ -107,14 +107,15 @@ typedef struct lg_input {
   uint64_t stamp;
 } lg_input;
 
-/* A kernel's *variant* is a copy of it that graphs launch in its place. It first waits for the
- * kernels before it, as programmatic dependent launch requires. It takes this struct as one more
- * argument, and does nothing else if the word that it loads has none of the bits of `mask`. */
+/* A variant is a copy of a kernel that graphs launch in its place. It first waits for the kernels
+ * before it, as programmatic dependent launch requires. A guarded one also takes an lg_guard. */
+typedef enum lg_variant_kind { LG_NO_VARIANT, LG_WAITING, LG_GUARDED } lg_variant_kind;
+
+/* After its wait, a guarded variant loads a word, and ends if that has none of the mask's bits. */
 typedef struct lg_guard {
-  const void *early, *late; /* the word, to be loaded before the wait or after it; or neither */
-  void *copy;               /* where the kernel stores that word, or NULL */
-  uint32_t mask;            /* not 0 */
-  uint32_t trigger;         /* whether the next kernel may start once this one has waited */
+  const void *word;
+  void *copy; /* where the kernel stores the word first, or NULL */
+  uint32_t mask;
 } lg_guard;
 
 typedef struct lg_program {

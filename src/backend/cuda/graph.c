@@ -152,7 +152,7 @@ static lugra_status add_decision(builder *b, CUgraph into, int index, CUgraphNod
   decision arguments;
   lg_op op = decision_op(&b->graph->nodes[index], &b->nodes[index].op.control, &arguments);
   bool programmatic =
-      b->device->info.features & LUGRA_PROGRAMMATIC && b->after.count == 1 && !b->after_others;
+      b->device->info.features & LUGRA_PROGRAMMATIC && b->after.count && !b->after_others;
   return add(b, into, &op, programmatic, node);
 }
 

@@ -146,6 +146,7 @@ static void put_edges(FILE *out, const lugra_graph *graph, int index) {
       fprintf(out, "%s%s", causes[edge->cause], *edge->name ? ": " : "");
       put_text(out, edge->name);
     }
+    if (task->programmatic && task->variant >= 0) fputs("\\n wait added", out);
     fputs(task->programmatic ? "\\n programmatic\", style=dashed];\n" : "\"];\n", out);
   }
 }

@@ -45,13 +45,14 @@ typedef struct lg_recorded_call {
   lg_scope scope;
   int end; /* the index after this call and its bodies */
   lugra_control control;
-  int bodies;      /* the number of bodies of a loop or branch, or 0 */
-  int user_node;   /* the innermost one that contains the call, or -1 */
-  int domain;      /* with explicit edges, only calls of one domain get inferred edges */
-  int constraints; /* the first constraint whose later span starts here, or -1 */
-  int file, line;  /* where the user made the call; `file` is an index in `files`, or -1 */
-  int tag;         /* see tags.h; 0 if it has none */
-  bool expression; /* it has had a tag, so it is the kernel of an expression */
+  int bodies;       /* the number of bodies of a loop or branch, or 0 */
+  int user_node;    /* the innermost one that contains the call, or -1 */
+  int domain;       /* with explicit edges, only calls of one domain get inferred edges */
+  int constraints;  /* the first constraint whose later span starts here, or -1 */
+  int file, line;   /* where the user made the call; `file` is an index in `files`, or -1 */
+  int tag;          /* see tags.h; 0 if it has none */
+  bool uses_params; /* it, or a replacement that runs at its position, names a parameter */
+  bool expression;  /* it has had a tag, so it is the kernel of an expression */
   lugra_value child_operands; /* of a child graph's host node: the operands in the child */
   lg_buffer *capture;         /* of a collective: keeps the back end's capture of it */
 } lg_recorded_call;
@@ -151,7 +152,7 @@ typedef struct lg_task {
 /* How a task launches a kernel's variant. In an unrolled loop it has a node in each round, and its
  * `node` counts from the round's first. */
 typedef struct lg_variant_use {
-  lg_guard guard;
+  lg_guard guard; /* zeros for a waiting variant */
   lg_span rounds; /* in the plan's `rounds`; zeros outside an unrolled loop */
 } lg_variant_use;
 

@@ -33,6 +33,7 @@ static lugra_status note_users(lugra_graph *graph, const lugra_value *value, int
     temporary->users += temporary->last_user != index;
     temporary->last_user = index;
   }
+  if (param) graph->calls.at[index].uses_params = true;
   if (!param || (param->users.count && param->users.at[param->users.count - 1] == index))
     return LUGRA_OK;
   return LG_PUSH(param->users, index);

@@ -32,9 +32,10 @@ lugra_status lg_word_of(const lugra_graph *graph, int index, void **word);
 double lg_blocks_each(const lugra_context *context, const lg_launch_op *launch);
 /* Whether the pending edges could be programmatic, if the next node is a kernel that waits. */
 bool lg_follows_kernels(const lg_subgraph *sub);
-/* Turns a command of `call`, or of the core if that is NULL, into a launch of a kernel's variant.
- * It clears `*done` if there is none, and the command then still does the same work. */
-lugra_status lg_use_variant(lugra_context *context, const lg_call *call, lg_guard guard,
+/* Turns a task's command into the launch of a guarded variant or, if the guard is zeros, of a
+ * waiting one. It clears `*done` if there is none, and the command then still does the same work.
+ */
+lugra_status lg_use_variant(const lugra_graph *graph, int index, lg_guard guard,
                             lg_command *command, bool *done);
 /* Decides whether the task may start before its pending edges' kernels have ended. It sets the
  * task's `programmatic` and `*oldest`, and may turn the command into a variant's launch. */

@@ -1,25 +1,41 @@
 /* Unrolls loops of small kernels, because each round of a conditional node costs as much as several
  * such kernels.
  *
- * Every command of the body becomes the launch of a variant (see lg_guard), which does nothing if
- * the loop has ended. The body may change the flag in the middle of a round. So the round's first
- * kernel, the head, copies the flag to a word of the plan's, and the later kernels test that copy.
+ * Every command of the body becomes the launch of a guarded variant (see lg_guard), which does
+ * nothing if the loop has ended. The body may change the flag in the middle of a round. So the
+ * round's first kernel, its head, copies the flag, and the later kernels test that copy.
  *
- * Skipped rounds still take time, so the number of rounds between two decisions starts small:
+ * A skipped round still takes time. So the rounds are in stages that start short, and a loop of few
+ * rounds skips few:
  *
- *   2 rounds; if flag { 4 rounds; if flag { 8 rounds; while flag { 16 rounds } } } */
+ *   2 rounds; if flag { 3 rounds; if flag { 11 rounds; while flag { 16 rounds } } } */
 #include "core/graph/subgraph.h"
 
-enum { MOST_STEPS = 16, MOST_STAGES = 4, MOST_ROUNDS = 16 };
+enum {
+  MOST_STEPS = 11,   /* commands in a body, and a head */
+  MOST_BLOCKS = 8,   /* of 256 threads, in one kernel, for each multiprocessor */
+  MOST_STAGES = 7,   /* each is one more level of conditional nodes */
+  MOST_UPDATES = 26, /* nodes that a new value of a parameter may have to update */
+  FEW_ROUNDS = 5,    /* a loop that ends within these is no slower for being unrolled */
+  MOST_SCALAR_BYTES = 256
+};
 
-/* Microseconds on an H200. Only their ratios matter. */
-static const double DECISION = 4, SKIPPED_KERNEL = 0.7, SKIPPED_BLOCK = 0.085;
+/* Microseconds on an H200, of which only the ratios matter: what unrolling saves in a round, what
+ * entering a stage costs, and what a skipped kernel and its blocks on one multiprocessor cost. */
+static const double SAVED = 3.5, STAGE = 5, SKIPPED_KERNEL = 0.68, SKIPPED_BLOCK = 0.13;
+
+/* A stage this long hides the cost of its decision, so it is the last. */
+static const double LONG_STAGE = 30;
+
+/* The share of its time that a longer loop may lose, if it ends in the first round of a stage. */
+static const double RISK = 0.3;
 
 /* One kernel of a round. A set of steps has a bit for each. */
 typedef struct step {
   int task; /* the loop itself, for a head that only copies the flag */
   unsigned after, ancestors;
   bool writes_flag;
+  bool scalar; /* it is one block that touches a few numbers, so it takes hardly any time */
   lg_guard guard;
   lg_op op;
 } step;
@@ -28,179 +44,178 @@ typedef struct round_plan {
   lg_subgraph *sub;
   int loop;
   lugra_array *flag;
-  step steps[MOST_STEPS];
-  int count;
-  unsigned followed; /* the steps that another comes after */
-  double skipped;    /* the time that the round takes if the loop has ended */
+  step steps[MOST_STEPS]; /* in program order, except for an added head */
+  int count, head;
+  int with_params; /* how many steps use a parameter */
+  double skipped;  /* the time that the round takes if the loop has ended */
+  int stages, rounds[MOST_STAGES];
 } round_plan;
 
 /* ---- Planning a round ----------------------------------------------------------------------- */
 
-/* A guard tests the aligned word that holds the flag, since a bool is only one byte of that. */
-static const void *flag_word(const lugra_array *flag) {
-  return lg_address(flag) - (uintptr_t)lg_address(flag) % sizeof(uint32_t);
-}
-
-static uint32_t flag_mask(const lugra_array *flag) {
-  uint32_t mask = 0;
-  memset((char *)&mask + (uintptr_t)lg_address(flag) % sizeof mask, 0xff, flag->span);
-  return mask;
-}
-
-/* Lowers a step to a launch, if it can be one. The head that the core adds fills nothing. */
-static lugra_status lower(const round_plan *round, const step *each, lg_command *command) {
-  lugra_context *context = lg_graph_context(round->sub->graph);
-  if (each->task != round->loop) {
-    LG_TRY(lg_task_command(round->sub->graph, each->task, command));
-    return lg_copy_by_kernel(context, command);
-  }
-  lg_geometry one = {.grid = {1, 1, 1}, .block = {1, 1, 1}};
-  *command = (lg_command){.op = {LG_LAUNCH, .launch = {NULL, one, context->arguments, 0}}};
-  return lg_builtin_function(context, "__global__ void start_round() {}", "start_round",
-                             &command->op.launch.function);
-}
-
-static bool writes_flag(const round_plan *round, lg_access_set accesses) {
-  for (int a = 0; a < accesses.count; a++)
-    if (lg_conflict(accesses.at[a], lg_touch(round->flag, false, ""))) return true;
-  return accesses.everything;
-}
-
-/* Returns the microseconds that a command takes if it is skipped, or many if it cannot be. */
-static double skipped_time(const lugra_context *context, const lg_command *command) {
+/* Fills in what a step's command tells, and clears `*can` unless it is a small launch, copy or
+ * fill. */
+static void describe_step(round_plan *round, step *added, const lg_command *command, bool *can) {
   const lg_op *op = &command->op;
-  if (op->kind == LG_LAUNCH)
-    return SKIPPED_KERNEL + SKIPPED_BLOCK * lg_blocks_each(context, &op->launch);
-  return lg_is_small_copy(command) ? SKIPPED_KERNEL : 1e6;
+  const lg_access_set *accesses = &command->accesses;
+  size_t bytes = 0;
+  added->writes_flag = accesses->everything;
+  for (int a = 0; a < accesses->count; a++) {
+    added->writes_flag |= lg_conflict(accesses->at[a], lg_touch(round->flag, false, ""));
+    bytes += LG_MIN(accesses->at[a].end - accesses->at[a].begin, MOST_SCALAR_BYTES + 1);
+  }
+  added->scalar = !accesses->everything && bytes <= MOST_SCALAR_BYTES;
+  round->skipped += SKIPPED_KERNEL;
+  if (op->kind != LG_LAUNCH) {
+    *can = lg_is_small_copy(command);
+    return;
+  }
+  const unsigned *grid = op->launch.geometry.grid, *block = op->launch.geometry.block;
+  double blocks = lg_blocks_each(lg_graph_context(round->sub->graph), &op->launch) *
+                  LG_MAX(1, block[0] * block[1] * block[2] / 256);
+  added->scalar &= grid[0] == 1 && grid[1] == 1 && grid[2] == 1;
+  round->skipped += SKIPPED_BLOCK * blocks;
+  *can = blocks <= MOST_BLOCKS && !op->launch.geometry.cooperative;
 }
 
-/* Lists the body's steps after a head that only copies the flag. It clears `*can` if there are too
- * many, or if one is no small kernel, copy or fill. */
 static lugra_status list_steps(round_plan *round, bool *can) {
   const lugra_graph *graph = round->sub->graph;
   const lg_plan *plan = graph->plan;
-  round->steps[round->count++] = (step){.task = round->loop};
   for (int i = round->loop + 1; *can && i < graph->calls.at[round->loop].end; i++) {
     const lg_task *task = &plan->tasks[i];
     if (!task->call) continue;
-    *can = round->count < MOST_STEPS && !task->join;
+    *can = round->count < MOST_STEPS - 1 && !task->join;
     if (!*can) break;
+    step *added = &round->steps[round->count];
+    added->task = i;
+    for (int e = task->edge; e < task->edge + task->edges; e++)
+      for (int s = 0; s < round->count; s++) {
+        if (round->steps[s].task != plan->edges.at[e].from) continue;
+        added->after |= 1u << s;
+        added->ancestors |= 1u << s | round->steps[s].ancestors;
+      }
+    round->count++;
+    round->with_params += graph->calls.at[i].uses_params;
     lg_command command;
     LG_TRY(lg_task_command(graph, i, &command));
-    step *added = &round->steps[round->count];
-    *added = (step){i, .after = !task->edges, .writes_flag = writes_flag(round, command.accesses)};
-    for (int e = task->edge; e < task->edge + task->edges; e++)
-      for (int s = 1; s < round->count; s++)
-        added->after |= (unsigned)(round->steps[s].task == plan->edges.at[e].from) << s;
-    round->count++;
-    round->skipped += skipped_time(lg_graph_context(graph), &command);
-    *can = round->skipped < 3 * DECISION;
+    describe_step(round, added, &command, can);
   }
   return LUGRA_OK;
 }
 
-/* The body's first kernel can be the head if all others follow it, and if all of its threads see
- * the same flag. The host may change a flag that is not in device memory at any time. */
-static void choose_head(round_plan *round) {
-  step *steps = round->steps;
-  bool needed = steps[1].writes_flag || round->flag->buffer->place != LUGRA_PLACE_DEVICE;
-  for (int s = 2; s < round->count; s++) needed |= steps[s].after & 1;
-  if (needed) {
-    round->skipped += SKIPPED_KERNEL;
-    return;
-  }
-  round->count--;
-  for (int s = 0; s < round->count; s++) {
-    steps[s] = steps[s + 1];
-    steps[s].after >>= 1;
-  }
+/* All threads of the head must see the same flag, and the host may change one in its own memory at
+ * any time. All other steps have to follow the head, which must delay no real work. */
+static bool can_be_head(const round_plan *round, int head) {
+  const step *steps = round->steps;
+  bool can = !steps[head].after && !steps[head].writes_flag &&
+             lg_resolve(lg_touch(round->flag, false, "")).buffer->place == LUGRA_PLACE_DEVICE;
+  for (int s = 0; s < round->count; s++)
+    can &= s == head || steps[s].ancestors >> head & 1 || steps[s].scalar || steps[head].scalar;
+  return can;
 }
 
-/* A kernel starts only when those that it follows have waited. So one that follows more than the
- * head can load the copy while it waits. */
-static lugra_status set_guards(round_plan *round) {
+static void choose_head(round_plan *round) {
+  while (round->head < round->count && !can_be_head(round, round->head)) round->head++;
+  if (round->head == round->count) {
+    round->steps[round->count++].task = round->loop;
+    round->skipped += SKIPPED_KERNEL;
+  }
+  for (int s = 0; s < round->count; s++)
+    if (s != round->head && !round->steps[s].after) round->steps[s].after = 1u << round->head;
+}
+
+/* A loop that ends in a stage's first round should have saved by then what the stages and its
+ * skipped rounds cost. Returns false if unrolling would gain nothing. */
+static bool choose_stages(round_plan *round) {
+  int most = round->with_params ? MOST_UPDATES / round->with_params : INT32_MAX, before = 0;
+  int longest = (int)(LONG_STAGE / round->skipped) + 1;
+  for (bool last = false; !last; before += round->rounds[round->stages++]) {
+    double spare = (before + 1) * SAVED - round->stages * STAGE;
+    if (before >= FEW_ROUNDS) spare += RISK * (before + 1) * (round->skipped + SAVED);
+    int rounds = LG_MIN(1 + (int)(LG_MAX(spare, 0) / round->skipped), longest);
+    last = rounds == longest || round->stages == MOST_STAGES - 1 || before + 2 * rounds > most;
+    round->rounds[round->stages] = LG_MIN(rounds, most - before);
+  }
+  return round->stages > 1 && round->rounds[round->stages - 1] > 1;
+}
+
+/* A guard tests the aligned word that holds the flag, of which a bool is only one byte. */
+static lugra_status make_guard(const round_plan *round, bool of_head, lg_guard *guard) {
+  size_t offset = (uintptr_t)lg_address(round->flag) % sizeof guard->mask;
   void *copy;
   LG_TRY(lg_word_of(round->sub->graph, round->loop, &copy));
-  unsigned before_writers = round->flag->buffer->place == LUGRA_PLACE_DEVICE ? ~0u : 0;
-  for (int s = 0; s < round->count; s++) {
-    step *each = &round->steps[s];
-    round->followed |= each->ancestors = each->after;
-    for (int earlier = 0; earlier < s; earlier++)
-      if (each->after >> earlier & 1) each->ancestors |= round->steps[earlier].ancestors;
-    if (each->writes_flag) before_writers &= each->ancestors;
-  }
-  for (int s = 0; s < round->count; s++) {
-    lg_guard *guard = &round->steps[s].guard;
-    *guard = !s                          ? (lg_guard){.late = flag_word(round->flag), .copy = copy}
-             : round->steps[s].after > 1 ? (lg_guard){.early = copy}
-             : before_writers >> s & 1   ? (lg_guard){.early = flag_word(round->flag)}
-                                         : (lg_guard){.late = copy};
-    guard->mask = flag_mask(round->flag);
-  }
+  *guard =
+      of_head ? (lg_guard){lg_address(round->flag) - offset, copy, 0} : (lg_guard){copy, NULL, 0};
+  memset((char *)&guard->mask + offset, 0xff, round->flag->span);
   return LUGRA_OK;
 }
 
-/* Gives each step its op, and clears `*can` if a kernel has no variant. */
-static lugra_status find_variants(round_plan *round, bool *can) {
+/* Gives a step its op, and clears `*can` if its kernel has no variant. */
+static lugra_status make_op(const round_plan *round, step *each, bool *can) {
   const lugra_graph *graph = round->sub->graph;
-  for (step *each = round->steps; *can && each < round->steps + round->count; each++) {
+  lugra_context *context = lg_graph_context(graph);
+  LG_TRY(make_guard(round, each == &round->steps[round->head], &each->guard));
+  if (each->task == round->loop) {
+    lg_geometry one = {.grid = {1, 1, 1}, .block = {1, 1, 1}};
+    each->op = (lg_op){LG_LAUNCH, .launch = {NULL, one, &each->guard, offsetof(lg_guard, mask)}};
+    LG_TRY(lg_builtin_function(context, "#include <lugra/ops/start_round.cu>", "start_round",
+                               &each->op.launch.function));
+  } else {
     lg_command command;
-    LG_TRY(lower(round, each, &command));
-    LG_TRY(lg_use_variant(lg_graph_context(graph), graph->plan->tasks[each->task].call, each->guard,
-                          &command, can));
+    LG_TRY(lg_task_command(graph, each->task, &command));
+    LG_TRY(lg_use_variant(graph, each->task, each->guard, &command, can));
     each->op = command.op;
-    LG_TRY(lg_keep_op(round->sub, &each->op));
   }
-  return LUGRA_OK;
-}
-
-/* Writes the number of rounds of each stage, and returns the number of stages. A loop that ends in
- * a stage's first round must have saved the time of its skipped rounds by then. */
-static int choose_stages(double skipped, int *rounds) {
-  int stages = 0;
-  for (int before = 0; stages < MOST_STAGES; before += rounds[stages++]) {
-    double saved = (before + 1 - stages) * DECISION;
-    rounds[stages] = LG_MIN(1 + (int)(saved / skipped), MOST_ROUNDS);
-  }
-  return stages;
+  return lg_keep_op(round->sub, &each->op);
 }
 
 /* ---- Adding the nodes ----------------------------------------------------------------------- */
 
-static lugra_status follow(lg_subgraph *sub, int head, unsigned steps) {
-  for (int s = 0; steps >> s; s++)
-    if (steps >> s & 1) LG_TRY(LG_PUSH(sub->after, head + s));
+/* The head's node comes first in its round. */
+static int position_of(const round_plan *round, int s) {
+  return s == round->head ? 0 : s + (s < round->head);
+}
+
+static lugra_status follow(const round_plan *round, int first, unsigned steps) {
+  for (int s = 0; s < round->count; s++)
+    if (steps >> s & 1) LG_TRY(LG_PUSH(round->sub->after, first + position_of(round, s)));
+  return LUGRA_OK;
+}
+
+static lugra_status add_step(const round_plan *round, const step *each, int first, lg_scope scope) {
+  lg_subgraph *sub = round->sub;
+  LG_TRY(follow(round, first, each->after));
+  bool programmatic = lg_follows_kernels(sub);
+  LG_TRY(lg_add_node(sub, each->task, scope, &each->op));
+  sub->nodes.at[sub->nodes.count - 1].programmatic = programmatic;
   return LUGRA_OK;
 }
 
 /* Adds a round after the pending edges, and leaves edges from its last kernels pending. */
 static lugra_status add_round(const round_plan *round, lg_scope scope) {
-  lg_subgraph *sub = round->sub;
-  int head = sub->nodes.count;
-  LG_TRY(LG_PUSH(sub->graph->plan->rounds, head));
+  int first = round->sub->nodes.count;
+  unsigned followed = 0;
+  LG_TRY(LG_PUSH(round->sub->graph->plan->rounds, first));
+  LG_TRY(add_step(round, &round->steps[round->head], first, scope));
   for (int s = 0; s < round->count; s++) {
-    LG_TRY(follow(sub, head, round->steps[s].after));
-    bool programmatic = lg_follows_kernels(sub);
-    LG_TRY(lg_add_node(sub, round->steps[s].task, scope, &round->steps[s].op));
-    sub->nodes.at[head + s].programmatic = programmatic;
+    if (s != round->head) LG_TRY(add_step(round, &round->steps[s], first, scope));
+    followed |= round->steps[s].after;
   }
-  return follow(sub, head, ~round->followed & ((1u << round->count) - 1));
+  return follow(round, first, ~followed);
 }
 
 static lugra_status add_stages(const round_plan *round, lg_scope scope) {
   lg_subgraph *sub = round->sub;
-  lg_task *loop = &sub->graph->plan->tasks[round->loop];
-  int rounds[MOST_STAGES], stages = choose_stages(round->skipped, rounds);
   lg_command decision;
   LG_TRY(lg_task_command(sub->graph, round->loop, &decision));
-  for (int stage = 0; stage < stages; stage++) {
+  for (int stage = 0; stage < round->stages; stage++) {
     if (stage) {
-      decision.op.control.control = stage < stages - 1 ? LUGRA_WHEN : LUGRA_LOOP;
+      decision.op.control.control = stage < round->stages - 1 ? LUGRA_WHEN : LUGRA_LOOP;
       LG_TRY(lg_add_node(sub, round->loop, scope, &decision.op));
       scope = (lg_scope){sub->nodes.count - 1, 0};
     }
-    if (stage == 1) loop->node = scope.owner; /* it holds all that follows */
-    for (int i = 0; i < rounds[stage]; i++) LG_TRY(add_round(round, scope));
+    if (stage == 1) sub->graph->plan->tasks[round->loop].node = scope.owner; /* it ends last */
+    for (int i = 0; i < round->rounds[stage]; i++) LG_TRY(add_round(round, scope));
   }
   sub->after.count = sub->pending;
   return LUGRA_OK;
@@ -209,16 +224,13 @@ static lugra_status add_stages(const round_plan *round, lg_scope scope) {
 /* Notes where the tasks' nodes are, for lg_update_task(). */
 static lugra_status note_tasks(const round_plan *round, lg_span rounds) {
   lg_plan *plan = round->sub->graph->plan;
-  for (int s = 0; s < round->count; s++) {
-    if (round->steps[s].task == round->loop) continue;
+  const lg_node *first = &round->sub->nodes.at[plan->rounds.at[rounds.first]];
+  for (int s = 0; s < round->count && round->steps[s].task != round->loop; s++) {
     lg_task *task = &plan->tasks[round->steps[s].task];
-    lg_command command;
-    LG_TRY(lg_task_command(round->sub->graph, round->steps[s].task, &command));
-    task->kind = command.op.kind;
+    task->kind = LG_LAUNCH;
     task->stage = plan->stages.count;
-    task->node = s;
-    task->programmatic =
-        task->edges && round->sub->nodes.at[plan->rounds.at[rounds.first] + s].programmatic;
+    task->node = position_of(round, s);
+    task->programmatic = first[task->node].programmatic;
     task->variant = plan->variants.count;
     LG_TRY(LG_PUSH(plan->variants, (lg_variant_use){round->steps[s].guard, rounds}));
   }
@@ -230,14 +242,14 @@ lugra_status lg_unroll(lg_subgraph *sub, int loop, lg_scope scope) {
   const lg_recorded_call *recorded = &sub->graph->calls.at[loop];
   lg_plan *plan = sub->graph->plan;
   round_plan round = {sub, loop, recorded->call.operands.as.items[0].as.array, .count = 0};
-  /* Every node holds the flag's address, so it must not be a parameter. */
+  /* Every round holds the flag's address, so the flag must not be a parameter. */
   bool can = lg_has(context, LUGRA_PROGRAMMATIC) && !context->backend->counts_launches &&
-             round.flag->buffer->role != LG_PLACEHOLDER;
+             !recorded->uses_params;
   LG_TRY(list_steps(&round, &can));
   if (!can) return LUGRA_OK;
   choose_head(&round);
-  LG_TRY(set_guards(&round));
-  LG_TRY(find_variants(&round, &can));
+  can = choose_stages(&round);
+  for (int s = 0; can && s < round.count; s++) LG_TRY(make_op(&round, &round.steps[s], &can));
   if (!can) return LUGRA_OK;
   int first = plan->rounds.count;
   LG_TRY(add_stages(&round, scope));

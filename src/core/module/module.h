@@ -11,6 +11,7 @@
 /* A kernel's variant for graphs. `function` is NULL if the kernel can have none. */
 typedef struct lg_variant {
   const char *symbol; /* the same pointer as in the kernel's signature */
+  lg_variant_kind kind;
   void *image, *function;
 } lg_variant;
 
@@ -39,7 +40,8 @@ lugra_status lg_builtin_function(lugra_context *context, const char *source, con
                                  void **function);
 
 /* Gives the variant of one of an image's kernels, or NULL. It compiles it at first use. */
-lugra_status lg_variant_function(lg_buffer *code, const lg_signature *kernel, void **function);
+lugra_status lg_variant_function(lg_buffer *code, const lg_signature *kernel, lg_variant_kind kind,
+                                 void **function);
 
 typedef struct lg_module_global {
   const lg_global *about;

@@ -1,4 +1,5 @@
-/* Loads the variants of an image's kernels, which graphs launch in their place: see lg_guard.
+/* Loads the variants of an image's kernels, which graphs launch in their place: see
+ * lg_variant_kind.
  *
  * A variant is compiled when a graph first asks for it. It is loaded as a separate image that uses
  * the first image's variables, and lives as long as that one. */
@@ -51,7 +52,7 @@ static lugra_status load(lg_buffer *code, const lg_signature *kernel, lg_program
   lugra_context *context = image->context;
   if (!can_share_globals(&image->program, kernel)) return LUGRA_OK;
   LG_TRY(lg_compile_variant(context->backend->compiler, context->info.arch, &image->program,
-                            kernel->symbol, program));
+                            kernel->symbol, variant->kind, program));
   if (!program->binary.size) return LUGRA_OK;
   LG_TRY(bind_globals(image, program));
   LG_TRY(lg_load_binary(code, program, &variant->image));
@@ -62,12 +63,15 @@ static lugra_status load(lg_buffer *code, const lg_signature *kernel, lg_program
   return LUGRA_OK;
 }
 
-lugra_status lg_variant_function(lg_buffer *code, const lg_signature *kernel, void **function) {
+lugra_status lg_variant_function(lg_buffer *code, const lg_signature *kernel, lg_variant_kind kind,
+                                 void **function) {
   lg_image *image = code->data;
   int i = 0;
-  while (i < image->variants.count && image->variants.at[i].symbol != kernel->symbol) i++;
+  while (i < image->variants.count &&
+         (image->variants.at[i].symbol != kernel->symbol || image->variants.at[i].kind != kind))
+    i++;
   if (i == image->variants.count) {
-    LG_TRY(LG_PUSH(image->variants, (lg_variant){.symbol = kernel->symbol}));
+    LG_TRY(LG_PUSH(image->variants, (lg_variant){.symbol = kernel->symbol, .kind = kind}));
     lg_program program = {0};
     lugra_status status = load(code, kernel, &program, &image->variants.at[i]);
     lg_program_free(&program);

@@ -278,5 +278,6 @@ static lugra_status identify(const lg_job *job, char *text, size_t size) {
   return LUGRA_OK;
 }
 
-const lg_compiler lg_nvrtc_compiler = {identify, compile, .bind_file = lg_cubin_bind};
+const lg_compiler lg_nvrtc_compiler = {identify, compile, lg_nvrtc_compile_variant,
+                                       .bind_file = lg_cubin_bind};
 #endif

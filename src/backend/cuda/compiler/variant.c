@@ -37,7 +37,7 @@ static const char *const *options_for(const lg_pass *pass) {
 
 static lugra_status assemble(lg_pass *pass, lg_job *job, lg_ptx *ptx, lg_program *program) {
   LG_TRY(lg_ptx_read(job->desc.source, ptx));
-  const char *variant = lg_ptx_variant(ptx, job->desc.kernels[0], pass->arena);
+  const char *variant = lg_ptx_variant(ptx, job->desc.kernels[0], job->variant, pass->arena);
   job->desc.source = lg_format(pass->arena, AS_SOURCE, after_header(variant));
   job->desc.options = options_for(pass);
   job->desc.kernels++; /* now empty: its symbol is no C++ name */

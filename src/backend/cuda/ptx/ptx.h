@@ -5,7 +5,7 @@
  *   code.c     parses one function's body into instructions
  *   origins.c  finds where the value in each register comes from (a data-flow analysis)
  *   waits.c    finds the kernels that may overlap the kernel before them
- *   variant.c  rewrites a kernel so that it may
+ *   variant.c  rewrites a kernel so that it waits for the kernel before it
  *   globals.c  finds the globals that each kernel uses
  *   flow.c     solves rules about how addresses flow through registers and local memory
  *   stores.c   makes those rules, to find the accesses that a kernel's signature does not show
@@ -77,9 +77,10 @@ lugra_status lg_ptx_dwarf(const lg_ptx *ptx, lg_arena *arena, lg_dwarf *dwarf);
 
 /* Adds functions' static variables to the program's globals, and sets each kernel's `globals`. */
 lugra_status lg_ptx_find_globals(const lg_ptx *ptx, lg_program *program);
-/* Returns the module's text with the kernel `symbol` rewritten as its variant (see lg_guard), or ""
+/* Returns the module's text with the kernel `symbol` rewritten as a variant, or ""
  * if it can have none. */
-const char *lg_ptx_variant(const lg_ptx *ptx, const char *symbol, lg_arena *arena);
+const char *lg_ptx_variant(const lg_ptx *ptx, const char *symbol, lg_variant_kind kind,
+                           lg_arena *arena);
 /* Sets `waits` for each of the program's kernels. waits.c gives the rules. */
 lugra_status lg_ptx_find_waits(const lg_ptx *ptx, lg_program *program);
 /* Clears `readonly` in each kernel's pointers to const that it stores through, and sets its

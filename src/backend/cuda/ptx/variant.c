@@ -1,62 +1,73 @@
-/* Rewrites a kernel's PTX as its variant for graphs: see lg_guard in compile/program.h.
+/* Rewrites a kernel's PTX as a variant for graphs: see lg_variant_kind in compile/program.h.
  *
- * The variant has one more parameter and a prologue, and is otherwise the same text. So it does the
- * same arithmetic, and keeps its source lines. */
+ * A variant starts with a prologue, and is otherwise the same text. So it does the same arithmetic,
+ * and keeps its source lines. */
 #ifdef LUGRA_CUDA
 #include <assert.h>
 
 #include "backend/cuda/ptx/code.h"
 
-static_assert(sizeof(lg_guard) == 32, "the text below gives its size and offsets");
+static const char waiting[] = "griddepcontrol.wait;\n";
 
-static const char parameter[] = ".param .align 8 .b8 lugra_guard[32]";
-
-/* The assembler may move a non-coherent load, such as __ldg(), above griddepcontrol.wait. But it
- * cannot move one above an exit, which here depends on a load that follows the wait. */
-static const char prologue[] =
+/* The assembler may move a non-coherent load, such as __ldg(), above the wait. But it cannot move
+ * one above an exit that depends on something after the wait. Here that is the clock, which never
+ * has this value, and in a guarded variant it is the guard. */
+static const char waiting_before_loads[] =
     "{\n"
-    ".reg .b64 %early, %late, %copy;\n"
-    ".reg .b32 %word, %mask, %trigger, %thread, %block;\n"
-    ".reg .pred %if;\n"
-    "ld.param.u64 %early, [lugra_guard];\n"
-    "ld.param.u64 %late, [lugra_guard+8];\n"
-    "ld.param.u64 %copy, [lugra_guard+16];\n"
-    "ld.param.u32 %mask, [lugra_guard+24];\n"
-    "ld.param.u32 %trigger, [lugra_guard+28];\n"
-    "mov.u32 %word, %mask;\n"
-    "setp.ne.u64 %if, %early, 0;\n"
-    "@%if ld.relaxed.gpu.global.u32 %word, [%early];\n"
+    ".reg .b64 %now;\n"
+    ".reg .pred %never;\n"
     "griddepcontrol.wait;\n"
-    "setp.ne.u64 %if, %late, 0;\n"
-    "@%if ld.global.u32 %word, [%late];\n"
-    "setp.ne.u32 %if, %trigger, 0;\n"
-    "@%if griddepcontrol.launch_dependents;\n"
+    "mov.u64 %now, %clock64;\n"
+    "setp.eq.u64 %never, %now, -1;\n"
+    "@%never exit;\n"
+    "}\n";
+
+static_assert(sizeof(lg_guard) == 24, "the text below gives its size and offsets");
+
+static const char guard_parameter[] = ".param .align 8 .b8 lugra_guard[24]";
+
+/* The next kernel may start once this one has waited, which hides the loading of its guard. */
+static const char guarded[] =
+    "{\n"
+    ".reg .b64 %from, %copy;\n"
+    ".reg .b32 %word, %mask, %thread, %block;\n"
+    ".reg .pred %copies, %ended;\n"
+    "ld.param.u64 %from, [lugra_guard];\n"
+    "ld.param.u64 %copy, [lugra_guard+8];\n"
+    "ld.param.u32 %mask, [lugra_guard+16];\n"
     "mov.u32 %thread, %tid.x;\n"
     "mov.u32 %block, %ctaid.x;\n"
     "or.b32 %thread, %thread, %block;\n"
-    "setp.ne.u64 %if, %copy, 0;\n"
-    "setp.eq.and.u32 %if, %thread, 0, %if;\n"
-    "@%if st.global.u32 [%copy], %word;\n"
+    "setp.ne.u64 %copies, %copy, 0;\n"
+    "setp.eq.and.u32 %copies, %thread, 0, %copies;\n"
+    "griddepcontrol.wait;\n"
+    "griddepcontrol.launch_dependents;\n"
+    "ld.global.u32 %word, [%from];\n"
+    "@%copies st.global.u32 [%copy], %word;\n"
     "and.b32 %word, %word, %mask;\n"
-    "setp.eq.u32 %if, %word, 0;\n"
-    "@%if exit;\n"
+    "setp.eq.u32 %ended, %word, 0;\n"
+    "@%ended exit;\n"
     "}\n";
 
-/* A variant is loaded as an image of its own, so it cannot call through the function pointers of
- * the first image. And CUDA does not say that the wait refreshes the caches of textures. */
-static bool allows_variants(const char *text) {
-  for (lg_token token; (token = lg_ptx_next(&text)).size;) {
-    if (lg_token_is(token, ".callprototype") || lg_token_is(token, ".calltargets")) return false;
-    if (lg_opcode_in(token, "tex tld4 suld") && memchr(token.at, '.', (size_t)token.size))
-      return false;
-  }
-  return true;
+/* Whether the text has an opcode or a directive with one of these parts. */
+static bool mentions(const char *text, const char *parts) {
+  for (lg_token token; (token = lg_ptx_next(&text)).size;)
+    if (memchr(token.at, '.', (size_t)token.size) && *token.at != '"' &&
+        (lg_opcode_in(token, parts) || lg_opcode_has(token, parts)))
+      return true;
+  return false;
 }
 
-const char *lg_ptx_variant(const lg_ptx *ptx, const char *symbol, lg_arena *arena) {
+const char *lg_ptx_variant(const lg_ptx *ptx, const char *symbol, lg_variant_kind kind,
+                           lg_arena *arena) {
   const lg_ptx_function *kernel = ptx->functions.at, *end = kernel + ptx->functions.count;
   while (kernel < end && !(kernel->body && lg_token_is(kernel->name, symbol))) kernel++;
-  if (kernel == end || !allows_variants(ptx->text)) return "";
+  /* A variant is loaded as an image of its own, so it cannot call through the function pointers of
+   * the first image. And CUDA does not say that the wait refreshes the caches of textures. */
+  if (kernel == end || mentions(ptx->text, "callprototype calltargets tex tld4 suld")) return "";
+  if (kind == LG_WAITING)
+    return lg_format(arena, "%.*s%s%s", (int)(kernel->body - ptx->text), ptx->text,
+                     mentions(ptx->text, "nc ldu") ? waiting_before_loads : waiting, kernel->body);
   const char *at = kernel->name.at + kernel->name.size;
   if (!lg_token_is(lg_ptx_next(&at), "(")) return "";
   const char *comma = "";
@@ -64,6 +75,7 @@ const char *lg_ptx_variant(const lg_ptx *ptx, const char *symbol, lg_arena *aren
   while ((close = lg_ptx_next(&at)).size && *close.at != ')') comma = ",";
   if (close.at >= kernel->body) return "";
   return lg_format(arena, "%.*s%s%s%.*s%s%s", (int)(close.at - ptx->text), ptx->text, comma,
-                   parameter, (int)(kernel->body - close.at), close.at, prologue, kernel->body);
+                   guard_parameter, (int)(kernel->body - close.at), close.at, guarded,
+                   kernel->body);
 }
 #endif
