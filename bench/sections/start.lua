@@ -1,4 +1,4 @@
--- Times whole processes, from their start to their exit.
+-- Times whole processes, from their start to their exit, and the loading of a whole CUDA file.
 
 local device = require "lib.device"
 local measure = require "lib.measure"
@@ -29,6 +29,18 @@ local function start()
   report.limit { "its peak memory", ours, peer, theirs, target = 180 << 20, unit = report.size }
 end
 
+local function whole_file()
+  local function load()
+    return measure.once(function()
+      local module <close> = device.ctx:module(paths.source "kernels/program.cu")
+      local _ <close> = module:kernel "sum<int>"
+    end)
+  end
+  local times = measure.race({ lugra = load }, 1)
+  report.limit { "load a file with host code, cache warm", times.lugra, target = 5e-3 }
+end
+
 return function()
   trial.on_gpu("start to first result", start)
+  trial.run("load a file with host code", whole_file)
 end

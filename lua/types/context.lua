@@ -128,7 +128,7 @@ function Context:load(path, options) end
 function Context:compile(source, options) end
 
 --- As `compile`, from a file.
----@param path string a .cu, .ptx, .cubin or .fatbin file
+---@param path string|string[] a .cu, .ptx, .cubin or .fatbin file, or a list of sources to link
 ---@param options? lugra.CompileOptions
 ---@return lugra.Module
 function Context:module(path, options) end

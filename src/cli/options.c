@@ -29,6 +29,7 @@ const char cli_help[] =
     "  LUGRA_CACHE    the folder of compiled kernels\n"
     "  LUGRA_CXX      the C++ compiler of the cpu device\n"
     "  LUGRA_THREADS  the host threads of the cpu device\n"
+    "  LUGRA_NVCC     the path of nvcc, which compiles files with host code for a GPU\n"
     "  LUGRA_NVRTC    the path of NVRTC; so too LUGRA_CUBLAS, and each library that --info lists\n";
 
 static bool is(const char *argument, const char *option) { return strcmp(argument, option) == 0; }

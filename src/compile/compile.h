@@ -16,7 +16,7 @@
  */
 typedef enum lg_sign {
   LG_HOST_CODE = 1, /* main(), <<<...>>>, a call of CUDA's runtime, or a header like <iostream> */
-  LG_INCLUDES = 2,  /* any #include */
+  LG_INCLUDES = 2,  /* any other #include than the next */
   LG_OWN_INCLUDES = 4,  /* an #include <lugra/...> */
   LG_ARCH_FEATURES = 8, /* a macro that is defined only for a target such as sm_90a */
 } lg_sign;

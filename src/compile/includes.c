@@ -106,7 +106,7 @@ static unsigned sign_of(const char *name) {
   const char *const *host = LG_ONE_OF("iostream>", "fstream>", "sstream>", "iomanip>", "string>",
                                       "vector>", "map>", "memory>", "random>", "chrono>", "thread>",
                                       "ctime>", "time.h>", "unistd.h>", "sys/time.h>");
-  if (lg_starts_with(name, "lugra/")) return LG_INCLUDES | LG_OWN_INCLUDES;
+  if (lg_starts_with(name, "lugra/")) return LG_OWN_INCLUDES;
   return LG_INCLUDES | (lg_starts_with_any(name, host) ? LG_HOST_CODE : 0);
 }
 

@@ -143,6 +143,8 @@ static bool ends_with(const char *text, const char *end) {
 
 static lugra_status load_binary(lugra_module *module, const char *path, char *data, size_t size) {
   lugra_context *context = module->object.context;
+  if (lg_list_length(module->desc.link))
+    return lg_invalid("only source files can be linked, and not %s", path);
   module->desc = (lugra_compile_desc){.name = module->desc.name};
   LG_TRY(keep_string(module, &module->desc.name));
   if (!lg_has(context, LUGRA_PTX))

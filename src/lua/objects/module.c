@@ -158,8 +158,19 @@ int ll_context_compile(lua_State *L) {
 int ll_context_module(lua_State *L) {
   ll_check(L, 1, &ll_context);
   lua_settop(L, 3);
-  const char *path = ll_string(L, 2, "path");
   lugra_compile_desc desc = compile_options(L, 3);
+  const char *path;
+  if (lua_istable(L, 2)) { /* the first file, and those to link with it */
+    lua_newtable(L);
+    lua_pushvalue(L, 2);
+    lua_setfield(L, -2, "path");
+    const char *const *paths = read_strings(L, lua_gettop(L), "path", NOT_KEYED);
+    if (!*paths || desc.link) ll_error(L, "path: a list must name a file, and takes no `link`");
+    path = paths[0];
+    desc.link = paths + 1;
+  } else {
+    path = ll_string(L, 2, "path");
+  }
   ll_pace_objects(L);
   lugra_module **module = ll_push_empty(L, &ll_module, 1);
   LL_RETRY(L, lugra_module_load(ll_object(L, 1, &ll_context), path, &desc, module));

@@ -6,6 +6,7 @@
 
 #include "base/locale.h"
 #include "compile/text.h"
+#include "compile/tool.h"
 
 static lugra_status check(const lg_pass *pass, nvrtcResult result) {
   if (result == NVRTC_ERROR_OUT_OF_MEMORY) return lg_no_memory();
@@ -43,19 +44,44 @@ static lugra_status list_options(lg_pass *pass, bool debug) {
   return lg_arena_status(pass->arena);
 }
 
+/* CUDA 12's libcu++ includes its own files as "tuple" or "cmath", and NVRTC would take a header in
+ * memory before the one beside the including file. So lugra's of such names must be on disk. */
+static bool must_be_on_disk(const lg_pass *pass, const lg_file *builtin) {
+  return pass->nvrtc->major == 12 && !strchr(builtin->path, '.');
+}
+
+static lugra_status write_builtin(lg_pass *pass, const lg_file *builtin) {
+  if (!(pass->job->signs & LG_INCLUDES)) return LUGRA_OK; /* lugra's own headers need none */
+  if (!pass->folder) {
+    const char *folder;
+    LG_TRY(lg_folder_create(pass->arena, &folder));
+    pass->folder = folder;
+    add_option(pass, lg_format(pass->arena, "-I%s", folder));
+  }
+  const char *path = lg_format(pass->arena, "%s/%s", pass->folder, builtin->path);
+  return lg_folder_write(pass->arena, path, (lg_bytes){builtin->text, strlen(builtin->text)});
+}
+
 static lugra_status create_program(lg_pass *pass) {
   const lg_job *job = pass->job;
-  int own = lg_list_length(job->desc.headers) / 2, count = own;
-  while (job->builtins[count - own].path) count++;
-  const char **names = lg_arena_alloc(pass->arena, sizeof *names * count);
-  const char **texts = lg_arena_alloc(pass->arena, sizeof *texts * count);
+  int room = lg_list_length(job->desc.headers) / 2, count = 0;
+  for (const lg_file *builtin = job->builtins; builtin->path; builtin++) room++;
+  const char **names = lg_arena_alloc(pass->arena, sizeof *names * room);
+  const char **texts = lg_arena_alloc(pass->arena, sizeof *texts * room);
   const char *source =
       lg_format(pass->arena, LG_FIRST_DEFINITION "%s%s", 0, job->desc.source, pass->ending);
   LG_TRY(lg_arena_status(pass->arena));
-  const char *const *header = job->desc.headers;
-  for (int i = 0; i < count; i++) {
-    names[i] = i < own ? *header++ : job->builtins[i - own].path;
-    texts[i] = i < own ? *header++ : job->builtins[i - own].text;
+  for (const char *const *header = job->desc.headers; *header; count++) {
+    names[count] = *header++;
+    texts[count] = *header++;
+  }
+  for (const lg_file *builtin = job->builtins; builtin->path; builtin++) {
+    if (must_be_on_disk(pass, builtin)) {
+      LG_TRY(write_builtin(pass, builtin));
+    } else {
+      names[count] = builtin->path;
+      texts[count++] = builtin->text;
+    }
   }
   return check(
       pass, pass->nvrtc->CreateProgram(&pass->program, source, LG_UNIT_NAME, count, texts, names));
@@ -92,6 +118,7 @@ void lg_pass_run(lg_pass *pass) {
 
 void lg_pass_destroy(lg_pass *pass) {
   if (pass->program) pass->nvrtc->DestroyProgram(&pass->program);
+  if (pass->folder) lg_folder_remove(pass->folder);
 }
 
 /* ---- Results -------------------------------------------------------------------------------- */

@@ -14,6 +14,7 @@ typedef struct lg_pass {
   const char *ending; /* text that is appended to the job's source */
   const char *arch;   /* such as "90a", or NULL for the job's own */
   nvrtcProgram program;
+  const char *folder; /* a temporary one for headers, or NULL */
   const char **options;
   int option_count;
   nvrtcResult result;
