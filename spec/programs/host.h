@@ -44,7 +44,8 @@ static inline lugra_launcher *new_launcher(lugra_context *context, const char *s
   lugra_launcher *launcher = NULL;
   OK(lugra_module_compile(context, &(lugra_compile_desc){.source = source}, &module));
   OK(lugra_module_kernel(module, NULL, NULL, &kernel));
-  OK(lugra_launcher_create(kernel, &(lugra_launch_desc){.threads = lugra_integer(1)}, &launcher));
+  OK(lugra_launcher_create(kernel, &(lugra_launch_desc){.threads = lugra_integer(1), .exact = true},
+                           &launcher));
   lugra_release(kernel);
   lugra_release(module);
   return launcher;

@@ -169,7 +169,8 @@ int main(int count, char **arguments) {
   stream = lugra_stream_queue(lugra_context_stream(context));
   OK(lugra_module_compile(context, &source, &module));
   OK(lugra_module_kernel(module, NULL, NULL, &kernel));
-  OK(lugra_launcher_create(kernel, &(lugra_launch_desc){.threads = lugra_integer(1)}, &add));
+  OK(lugra_launcher_create(kernel, &(lugra_launch_desc){.threads = lugra_integer(1), .exact = true},
+                           &add));
 
   runs_in_order_with_kernels_and_is_released_after_the_last_launch();
   fails_the_next_wait_and_no_later_one();
