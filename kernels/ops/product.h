@@ -1,10 +1,18 @@
-/* The argument of the kernel in product.cu, shared with the C that launches it. */
+/* The argument of the kernels in product.cu and narrow_product.cu, shared with the C that
+ * launches them. */
 #ifndef LG_PRODUCT_H
 #define LG_PRODUCT_H
 
 enum {
   LG_PRODUCT_BLOCK = 256, /* on a GPU: threads, each with one element of the result */
   LG_PRODUCT_TILE = 64    /* on the processor: the rows and the columns of a block's one thread */
+};
+
+enum {
+  LG_NARROW_BLOCK = 128,  /* threads */
+  LG_NARROW_RESIDENT = 4, /* blocks for each multiprocessor */
+  LG_NARROW_TILE = 128,   /* points that a block multiplies at a time */
+  LG_NARROW_DEPTH = 32    /* elements of each that it copies at a time */
 };
 
 typedef struct lg_factor {

@@ -110,4 +110,9 @@ static inline lugra_value lg_array_or_nil(lugra_array *array) {
 lugra_status lg_expect(const char *name, const lugra_array *array, lugra_dtype dtype, int rank,
                        const int64_t *shape);
 
+/* ---- product.c ------------------------------------------------------------------------------ */
+
+/* Whether a product has a shape for which a kernel of lugra's is faster than the library. */
+bool lg_is_narrow_product(const lugra_context *context, const lg_product *product);
+
 #endif

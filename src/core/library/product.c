@@ -26,10 +26,63 @@ static lg_factor factor(void *data, const lg_matrices *matrices) {
 
 static long long divide_up(long long count, long long each) { return (count + each - 1) / each; }
 
-static lugra_status lower_to_own_kernel(lugra_context *context, lg_command *command) {
+/* ---- lugra's own kernels --------------------------------------------------------------------- */
+
+typedef struct own_kernel {
+  const char *source;
+  char name[sizeof((lg_builtin *)0)->name];
+  long long blocks;
+  unsigned threads, shared;
+} own_kernel;
+
+static own_kernel general_kernel(const lugra_context *context, const lg_product *p) {
   static const char *const types[LUGRA_DTYPES] = {
       [LUGRA_I8] = "signed char", [LUGRA_I32] = "unsigned", [LUGRA_F16] = "f16",
       [LUGRA_BF16] = "bf16",      [LUGRA_F32] = "float",    [LUGRA_F64] = "double"};
+  bool tiled = context->info.serial_threads;
+  own_kernel kernel = {"#include <lugra/ops/product.cu>", .threads = tiled ? 1 : LG_PRODUCT_BLOCK};
+  kernel.blocks =
+      tiled ? p->batches * divide_up(p->m, LG_PRODUCT_TILE) * divide_up(p->n, LG_PRODUCT_TILE)
+            : divide_up(p->batches * p->m * p->n, LG_PRODUCT_BLOCK);
+  snprintf(kernel.name, sizeof kernel.name, "product<%s, %s, %s>", types[p->dtype],
+           types[p->out_dtype], types[sum_type(p->out_dtype)]);
+  return kernel;
+}
+
+/* narrow_product.cu explains points and centres. It has an instance for each of these counts. */
+static int padded_centres(const lg_product *p) {
+  int64_t count = LG_MIN(p->m, p->n);
+  return count <= 16 ? 16 : count <= 32 ? 32 : 64;
+}
+
+bool lg_is_narrow_product(const lugra_context *context, const lg_product *p) {
+  enum { MOST_CENTRES = 64, MOST_ELEMENTS = 4096, TINY = 8 };
+  bool tall = p->m > p->n;
+  const lg_matrices *points = tall ? &p->a : &p->b;
+  if (context->info.serial_threads || p->dtype != LUGRA_F32 || p->tf32 || p->batches != 1 ||
+      p->activation == LUGRA_GELU || (tall ? points->column : points->row) != 1)
+    return false;
+  bool loads_vectors = points->alignment == LG_ENOUGH_ALIGNMENT && p->k % 4 == 0;
+  bool stores_vectors = p->out.alignment == LG_ENOUGH_ALIGNMENT && p->n % 4 == 0;
+  /* Every block first loads all the centres, so more of them need more points to pay. */
+  int64_t least_points = 128LL * padded_centres(p) * padded_centres(p);
+  return LG_MAX(p->m, p->n) >= least_points && LG_MIN(p->m, p->n) <= MOST_CENTRES && p->k > 0 &&
+         p->k * padded_centres(p) <= MOST_ELEMENTS && (loads_vectors || p->k <= TINY) &&
+         (stores_vectors || padded_centres(p) == 16);
+}
+
+static own_kernel narrow_kernel(const lugra_context *context, const lg_product *p) {
+  own_kernel kernel = {"#include <lugra/ops/narrow_product.cu>", .threads = LG_NARROW_BLOCK};
+  kernel.blocks = LG_MIN(divide_up(LG_MAX(p->m, p->n), LG_NARROW_TILE),
+                         (long long)context->info.multiprocessors * LG_NARROW_RESIDENT);
+  long long points = 2LL * LG_NARROW_TILE * (LG_NARROW_DEPTH + 4);
+  kernel.shared = (unsigned)(sizeof(float) * (points + divide_up(p->k, 4) * 4 * padded_centres(p)));
+  snprintf(kernel.name, sizeof kernel.name, "narrow_product<%d, %s>", padded_centres(p),
+           p->m > p->n ? "true" : "false");
+  return kernel;
+}
+
+static lugra_status lower_to_own_kernel(lugra_context *context, lg_command *command) {
   const lg_library_op op = command->op.library_call;
   const lg_product *p = &op.plan->descriptor.product;
   lg_product_job job = {factor(op.arrays[LG_OUT], &p->out),
@@ -42,22 +95,17 @@ static lugra_status lower_to_own_kernel(lugra_context *context, lg_command *comm
                         p->k,
                         p->activation,
                         {op.scalars[0], op.scalars[1]}};
-  bool tiled = context->info.serial_threads;
-  long long blocks =
-      tiled ? p->batches * divide_up(p->m, LG_PRODUCT_TILE) * divide_up(p->n, LG_PRODUCT_TILE)
-            : divide_up(p->batches * p->m * p->n, LG_PRODUCT_BLOCK);
-  if (blocks > INT32_MAX) return lg_invalid("the result is too large");
+  own_kernel kernel =
+      lg_is_narrow_product(context, p) ? narrow_kernel(context, p) : general_kernel(context, p);
+  if (kernel.blocks > INT32_MAX) return lg_invalid("the result is too large");
   command->op.kind = LG_LAUNCH;
-  command->op.launch = (lg_launch_op){
-      .geometry = {.grid = {(unsigned)blocks, 1, 1}, .block = {tiled ? 1 : LG_PRODUCT_BLOCK, 1, 1}},
-      .arguments = memcpy(context->arguments, &job, sizeof job),
-      .size = sizeof job};
+  command->op.launch = (lg_launch_op){.geometry = {.grid = {(unsigned)kernel.blocks, 1, 1},
+                                                   .block = {kernel.threads, 1, 1},
+                                                   .shared = kernel.shared},
+                                      .arguments = memcpy(context->arguments, &job, sizeof job),
+                                      .size = sizeof job};
   command->waits = true;
-  char name[sizeof((lg_builtin *)0)->name];
-  snprintf(name, sizeof name, "product<%s, %s, %s>", types[p->dtype], types[p->out_dtype],
-           types[sum_type(p->out_dtype)]);
-  return lg_builtin_function(context, "#include <lugra/ops/product.cu>", name,
-                             &command->op.launch.function);
+  return lg_builtin_function(context, kernel.source, kernel.name, &command->op.launch.function);
 }
 
 static lugra_status lower_product(lugra_queue *queue, const lg_call *call, lg_command *command) {
