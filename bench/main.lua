@@ -21,6 +21,7 @@ local SECTIONS = {
   "libraries",
   "jobs",
   "draws",
+  "indexing",
   "files",
   "world",
   "calls",
