@@ -5,6 +5,8 @@
 
 using lugra::pack;
 
+enum { BLOCK = 512 };  // the most threads
+
 template <int Lanes>
 __device__ long long warp_sum(long long value) {
   if constexpr (Lanes > 1)
@@ -14,19 +16,19 @@ __device__ long long warp_sum(long long value) {
 
 // Returns a bit for each of 16 elements. `significant` leaves out the signs of floating types.
 template <class Bits>
-__device__ unsigned bits_of(const pack<Bits, 16> &elements, Bits significant) {
+__device__ unsigned bits_of(const pack<unsigned, 4 * sizeof(Bits)> &words, Bits significant) {
   unsigned bits = 0;
   if constexpr (sizeof(Bits) == 1) {
     // The sum sets a byte's top bit if any lower one is set, and the product gathers the top bits.
-    unsigned words[4];
-    memcpy(words, &elements, sizeof words);
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-      unsigned word = words[i] & significant * 0x01010101u;
+      unsigned word = words.at[i] & significant * 0x01010101u;
       unsigned tops = (((word & 0x7f7f7f7f) + 0x7f7f7f7f) | word) & 0x80808080;
       bits |= tops * 0x00204081 >> 28 << 4 * i;
     }
   } else {
+    pack<Bits, 16> elements;
+    memcpy(&elements, &words, sizeof elements);
 #pragma unroll
     for (int i = 0; i < 16; i++) bits |= unsigned((elements.at[i] & significant) != 0) << i;
   }
@@ -35,7 +37,7 @@ __device__ unsigned bits_of(const pack<Bits, 16> &elements, Bits significant) {
 
 // `Bits` is the unsigned type of an element's size. `counts` has an element for each warp.
 template <class Bits, int Lanes>
-__global__ void __launch_bounds__(1024)
+__global__ void __launch_bounds__(BLOCK)
     mark(const void *mask, unsigned *words, long long *counts, long long count,
          long long significant, long long words_per_warp) {
   constexpr int DEPTH = sizeof(Bits) == 1 ? 4 : sizeof(Bits) == 2 ? 2 : 1;
@@ -44,32 +46,20 @@ __global__ void __launch_bounds__(1024)
   long long end = 2 * min((warp + 1) * words_per_warp, (count + 31) / 32),
             whole = min(end, count / 16);
   long long half = 2 * warp * words_per_warp + threadIdx.x % Lanes;
-  auto note = [&](unsigned bits) {
-    ((unsigned short *)words)[half] = bits;
-    found += __popc(bits);
-    half += Lanes;
-  };
-  while (half + (DEPTH - 1) * Lanes < whole) {
-    pack<unsigned, 4 * sizeof(Bits)> loaded[DEPTH];
+  for (; half < end; half += DEPTH * Lanes) {
+    pack<unsigned, 4 * sizeof(Bits)> loaded[DEPTH] = {};
 #pragma unroll
-    for (int d = 0; d < DEPTH; d++) loaded[d] = ((decltype(+loaded))mask)[half + d * Lanes];
+    for (int d = 0; d < DEPTH; d++)
+      if (half + d * Lanes < whole) loaded[d] = ((decltype(+loaded))mask)[half + d * Lanes];
 #pragma unroll
     for (int d = 0; d < DEPTH; d++) {
-      pack<Bits, 16> elements;
-      memcpy(&elements, &loaded[d], sizeof elements);
-      note(bits_of<Bits>(elements, significant));
+      long long own = half + d * Lanes;
+      unsigned bits = bits_of<Bits>(loaded[d], significant);
+#pragma unroll 1
+      for (int i = 0; own == count / 16 && i < count % 16; i++)
+        bits |= unsigned((((const Bits *)mask)[16 * own + i] & significant) != 0) << i;
+      if (own < end) ((unsigned short *)words)[own] = bits, found += __popc(bits);
     }
-  }
-  while (half < end) {
-    pack<Bits, 16> elements = {};
-    if (half < whole) {
-      elements = ((const pack<Bits, 16> *)mask)[half];
-    } else {
-#pragma unroll
-      for (int i = 0; i < 16; i++)
-        if (16 * half + i < count) elements.at[i] = ((const Bits *)mask)[16 * half + i];
-    }
-    note(bits_of<Bits>(elements, significant));
   }
   found = warp_sum<Lanes>(found);
   if (threadIdx.x % Lanes == 0) counts[warp] = found;
@@ -92,13 +82,15 @@ __device__ long long count_before(const long long *counts) {
 
 // Writes as many positions as `out` holds, and the number of all of them to `total`, if given.
 template <class Index, class Total, int Lanes>
-__global__ void __launch_bounds__(1024)
+__global__ void __launch_bounds__(BLOCK)
     list(const unsigned *words, const long long *counts, lugra::view<Index, 1> out, Total *total,
          long long word_count, long long words_per_warp, int base) {
   lugra::wait();
   long long warp = (blockIdx.x * blockDim.x + threadIdx.x) / Lanes;
   long long first = warp * words_per_warp, end = min(first + words_per_warp, word_count);
   unsigned lane = threadIdx.x % Lanes, next = first + lane < end ? words[first + lane] : 0;
+  __shared__ unsigned short lists[Lanes > 1 ? BLOCK * 32 : 32];
+  unsigned short *listed = lists + (threadIdx.x - lane) * 32;
   long long done = count_before<Lanes>(counts);
   if (total && blockIdx.x == gridDim.x - 1 && threadIdx.x == blockDim.x - 1)
     *total = done + counts[warp];
@@ -114,21 +106,15 @@ __global__ void __launch_bounds__(1024)
       }
       found = __shfl_sync(~0u, through, Lanes - 1);
     }
-    unsigned at = through - __popc(word), room = min(out.shape[0] - done, (long long)found);
+    // Each lane lists its own word in shared memory, so that the warp's stores are coalesced.
+    for (unsigned at = through; word; word ^= 1u << (31 - __clz(word)))
+      listed[--at] = 32 * lane + 31 - __clz(word);
+    if constexpr (Lanes > 1) __syncwarp();
     Index *to = &out(done), position = 32 * first + base;
-    // With few bits set, each lane lists its own word. Otherwise the warp lists the words one by
-    // one, so that its stores are coalesced.
-    if (Lanes == 1 || found <= 4 * Lanes) {
-      for (; word && at < room; word &= word - 1)
-        to[at++ * out.strides[0]] = position + 32 * lane + __ffs(word) - 1;
-    } else if constexpr (Lanes > 1) {
-#pragma unroll 8
-      for (int from = 0; from < Lanes; from++) {
-        unsigned bits = __shfl_sync(~0u, word, from);
-        unsigned own = __shfl_sync(~0u, at, from) + __popc(bits & (1u << lane) - 1);
-        if (bits >> lane & 1 && own < room) to[own * out.strides[0]] = position + 32 * from + lane;
-      }
-    }
+    unsigned room = min(out.shape[0] - done, (long long)found);
+#pragma unroll 4
+    for (unsigned i = lane; i < room; i += Lanes) to[i * out.strides[0]] = position + listed[i];
+    if constexpr (Lanes > 1) __syncwarp();
     done += found;
   }
 }

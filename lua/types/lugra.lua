@@ -274,6 +274,18 @@ function gpu.softmax(x, options) end
 ---@return lugra.Array indices where along that axis each came from
 function gpu.sort(x, options) end
 
+--- The elements of `x` at the given indices along an axis.
+---@param x lugra.Array
+---@param indices lugra.Array
+---@param options? lugra.TakeOptions
+---@return lugra.Array
+function gpu.take(x, indices, options) end
+
+gpu.put = require "lugra.ops.put"
+gpu.bincount = require "lugra.ops.bincount"
+gpu.nonzero = require "lugra.ops.nonzero"
+gpu.topk = require "lugra.ops.topk"
+
 gpu.save = require "lugra.ops.save"
 gpu.allclose = require "lugra.ops.allclose"
 gpu.concat = require "lugra.ops.concat"

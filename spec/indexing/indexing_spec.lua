@@ -55,6 +55,7 @@ describe("the indexing operations", function()
       { "put: values: expected an array, got nil", gpu.put, x, at },
       { "put: values: cannot store complex", gpu.put, x, at, complex },
       { "put: parameter 'values' (int): expected", gpu.put, at:clone(), at, 1.5 },
+      { "put: values: 70000 is too large for f16", gpu.put, ctx:zeros("f16", 2), at, 70000 },
       { "put: complex numbers have no order", gpu.put, complex, at, 1, { op = "max" } },
       { "put: every index is out of range", gpu.put, empty, at, 1 },
       { "bincount: bins: expected a count, got -1", gpu.bincount, at, -1 },
@@ -126,14 +127,20 @@ local function put(op, route, sum, width, merging, dtype)
   return kernel:format(plan:format(op, route, sum, width, merging), dtype, dtype)
 end
 
-local ORDER = "topk::order<lugra::bf16, unsigned short, unsigned, true>, int"
+local ORDER = "topk::order<lugra::bf16, unsigned short, unsigned, true>"
 local KERNELS = {
   ["put.cu"] = {
     put("add", "atomic", "float", 8, "in_threads", "lugra::bf16"),
     put("max", "shared_table", "double", 1, "in_warps", "double"),
   },
   ["nonzero.cu"] = { "mark<unsigned char, 32>", "list<int, int, 32>" },
-  ["topk.cu"] = { ("topk::select<%s, 8>"):format(ORDER), ("topk::merge<%s>"):format(ORDER) },
+  ["topk.cu"] = { ("topk::select<%s, int, 8>"):format(ORDER) },
+  ["topk_radix.cu"] = {
+    ("topk::refine<%s>"):format(ORDER),
+    ("topk::collect<%s>"):format(ORDER),
+    "topk::sort_runs<unsigned>",
+    "topk::merge<unsigned, unsigned short, int>",
+  },
 }
 
 for _, arch in ipairs { "sm_75", "sm_90" } do

@@ -57,7 +57,7 @@ end
 -- Random or sorted indices. With `distinct`, no two are equal.
 local function random_indices(shape, extent, base, distinct)
   local dtype, sorted, calls = pick(INTEGERS), math.random(2) == 1, 0
-  if extent > 100 and gpu.sizeof(dtype) == 1 then dtype = "i32" end
+  if extent >= 1 << 8 * math.min(gpu.sizeof(dtype), 4) - 1 then dtype = "i32" end
   local count = 2 * expression.count(shape) + 1
   if distinct then
     local order = {}

@@ -100,15 +100,16 @@ end
 ---@param bytes integer of the bins of one thread's columns
 ---@param floating boolean whether the sums are, which makes atomics on shared memory slow
 ---@param most integer bytes of shared memory in a block
+---@param most_copies integer that a block has enough indices to pay for
 ---@return lugra.ScatterGeometry?
-local function with_table(geometry, bytes, floating, most)
+local function with_table(geometry, bytes, floating, most, most_copies)
   local wide, high = geometry.wide, geometry.high
   local one = bytes * wide
   if one > most then return nil end
-  local private = one * high <= SMALL_TABLE and (floating or high * wide <= WARP)
+  local private = floating and one * high <= SMALL_TABLE and high <= most_copies
   local copies = private and high
     or math.min(high, power_of_two(WARP / wide) * (floating and 4 or 1))
-  while copies > 1 and one * copies > SMALL_TABLE do
+  while copies > 1 and (one * copies > SMALL_TABLE or copies > most_copies) do
     copies = copies // 2
   end
   if not private and one * copies > SMALL_TABLE // 4 then high = high * LARGE_BLOCK // BLOCK end
@@ -134,10 +135,11 @@ local function choose_geometry(job, columns, bins, width)
 
   -- A table pays if enough blocks can each have several times as many indices as there are bins.
   local sum, bin_count = sum_type(job), job.x.shape[job.dim]
-  local blocks = math.min(device.multiprocessors // divide_up(packs, wide), count // (8 * high))
+  local blocks = math.min(device.multiprocessors // divide_up(packs, wide), count // high)
+  local per_bin = count // (bin_count * math.max(blocks, 1))
+  if per_bin == 0 or count < 8 * bin_count then return direct end
   local bytes = (bin_count + 1) * width * gpu.sizeof(sum)
-  return count >= bin_count * math.max(blocks, 8)
-      and with_table(direct, bytes, promotion.is_floating(sum), device.max_shared)
+  return with_table(direct, bytes, promotion.is_floating(sum), device.max_shared, per_bin // 2)
     or direct
 end
 
@@ -186,7 +188,9 @@ function scatter.plan(job)
     or choose_geometry(job, columns, bins, width)
   local wide, high, has_table = geometry.wide, geometry.high, geometry.shared > 0
   local pack_bytes = width * gpu.sizeof(x.dtype)
-  local depth = serial and 1 or pack_bytes > 8 and 4 or has_table and not job.values and 16 or 8
+  local across, processors = divide_up(walk.count(columns), wide), ctx:attributes().multiprocessors
+  local depth = pack_bytes > 8 and 4 or has_table and not job.values and 16 or 8
+  if serial or across * count < processors * high * depth then depth = 1 end
   local plan = PLAN:format(
     job.name:upper(),
     x.dtype == "bool" and job.op == "add" and "max" or job.op,
@@ -209,19 +213,22 @@ function scatter.plan(job)
   local kernel = operands.kernel(ctx, SOURCE, name)
 
   -- A block that has a table, or that merges repeated indices, does better with many tiles.
-  local across, down = divide_up(walk.count(columns), wide), 1
+  local down = 1
   if not serial then
-    local resident = kernel:occupancy { block = wide * high, shared = geometry.shared }
-      * ctx:attributes().multiprocessors
+    local resident = processors * kernel:occupancy { block = wide * high, shared = geometry.shared }
     local most = has_table and math.min(resident // across, count // (2 * bin_count))
       or 4 * resident // across
-    down = math.min(divide_up(count, high * (has_table and depth or 1)), math.max(most, 1))
+    down = math.min(divide_up(count, high * depth), math.max(most, 1))
   end
   for i, axis in ipairs(columns) do
     columns[i] = { axis.extent, table.unpack(axis.strides) }
   end
-  local launcher =
-    kernel { grid = { across, down }, block = { wide, high }, shared = geometry.shared }
+  local launcher = kernel {
+    grid = { across, down },
+    block = { wide, high },
+    shared = geometry.shared,
+    exact = true,
+  }
   return launcher,
     { columns, bin_count, bins.strides[1], count, bins.strides[2], job.base, geometry.copies }
 end

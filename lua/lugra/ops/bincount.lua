@@ -37,7 +37,7 @@ local bincount = gpu.operation {
       launcher, work = scatter.plan(job)
     end
     return function(at, values, sums)
-      sums:fill(0)
+      gpu.map("0", {}, { out = sums }) -- unlike a fill, it lets the next kernel start early
       if launcher then launcher(sums, at, values or 1, work) end
     end
   end,
@@ -53,14 +53,11 @@ return function(x, bins, options)
   local count = math.type(bins) and math.tointeger(bins)
   if not count or count < 0 then fail("bins: expected a count, got %s", operands.quote(bins)) end
   local given = options or {}
-  return bincount(
-    x,
-    {
-      bins = count,
-      weights = given.weights,
-      base = given.base,
-      dtype = given.dtype,
-      out = given.out,
-    }
-  )
+  return bincount(x, {
+    bins = count,
+    weights = given.weights,
+    base = given.base,
+    dtype = given.dtype,
+    out = given.out,
+  })
 end

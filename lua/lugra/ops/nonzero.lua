@@ -20,7 +20,7 @@ local SOURCE = "#include <lugra/ops/nonzero.cu>"
 local function geometry_of(ctx, count)
   local device, words = ctx:attributes(), divide_up(count, 32)
   local lanes = tuning.of(ctx).groups and 32 or 1
-  local block = lanes == 1 and 1 or words > 1 << 16 and 1024 or 256
+  local block = lanes == 1 and 1 or words > 1 << 16 and 512 or 256
   local threads = device.multiprocessors
     * (lanes == 1 and 4 or device.max_threads_per_multiprocessor)
   local rounds = math.max(divide_up(words, threads), 1)
@@ -55,7 +55,7 @@ local mark = gpu.operation {
     local sizes = geometry_of(mask.context, #mask)
     local name = ("mark<%s, %d>"):format(indices.UNSIGNED[gpu.sizeof(mask.dtype)], sizes.lanes)
     local kernel = operands.kernel(mask.context, SOURCE, name)
-    return kernel { grid = sizes.grid, block = sizes.block },
+    return kernel { grid = sizes.grid, block = sizes.block, exact = true },
       { "mask", "words", "counts", #mask, significant_bits(mask.dtype), sizes.each }
   end,
 }
@@ -107,7 +107,8 @@ return function(mask, options)
   end
   local sizes = geometry_of(ctx, #mask)
   local name = ("list<%s, %s, %d>"):format(ctypes[dtype], ctypes[(count or out).dtype], sizes.lanes)
-  local list <close> = operands.kernel(ctx, SOURCE, name) { grid = sizes.grid, block = sizes.block }
+  local list <close> =
+    operands.kernel(ctx, SOURCE, name) { grid = sizes.grid, block = sizes.block, exact = true }
   list(words, counts, out, count or gpu.null, sizes.words, sizes.each, base)
   if count then return out, count end
   return out

@@ -7,6 +7,15 @@ local step = require "lugra.expr.step"
 
 local fail = operands.fail_as "put"
 
+-- The kernel takes a number for an f16 array as a float, so the launch does not check its range.
+local FITS_F16 = {
+  checked = { "values" },
+  check = function(value)
+    if math.abs(value) < 65520 or value - value ~= 0 then return end
+    fail("values: %s is too large for f16", value)
+  end,
+}
+
 ---@param x lugra.Layout
 ---@param at lugra.Layout
 ---@param values lugra.Layout|lugra.ScalarKind
@@ -32,6 +41,7 @@ end
 ---@param settings table
 ---@return lugra.Launcher|function
 ---@return table? arguments
+---@return lugra.PlanExtras?
 local function plan(x, at, values, settings)
   if #at == 0 then
     return function() end
@@ -41,7 +51,8 @@ local function plan(x, at, values, settings)
   job.dim, job.base, job.op = options.dim, options.base, options.op
   if scatter.suits(job) then
     local launcher, work = scatter.plan(job)
-    return launcher, { "x", "indices", "values", work }
+    local narrow = x.dtype == "f16" and type(values) ~= "table"
+    return launcher, { "x", "indices", "values", work }, narrow and FITS_F16 or nil
   end
   local shape = indices.taken_shape(x, at, options.dim)
   return function(to, given, strided)

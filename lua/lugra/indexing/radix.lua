@@ -1,0 +1,73 @@
+-- Plans the launches of kernels/ops/topk_radix.cu, which explains the method.
+local gpu = require "lugra"
+local indices = require "lugra.indexing.indices"
+local operands = require "lugra.common.operands"
+
+local divide_up = indices.divide_up
+
+local SOURCE = "#include <lugra/ops/topk_radix.cu>"
+
+-- These are the kernels' own constants, and the size of a row's `progress` in 8-byte words.
+local BLOCK, TILE, DIGIT_BITS, RUN, WAYS = 256, 4096, 11, 1024, 4
+local PROGRESS_WORDS = 4 + (1 << DIGIT_BITS) // 2
+
+local radix = {}
+
+--- The digits of the threshold, the highest first. Each is a list of `refine`'s last arguments.
+---@param key_bits integer
+---@param last integer the highest position, rounded up to 2^n - 1
+---@return any[][]
+local function digits_of(key_bits, last)
+  local digits, position_bits = {}, 0
+  while last >> position_bits > 0 do
+    position_bits = position_bits + 1
+  end
+  for part, bits in ipairs { key_bits, position_bits } do
+    for top = bits, 1, -DIGIT_BITS do
+      local width = math.min(top, DIGIT_BITS)
+      table.insert(digits, { part == 1, top - width, width })
+    end
+  end
+  return digits
+end
+
+---@param job lugra.Selection
+---@return function
+function radix.plan(job)
+  local ctx, rows, length, unsigned = job.context, job.rows, job.length, indices.UNSIGNED
+  local capacity = math.min(divide_up(job.k + job.k // 8, RUN) * RUN, length)
+  local last = indices.power_of_two(length) - 1
+  local function prepare(name, blocks, threads)
+    local kernel = operands.kernel(ctx, SOURCE, "topk::" .. name)
+    return kernel { grid = rows * blocks, block = threads, exact = true },
+      { length, last, job.k, capacity, blocks }
+  end
+
+  local key, tiles = unsigned[job.key_size], divide_up(length, TILE)
+  local share = math.max(4 * ctx:attributes().multiprocessors // rows, 1)
+  local refine, refining = prepare(("refine<%s>"):format(job.order), math.min(tiles, share), BLOCK)
+  local collect, collecting = prepare(("collect<%s>"):format(job.order), tiles, BLOCK)
+  local sort, sorting = prepare(("sort_runs<%s>"):format(key), divide_up(capacity, RUN), RUN // 2)
+  local name = ("merge<%s, %s, %s>"):format(key, unsigned[job.size], job.index)
+  local merge, merging = prepare(name, divide_up(capacity, BLOCK), BLOCK)
+  local digits = capacity < length and digits_of(8 * job.size, last) or {}
+
+  return function(x, values, positions)
+    local scope <close> = operands.scope()
+    local progress = scope(ctx:zeros("u64", { rows, PROGRESS_WORDS }))
+    local items, run = scope(ctx:empty("u8", { rows, capacity, 2 * job.key_size })), RUN
+    for _, digit in ipairs(digits) do
+      refine(x, progress, refining, table.unpack(digit))
+    end
+    collect(x, progress, items, collecting)
+    sort(progress, items, sorting)
+    local spare = run * WAYS < capacity and scope(items:like())
+    while run * WAYS < capacity do
+      merge(x, progress, items, spare, gpu.null, gpu.null, merging, run, job.base)
+      items, spare, run = spare, items, run * WAYS
+    end
+    merge(x, progress, items, gpu.null, values, positions, merging, run, job.base)
+  end
+end
+
+return radix
