@@ -201,6 +201,18 @@ struct output {
   }
 };
 
+// Two values. More are nested, with the earlier ones in `first`.
+template <class First, class Second>
+struct pair {
+  First first;
+  Second second;
+};
+
+template <class First, class Second>
+__device__ pair<First, Second> pair_of(First first, Second second) {
+  return {first, second};
+}
+
 // ---- Expressions -------------------------------------------------------------------------------
 
 // Checks the floating type that Lua inferred for an expression, where `void` means that it is not

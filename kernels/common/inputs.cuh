@@ -9,6 +9,24 @@ namespace rows {
 using Slot = lugra::pack<unsigned, 4>;
 extern __shared__ Slot scratch[];
 
+// Returns the sum of measure(round) over one thread's rounds. Rounds go backwards, so that a second
+// pass finds round 0 still in registers, and round 1 most recently cached.
+template <class P, class Group, class Measure>
+__device__ auto sum_rounds(const Group &group, const Row<P> &row, Measure measure) {
+  // A thread that has a row to itself has very many rounds. It adds them in a tree with 32 branches
+  // at each level, to keep the rounding error small.
+  constexpr int levels = P::multi_round && P::lanes == 1 ? 5 : 1;
+  decltype(measure(0)) sums[levels] = {};
+#pragma unroll 1
+  for (int round = row.rounds(); group.summing && round--;) {
+    auto own = measure(round);
+    sums[0] = P::multi_round ? sums[0] + own : own;
+    for (int l = 1; l < levels && round % (1 << 5 * l) == 0; l++)
+      sums[l] = sums[l] + sums[l - 1], sums[l - 1] = {};
+  }
+  return sums[levels - 1];
+}
+
 // A thread's fragments of one row, in each of M inputs (1 or 2). The last `Kept` inputs are needed
 // again after the group's sum. If Kept < M, the first pass has rewritten those in memory. Elements
 // outside a row are `padding`.
@@ -70,21 +88,9 @@ struct Inputs {
   }
 
   // The first pass. Returns the sum of measure(round) over all rounds and all threads of the group.
-  // Rounds go backwards, so that the second pass finds round 0 still in registers, and round 1 most
-  // recently cached.
   template <class Group, class Measure>
   __device__ auto sum(Group &group, const Row<P> &row, Measure measure) {
-    // A thread that has a row to itself has very many rounds. It adds them in a tree with 32
-    // branches at each level, to keep the rounding error small.
-    constexpr int levels = P::multi_round && P::lanes == 1 ? 5 : 1;
-    decltype(measure(0)) sums[levels] = {}, &sum = sums[levels - 1];
-#pragma unroll 1
-    for (int round = row.rounds(); group.summing && round--;) {
-      load(row, round);
-      sums[0] = P::multi_round ? sums[0] + measure(round) : measure(round);
-      for (int l = 1; l < levels && round % (1 << 5 * l) == 0; l++)
-        sums[l] = sums[l] + sums[l - 1], sums[l - 1] = {};
-    }
+    auto sum = sum_rounds(group, row, [&](int round) { return load(row, round), measure(round); });
     // MultiBlock's second job has loaded nothing yet. It may load an input that the first pass
     // rewrites only once it has the sum.
     if (!group.summing && Kept == M) load(row, 0);

@@ -7,7 +7,7 @@
 // - finish() makes the result of the last state. It gets the number of elements, and a pointer to
 //   the call's option: the `base` of an index, or the `correction` of a variance.
 #pragma once
-#include <lugra/common/convert.cuh>
+#include <lugra/common/formula.cuh>
 
 namespace lugra::fold {
 
@@ -92,14 +92,15 @@ struct spread {
 
   // origin - origin makes the variance of one infinity NaN.
   static __device__ state widen(term t) {
-    double offset = (double)t.sum / t.count;
-    return {t.count, t.origin + offset, t.squares - t.sum * offset + (t.origin - t.origin)};
+    T offset = t.sum / t.count;
+    return {t.count, (double)t.origin + offset, t.squares - t.sum * offset + (t.origin - t.origin)};
   }
 
-  // This is the pairwise update of Chan, Golub and LeVeque.
+  // This is the pairwise update of Chan, Golub and LeVeque. The weight needs no more digits than
+  // the elements have, and dividing doubles is slow.
   static __device__ state merge(state a, state b) {
     double count = a.count + b.count, step = b.mean - a.mean;
-    double shift = step * (b.count / fmax(count, 1.0));
+    double shift = step * (T(b.count) / fmax(T(count), T(1)));
     return {count, a.mean + shift, a.squares + b.squares + step * a.count * shift};
   }
 
@@ -161,6 +162,38 @@ struct position_of_extreme {
 
   static __device__ long long finish(state best, long long, const double *base) {
     return best.position + (long long)*base;
+  }
+};
+
+// Two operations in one pass, over a pair of values. The second's option comes first.
+template <class A, class B>
+struct both {
+  using state = pair<typename A::state, typename B::state>;
+
+  static __device__ state none() { return {A::none(), B::none()}; }
+
+  template <class Pair, class Index>
+  static __device__ auto lift(Pair values, Index position) {
+    return pair_of(A::lift(values.first, position), B::lift(values.second, position));
+  }
+
+  template <class Term>
+  static __device__ Term join(Term a, Term b) {
+    return {A::join(a.first, b.first), B::join(a.second, b.second)};
+  }
+
+  template <class Term>
+  static __device__ state widen(Term term) {
+    return {A::widen(term.first), B::widen(term.second)};
+  }
+
+  static __device__ state merge(state a, state b) {
+    return {A::merge(a.first, b.first), B::merge(a.second, b.second)};
+  }
+
+  static __device__ auto finish(state total, long long length, const double *options) {
+    return pair_of(A::finish(total.first, length, options + 1),
+                   B::finish(total.second, length, options));
   }
 };
 

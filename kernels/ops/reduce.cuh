@@ -4,6 +4,8 @@
 // 2. The threads of a group merge their states, with shuffles and then through shared memory.
 // 3. If one group had the whole output, it stores the result. Otherwise the output is split along
 //    the grid's y. Each block publishes a partial state, and the last block to start merges those.
+// A fused kernel may also store the values that it folds, and others, and hand each result to a
+// second formula, the late one, in place of storing it.
 // The order of the folding depends only on the launch's geometry, so every run gives the same bits.
 #pragma once
 #include <lugra/common/formula.cuh>
@@ -30,25 +32,33 @@ struct group {
   }
 
   // Leaves the group's result in its thread of rank 0. Every thread of the block must call this.
+  // The loops are unrolled, since a small reduction spends most of its time waiting on them.
   template <class Fold, class State>
   __device__ void reduce(State &state) const {
     if constexpr (Cooperative) {
-      unsigned step = 1u << log2_stride, span = step << log2_size;
-#pragma unroll 1
-      for (; step < span && step < 32; step *= 2) {
+      unsigned stride = 1u << log2_stride, span = stride << log2_size;
+#pragma unroll
+      for (unsigned step = 1; step < 32; step *= 2) {
         auto shuffle = [=](unsigned word) { return __shfl_down_sync(~0u, word, step); };
-        state = Fold::merge(state, map_words(state, shuffle));
+        if (step >= stride && step < span) state = Fold::merge(state, map_words(state, shuffle));
       }
-      if (step == span) return;
+      if (span <= 32) return;
 
       __shared__ State slots[Block];
       __syncthreads();  // the last call may still be reading
       slots[threadIdx.x] = state;
       __syncthreads();
       if (thread_rank()) return;
-#pragma unroll 1
-      for (unsigned other = step; other < span; other += step)
-        state = Fold::merge(state, slots[threadIdx.x + other]);
+      State warps[Block / 32] = {state};
+#pragma unroll
+      for (unsigned w = 1; w < Block / 32; w++)
+        warps[w] = 32 * w < span ? slots[threadIdx.x + 32 * w] : Fold::none();
+#pragma unroll
+      for (unsigned step = 1; step < Block / 32; step *= 2)
+#pragma unroll
+        for (unsigned w = 0; w < Block / 32; w += 2 * step)
+          warps[w] = Fold::merge(warps[w], warps[w + step]);
+      state = warps[0];
     }
   }
 };
@@ -90,16 +100,16 @@ struct published {
 //
 // CUDA does not promise to start blocks in order, so each takes a ticket. Only the block with the
 // last ticket waits for others. Those have all started by then, so there is no deadlock.
-template <class Fold, int Outputs>
+template <class Fold, int Outputs, int Unroll>
 struct meeting {
   using state = typename Fold::state;
-  enum { Words = published<state>::Words * Outputs, Unroll = Words < 16 ? 16 / Words : 1 };
+  enum { Words = published<state>::Words * Outputs };
 
   long long *scratch;
   unsigned item, items;
 
-  __device__ bool takes_last_ticket() const {
-    return atomicInc((unsigned *)(scratch + item), gridDim.y - 1) == gridDim.y - 1;
+  __device__ unsigned take_ticket() const {
+    return atomicInc((unsigned *)(scratch + item), gridDim.y - 1);
   }
 
   __device__ long long *slot(unsigned block, int word) const {
@@ -144,20 +154,39 @@ struct meeting {
   }
 };
 
+// The late formula of a reduction that only stores its result.
+template <class T>
+struct as_given {
+  T value;
+
+  template <class Given>
+  __device__ void give(Given given) {
+    value = convert<T>(given);
+  }
+  __device__ T operator[](int) const { return value; }
+  template <int, class At>
+  __device__ void load(At) {}
+  template <int, class At>
+  __device__ void store(At) const {}
+};
+
 // A load fetches one element for each of several adjacent outputs, or several adjacent elements of
 // one output; so either OutputsPerLoad or TermsPerLoad is 1.
 //
+// A thread that merges the states of a split output loads `Collected` of them at once.
+//
 // Where rows start off a pack's boundary, packs are aligned for the array with the number
-// `AlignedArray`, unless that is 0. `Edges` is false if every row is made of whole packs.
-template <class Fold, class Group, int Unroll, int OutputsPerLoad, int TermsPerLoad,
-          int AlignedArray, bool Edges, class Index, class KeptWalk, class FoldedWalk>
+// `AlignedArray`, unless that is 0. `Edges` is false if every row is made of whole packs. In the
+// walks, the output is followed by the formula's `Arrays` and then by those of the late formula.
+template <class Fold, int Folds, class Group, int Unroll, int OutputsPerLoad, int TermsPerLoad,
+          int Collected, int AlignedArray, bool Edges, int Arrays, class Index, class KeptWalk,
+          class FoldedWalk>
 struct reduction {
   using state = typename Fold::state;
 
   Group group;
   Index outputs, length;  // each output has `length` elements
-  Index ahead;            // in outputs: how far ahead short rows are prefetched, or 0
-  double option;          // see folds.cuh
+  double options[Folds];  // see folds.cuh
   KeptWalk kept;          // over the outputs
   FoldedWalk folded;      // over the elements of one output
 
@@ -210,6 +239,11 @@ struct reduction {
         }
         states[w] = Fold::merge(states[w], Fold::widen(term));
       }
+#pragma unroll
+      for (int u = 0; u < Unroll; u++)
+        if (Index i = first + u * step; i < end)
+          loaded[u].template store<OutputsPerLoad * TermsPerLoad>(
+              at(output, head + i * TermsPerLoad));
     }
 
     // The elements before the first whole pack and after the last.
@@ -219,18 +253,8 @@ struct reduction {
       Index position = edge < head ? edge : edge + loads * TermsPerLoad;
       formula.template load<1>(at(output, position));
       states[0] = Fold::merge(states[0], Fold::widen(Fold::lift(formula[0], position)));
+      formula.template store<1>(at(output, position));
     }
-  }
-
-  // A thread has few bytes in flight where rows are short, so it also prefetches a later row.
-  template <class Formula>
-  __device__ void prefetch(const Formula &formula, Index own) const {
-    if (OutputsPerLoad > 1 || !ahead || own + ahead >= outputs) return;
-    formula.each_large([&](auto *data, int array, access) {
-      constexpr Index line = platform::CACHE_LINE_BYTES / sizeof *data;
-      if (Index position = group.thread_rank() * line; position < length)
-        platform::prefetch_l2(data + at(own + ahead, position)(array, 0));
-    });
   }
 
   __device__ void merge_group(state *states) const {
@@ -245,22 +269,22 @@ struct reduction {
                        state *states) const {
     constexpr bool split = is<Scratch, long long *>();
     Index items = (outputs + OutputsPerLoad - 1) / OutputsPerLoad;
-    meeting<Fold, OutputsPerLoad> others{scratch, unsigned(item), unsigned(items)};
-    bool leads = item < items && !group.thread_rank(), last = false;
+    meeting<Fold, OutputsPerLoad, Collected> others{scratch, unsigned(item), unsigned(items)};
+    bool leads = item < items && !group.thread_rank();
+    unsigned ticket = 0;
 
     // A block takes its ticket at once, which hides the latency. A thread that works alone takes
     // its own at the end, so that it never has to wait.
-    if (split && Group::cooperative && !threadIdx.x) last = others.takes_last_ticket();
+    if (split && Group::cooperative && !threadIdx.x) ticket = others.take_ticket();
 #pragma unroll
     for (int w = 0; w < OutputsPerLoad; w++) states[w] = Fold::none();
     if (item < items) accumulate(formula, output, states);
     merge_group(states);
     if constexpr (split) {
       if (leads) others.publish(states);
-      if constexpr (Group::cooperative)
-        last = __syncthreads_or(last);
-      else
-        last = leads && others.takes_last_ticket();
+      if (!Group::cooperative && leads) ticket = others.take_ticket();
+      bool last = ticket == gridDim.y - 1;
+      if constexpr (Group::cooperative) last = __syncthreads_or(last);
       if (!last) return false;
 #pragma unroll
       for (int w = 0; w < OutputsPerLoad; w++) states[w] = Fold::none();
@@ -270,20 +294,33 @@ struct reduction {
     return leads;
   }
 
-  template <access Access, class T, class Formula, class Scratch = decltype(nullptr)>
-  __device__ void run(T *out, Formula formula, Scratch scratch = nullptr) const {
+  template <access Access, class T, class Formula, class Late, class Scratch = decltype(nullptr)>
+  __device__ void run_fused(T *out, Formula formula, Late late, Scratch scratch = nullptr) const {
     // If less than a pack of outputs is left, a group repeats some outputs of the previous group.
     Index item = group.template item<Index>(), own = item * OutputsPerLoad;
     Index output = OutputsPerLoad > 1 ? min(own, outputs - OutputsPerLoad) : own;
-    prefetch(formula, own);
+    auto at_output = [&](int array, int k) {
+      return kept.offset(array ? Arrays + array : 0, output + k);
+    };
     wait();
+    // Single elements take few registers, so they are loaded first, which hides their latency.
+    if (OutputsPerLoad == 1 && own < outputs) late.template load<1>(at_output);
     state states[OutputsPerLoad];
     if (!fold(formula, scratch, item, output, states)) return;
+    if (OutputsPerLoad > 1) late.template load<OutputsPerLoad>(at_output);
     pack<T, OutputsPerLoad> values;
 #pragma unroll
-    for (int w = 0; w < OutputsPerLoad; w++)
-      values.at[w] = convert<T>(Fold::finish(states[w], length, &option));
-    store<Access>(out, at(output, 0), values, own - output);
+    for (int w = 0; w < OutputsPerLoad; w++) {
+      late.give(Fold::finish(states[w], length, options));
+      values.at[w] = late[w];
+    }
+    store<Access>(out, at_output, values, own - output);
+    late.template store<OutputsPerLoad>(at_output);
+  }
+
+  template <access Access, class T, class Formula, class Scratch = decltype(nullptr)>
+  __device__ void run(T *out, Formula formula, Scratch scratch = nullptr) const {
+    run_fused<Access>(out, formula, as_given<T>(), scratch);
   }
 };
 

@@ -132,3 +132,21 @@ __global__ __maxnreg__(P::registers) void rmsnorm_tiled(ROWS_WORK, lugra::view<c
         });
       });
 }
+
+// The same between maps; see fused_rows.cuh. The residual and the gain are among those maps.
+template <class T>
+struct RmsNorm {
+  double inverse_width, eps;
+
+  static __device__ float padding() { return 0; }
+
+  template <class Fragment>
+  __device__ Squares<T> measure(Fragment &x) const {
+    return squares(x, eps);
+  }
+
+  __device__ auto finisher(Squares<T> sum) const {
+    compute<T> scale = scale_of<T>(sum, Real<T>(inverse_width), eps);
+    return [=](compute<T> x) { return x * scale; };
+  }
+};

@@ -101,3 +101,16 @@ __global__ __maxnreg__(P::registers) void softmax_tiled(ROWS_WORK, lugra::view<c
         });
       });
 }
+
+// The same between maps; see fused_rows.cuh.
+template <class T>
+struct Softmax {
+  static __device__ float padding() { return MINUS_INFINITY; }
+
+  template <class Fragment>
+  __device__ MaxAndSum<T> measure(Fragment &x) const {
+    return max_and_sum(x);
+  }
+
+  __device__ Normaliser<T> finisher(MaxAndSum<T> stats) const { return stats; }
+};

@@ -75,7 +75,7 @@ __device__ Sum squares_in(Fragment<T, N, Count> &x, Sum factor = 1) {
 #pragma unroll
   for (int i = 0; i < Count; i++) {
     Sum scaled = x[i] * factor;
-    sums[i % 2] += scaled * scaled;
+    sums[i % 2] = fma(scaled, scaled, sums[i % 2]);
   }
   x.keep_packed();
   return sums[0] + sums[1];
@@ -112,7 +112,7 @@ __device__ Squares<T> squares(Fragment<T, N, Count> &x, double eps) {
 // 1 / sqrt(sum / width + eps), or 0 for a row of zeros with no eps.
 template <class T>
 __device__ double scale_of(double sum, double inverse_width, double eps) {
-  double total = sum * inverse_width + eps;
+  double total = fma(sum, inverse_width, eps);
   return total == 0 ? 0 : rsqrt(total);
 }
 

@@ -25,11 +25,13 @@
 ---@field reduce_block integer threads
 ---@field reduce_bytes integer that a thread has in flight, in one round of loads
 ---@field groups boolean whether threads share an output, which takes barriers
----@field enough_blocks table<lugra.Direction, integer> for each multiprocessor; groups grow and
---- outputs split to reach it
+---@field enough_blocks table<lugra.Direction, integer> for each multiprocessor; groups grow to
+--- reach it
+---@field split_blocks table<lugra.Direction, integer> the same, where outputs are split
 ---@field too_few_blocks integer for each multiprocessor; with more, splitting does not pay
 ---@field few_packs integer in a row; with fewer, a ragged row is read in narrower packs
 ---@field short_row_loads integer for a thread, at least, where a few lanes take a row at once
+---@field least_lanes integer for a row that fills a cache line
 ---@field rounds_alone integer for a thread, at most, before outputs are split
 ---@field least_rounds integer for a thread, once outputs are split
 
@@ -65,7 +67,9 @@ tuning.gpu = {
     across = 4, -- one wave, as each block leaves a row of partial results
     unaligned = 3, -- and shifted packs take more registers
   },
+  split_blocks = { along = 4, across = 2, unaligned = 2 }, -- one wave
   too_few_blocks = 3,
+  least_lanes = 4,
   few_packs = 16,
   short_row_loads = 4,
   rounds_alone = 3,
@@ -99,7 +103,9 @@ tuning.cpu = {
   reduce_bytes = 64,
   groups = false,
   enough_blocks = { along = 4096, across = 4096, unaligned = 4096 },
+  split_blocks = { along = 4096, across = 4096, unaligned = 4096 },
   too_few_blocks = 1024,
+  least_lanes = 1,
   few_packs = 0,
   short_row_loads = 0,
   rounds_alone = 128,

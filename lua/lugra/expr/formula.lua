@@ -14,6 +14,8 @@ local walk = require "lugra.common.walk"
 ---@field dtype lugra.Dtype
 ---@field whole boolean? whether it is an array that a step indexes
 ---@field index boolean? whether it is no argument, but stands for lugra::index
+---@field start lugra.Operand? of an index: a number that is added to it
+---@field given boolean? whether it is no argument, but a number that the kernel assigns
 ---@field stored lugra.Value? what the kernel stores in it, if it is one more result
 
 --- A step with its inputs. It also stands for the step's value, or for its first result.
@@ -30,6 +32,7 @@ local walk = require "lugra.common.walk"
 ---@field arrays lugra.Operand[] what the kernel walks over: indices, and arrays that are not whole
 ---@field steps lugra.Applied[]
 ---@field value lugra.Value what is stored in `out`, or reduced. By default it is the last step's
+---@field values lugra.Value[]? in place of `value`, for several reductions at once
 local Formula = {}
 Formula.__index = Formula
 
@@ -103,17 +106,24 @@ end
 
 ---@param step lugra.Step
 ---@param inputs lugra.Value[]
+---@param indices {shape: integer[], strides: integer[], start: lugra.Operand?}[]? in place of the
+--- step's own, if the formula computes a view of its result
 ---@return lugra.Applied
-function Formula:apply(step, inputs)
+function Formula:apply(step, inputs, indices)
   local applied = { step = step, inputs = inputs, indices = {}, results = {} }
   local by_axis = {}
   for n, index in ipairs(step.indices) do
-    local axis = index.axis or 0
+    local axis, layout = index.axis or 0, indices and indices[n] or index
     -- The value has the fields of a layout that a walk reads, and no elements.
-    local value =
-      { shape = index.shape, strides = index.strides, dtype = "i32", alignment = walk.VECTOR }
+    local value = {
+      shape = layout.shape,
+      strides = layout.strides,
+      dtype = indices and "i8" or "i32",
+      alignment = walk.VECTOR,
+    }
     if not by_axis[axis] then
-      by_axis[axis] = { name = "index", value = value, dtype = "i64", index = true }
+      by_axis[axis] =
+        { name = "index", value = value, dtype = "i64", index = true, start = layout.start }
       table.insert(self.arrays, by_axis[axis])
     end
     applied.indices[n] = by_axis[axis]
@@ -306,7 +316,10 @@ function Formula:source(width, accesses, aligned)
     )
     if operand.index then
       table.insert(indices, ("lugra::index_input<%s> %s;"):format(settings:format(access), name))
-      vectors[operand] = aligned and access == "packed" and width or nil
+      vectors[operand] = aligned and access == "packed" and not operand.start and width or nil
+      if operand.start then
+        values[operand] = ("(%s + %s)"):format(values[operand], names[operand.start])
+      end
     elseif operand.stored then
       types[operand] = ("lugra::output<%s, %s>"):format(types[operand], settings:format(access))
     else
@@ -338,6 +351,12 @@ function Formula:source(width, accesses, aligned)
     if stored then table.insert(lines, ("v%d.values.at[k] = %s;"):format(i, stored)) end
   end
 
+  local value
+  for _, each in ipairs(self.values or { self.value }) do
+    local code = results[each] or values[each]
+    value = value and ("lugra::pair_of(%s, %s)"):format(value, code) or code
+  end
+
   local concat = table.concat
   return concat(parts)
     .. STRUCT:format(
@@ -346,8 +365,17 @@ function Formula:source(width, accesses, aligned)
       concat(stores, " "),
       concat(visits, " "),
       concat(lines, "\n    "),
-      results[self.value] or values[self.value]
+      value
     )
+end
+
+--- Gives the struct and the functions of a formula's source another name, so that a kernel can have
+--- several formulas.
+---@param source string
+---@param name string in place of lugra_formula
+---@return string
+function formula.renamed(source, name)
+  return (source:gsub("%f[%w_]lugra_formula", name):gsub("%f[%w_]lugra_step", name .. "_step"))
 end
 
 -- ---- Kernels -----------------------------------------------------------------------------------
@@ -385,7 +413,7 @@ end
 ---@param name string
 ---@return string declaration
 ---@return string pointer
-local function declare(array, ctype, name)
+function formula.declare(array, ctype, name)
   if array.contiguous then return ("%s *%s"):format(ctype, name), name end
   return ("lugra::view<%s, %d> %s"):format(ctype, #array.shape, name), name .. ".data"
 end
@@ -399,7 +427,11 @@ end
 ---@field out lugra.Array|lugra.Layout
 ---@field grid integer|integer[]
 ---@field block integer
+---@field block_shape integer[]? if the block has more than one axis
+---@field cluster integer?
 ---@field resident integer? blocks that must fit in a multiprocessor's registers
+---@field late lugra.Formula? a second formula, which the method takes as a lugra_late
+---@field overlaps boolean? whether the caller has checked how the arrays overlap
 ---@field scratch integer? the words of scratch memory that the method takes last
 
 -- Without a count of blocks, ptxas aims at 32 registers, and saves them by holding loads back.
@@ -413,7 +445,7 @@ __global__ void __launch_bounds__(%d, %d) %s(%s) {
 ---@param value string
 ---@return string
 function formula.kernel(entry, parameters, value)
-  local declaration, out = declare(entry.out, formula.ctype(entry.out.dtype), "out")
+  local declaration, out = formula.declare(entry.out, formula.ctype(entry.out.dtype), "out")
   local all, names = { declaration, table.unpack(parameters) }, {}
   for i, field in ipairs(entry.fields.types) do
     names[i] = "lugra_" .. i
@@ -437,14 +469,17 @@ function formula.kernel(entry, parameters, value)
   )
 end
 
---- The kernel that hands this formula to an entry.
----@param entry lugra.Entry
----@return string
-function Formula:kernel(entry)
-  local parameters, values, taken = {}, {}, {}
+--- Declares the operands as a kernel's parameters.
+---@param declarations string[] to which this adds them
+---@param taken table<string, boolean> the names in use
+---@return string initializer of the formula's struct
+function Formula:declare(declarations, taken)
+  local parameters, values = {}, {}
   for i, operand in ipairs(self.operands) do
     local ctype, name = formula.ctype(operand.dtype), parameter_name(operand.name, taken)
-    if operand.whole then
+    if operand.given then
+      values[i] = "{}"
+    elseif operand.whole then
       local rank, parts = #operand.value.shape, {}
       for axis = 0, 2 * rank - 1 do
         parts[axis + 1] = ("%s.%s[%d]"):format(
@@ -460,17 +495,55 @@ function Formula:kernel(entry)
         table.concat(parts, ", ")
       )
     elseif operand.stored then
-      local declaration, pointer = declare(operand.value, ctype, name)
+      local declaration, pointer = formula.declare(operand.value, ctype, name)
       parameters[i], values[i] = declaration, ("{%s}"):format(pointer)
     elseif layouts.is_array(operand.value) then
-      local declaration, pointer = declare(operand.value, "const " .. ctype, name)
+      local declaration, pointer = formula.declare(operand.value, "const " .. ctype, name)
       parameters[i], values[i] =
         declaration, ("{(const %s *)%s}"):format(loaded_type(operand.dtype), pointer)
     else
       parameters[i], values[i] = ctype .. " " .. name, name
     end
+    declarations[#declarations + 1] = parameters[i]
   end
-  return formula.kernel(entry, parameters, ("lugra_formula{%s}"):format(table.concat(values, ", ")))
+  return ("{%s}"):format(table.concat(values, ", "))
+end
+
+--- The kernel that hands this formula to an entry.
+---@param entry lugra.Entry
+---@return string
+function Formula:kernel(entry)
+  local parameters, taken = {}, {}
+  local value = "lugra_formula" .. self:declare(parameters, taken)
+  if entry.late then
+    value = ("%s, lugra_late{%s}"):format(value, entry.late:declare(parameters, taken))
+  end
+  return formula.kernel(entry, parameters, value)
+end
+
+local LATE = [[
+struct lugra_late : lugra_late_formula {
+  template <class Given>
+  __device__ void give(Given given) { %s }
+};]]
+
+--- Defines the struct lugra_late, for a formula whose first operands are given. The kernel hands
+--- their values to give(), as nested pairs if there are several.
+---@param width integer
+---@param accesses lugra.Access[]
+---@return string
+function Formula:late_source(width, accesses)
+  local assignments, path = {}, "given"
+  for i = #self.operands, 1, -1 do
+    if self.operands[i].given then
+      local ctype, value =
+        formula.ctype(self.operands[i].dtype), i > 1 and path .. ".second" or path
+      table.insert(assignments, ("v%d = lugra::convert<%s>(%s);"):format(i, ctype, value))
+      path = path .. ".first"
+    end
+  end
+  local source = formula.renamed(self:source(width, accesses), "lugra_late_formula")
+  return source .. "\n" .. LATE:format(table.concat(assignments, " "))
 end
 
 local WEAK_VALUES = { __mode = "v" }
@@ -488,6 +561,7 @@ function Formula:compile(ctx, source)
   if module then return module end
   local ok, made =
     errors.pcall(ctx.compile, ctx, source, { name = "formula", options = { "--fmad=false" } })
+  if not ok and not self.steps[1] then error(made, 0) end
   if not ok then expression.blame(self.steps[#self.steps].step.expression, made) end
   modules[ctx][source] = made
   return made
@@ -528,7 +602,12 @@ end
 ---@param entry lugra.Entry
 ---@return lugra.Launcher
 function formula.launcher(module, entry)
-  return module:kernel(entry.name) { grid = entry.grid, block = entry.block, apart = true }
+  return module:kernel(entry.name) {
+    grid = entry.grid,
+    block = entry.block_shape or entry.block,
+    cluster = entry.cluster,
+    apart = not entry.overlaps,
+  }
 end
 
 ---@param module lugra.Module

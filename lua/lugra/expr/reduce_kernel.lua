@@ -26,6 +26,7 @@ local walk = require "lugra.common.walk"
 ---@field terms_per_load integer elements of one output; either this or the last is 1
 ---@field aligned integer the array that packs are aligned for, or 0
 ---@field edges boolean? whether a row may have elements outside its whole packs
+---@field whole_packs boolean? whether every pack starts at a multiple of its width
 ---@field accesses lugra.Access[]
 ---@field bytes integer that one load of every large array fetches
 ---@field adjacent integer how many neighbouring items lie side by side in memory
@@ -38,8 +39,9 @@ local LINE = 8 -- loads, in a line of the cache
 local SHORT_COLUMN = 2048
 local MAX_OUTPUTS_PER_LOAD = 8 -- each of these outputs holds registers
 local MAX_UNROLL = 16
+local COLLECTED_WORDS = 32 -- of partial states, that a thread has in flight at most
 local MAX_SPLIT = 65535 -- a grid's height
-local STATE_WORDS = { var = 6, std = 6, argmax = 4, argmin = 4 } -- at most; 4 for a complex sum
+local STATE_WORDS = { var = 6, std = 6, argmax = 4, argmin = 4 } -- at most; the others take 2
 
 local reduction = {}
 
@@ -106,17 +108,32 @@ local function accesses_of(along, other, arrays, width, aligned, ragged)
   return accesses
 end
 
+--- What a kernel does. Only fusion gives it several jobs, a late formula, or a formula that stores.
+---@class lugra.ReduceRequest
+---@field jobs lugra.Reduction[] over the same axes
+---@field formula lugra.Formula gives a value for each job
+---@field late lugra.Formula? is given the jobs' results, and its value goes to `out`
+---@field out lugra.Array|lugra.Layout
+
 --- Chooses to read the largest array in memory order.
----@param job lugra.Reduction
+---@param request lugra.ReduceRequest
 ---@param arrays lugra.Broadcast[]
 ---@param sizes lugra.Tuning
 ---@return lugra.Traversal
-local function choose_traversal(job, arrays, sizes)
-  local largest, width, most, bytes = #arrays, 1, walk.VECTOR, 0
-  for i = #arrays, 2, -1 do
+local function choose_traversal(request, arrays, sizes)
+  local job, last, ordered, stores = request.jobs[1], #request.formula.arrays + 1, false, false
+  local largest, width, most, bytes = last, 1, walk.VECTOR, 0
+  for _, each in ipairs(request.jobs) do
+    ordered = ordered or each.ordered
+  end
+  for _, array in ipairs(arrays) do
+    stores = stores or array.written or false
+  end
+  for i = last, 2, -1 do
     local array = arrays[i]
     if array.bytes >= arrays[largest].bytes then largest = i end
-    if array.bytes >= job.outputs * job.length * array.size then bytes = bytes + array.size end
+    local large = array.bytes >= job.outputs * job.length * array.size
+    if large and not array.written then bytes = bytes + array.size end
     width = math.max(width, walk.VECTOR // array.size)
     most = math.min(most, 2 * walk.VECTOR // array.size)
   end
@@ -125,7 +142,7 @@ local function choose_traversal(job, arrays, sizes)
   local kept, folded = split_axes(job, arrays)
   local index = walk.index_type(walk.new(job.shape, arrays))
   walk.sort_by_stride(kept, largest)
-  if not job.ordered then walk.sort_by_stride(folded, largest) end
+  if not ordered then walk.sort_by_stride(folded, largest) end
   kept, folded = walk.merge(kept), walk.merge(folded)
   local traversal = {
     kept = kept,
@@ -138,12 +155,17 @@ local function choose_traversal(job, arrays, sizes)
   }
 
   if walk.stride(kept[1], largest) < walk.stride(folded[1], largest) then
-    width = math.min(width, MAX_OUTPUTS_PER_LOAD)
+    width = math.min(width, MAX_OUTPUTS_PER_LOAD >> walk.log2(#request.jobs))
+    -- The last pack of a ragged row repeats some elements, which must not be stored twice.
+    while stores and job.outputs % width ~= 0 do
+      width = width // 2
+    end
     local accesses = accesses_of(kept, folded, arrays, width, nil, job.outputs % width ~= 0)
     local packs = accesses[largest] ~= "scattered" and job.outputs >= width
     traversal.outputs_per_load = packs and width or 1
     traversal.accesses = packs and accesses or accesses_of(kept, folded, arrays, 1)
     traversal.direction = traversal.accesses[largest] == "shifted" and "unaligned" or "across"
+    traversal.whole_packs = job.outputs % traversal.outputs_per_load == 0
     traversal.adjacent = ceil_div(kept[1].extent, traversal.outputs_per_load)
   else
     -- A long row that starts off a boundary has its first few elements read singly. A short one is
@@ -157,6 +179,7 @@ local function choose_traversal(job, arrays, sizes)
     local even = accesses_of(folded, kept, arrays, width)[largest] == "packed" or width == 1
     local aligned = #folded == 1 and not even and largest or nil
     traversal.edges = aligned ~= nil or job.length % width ~= 0
+    traversal.whole_packs = not traversal.edges
     traversal.direction, traversal.terms_per_load, traversal.aligned =
       "along", width, aligned and aligned - 1 or 0
     traversal.accesses = accesses_of(folded, kept, arrays, width, aligned)
@@ -220,6 +243,7 @@ local function choose_unroll(traversal, loads, sizes)
   local least = math.min(unroll, sizes.short_row_loads)
   if along and sizes.groups and loads < 2 * WARP * least then
     local lanes = 1 << walk.log2(loads // (2 * least) + 1)
+    if loads >= LINE then lanes = math.max(lanes, sizes.least_lanes) end
     return math.max(ceil_div(loads, lanes), 1), lanes
   end
   -- With few elements for each output, most of the unrolled loads would be wasted.
@@ -230,39 +254,59 @@ end
 --- Chooses how many blocks share each output. That is more than 1 if there are too few outputs to
 --- fill the device.
 ---@param ctx lugra.Context
----@param enough integer
+---@param direction lugra.Direction
 ---@param blocks integer
 ---@param rounds integer of loads, for each thread
 ---@return integer
-local function choose_split(ctx, enough, blocks, rounds)
+local function choose_split(ctx, direction, blocks, rounds)
   local sizes, multiprocessors = tuning.of(ctx), ctx:attributes().multiprocessors
   if blocks == 0 or blocks >= sizes.too_few_blocks * multiprocessors then return 1 end
   if rounds <= sizes.rounds_alone then return 1 end
-  local split = math.min(enough // blocks, MAX_SPLIT, rounds // sizes.least_rounds)
+  local wanted = math.max(sizes.split_blocks[direction] * multiprocessors // blocks, 1)
+  local split = math.min(wanted, MAX_SPLIT, rounds // sizes.least_rounds)
   return ceil_div(rounds, ceil_div(rounds, split))
 end
 
----@param job lugra.Reduction
+---@param jobs lugra.Reduction[]
 ---@param index string
----@return string
-local function fold_of(job, index)
-  local position = job.ordered and ", " .. index or ""
-  return ("lugra::fold::%s<%s%s>"):format(job.op, formula.ctype(job.term), position)
+---@return string ctype
+---@return integer words at most, in which a block publishes one state
+local function fold_of(jobs, index)
+  local all, words = nil, 0
+  for _, job in ipairs(jobs) do
+    local position = job.ordered and ", " .. index or ""
+    local fold = ("lugra::fold::%s<%s%s>"):format(job.op, formula.ctype(job.term), position)
+    all = all and ("lugra::fold::both<%s, %s>"):format(all, fold) or fold
+    -- A complex sum is aligned to 4 words, so with others it may take as much again.
+    words = words + (STATE_WORDS[job.op] or job.term == "c64" and 10 or 2)
+  end
+  return all, --[[@as string]]
+    words
 end
 
---- Writes the kernel that folds a formula's value.
----@param job lugra.Reduction
----@param whole lugra.Formula
----@param out lugra.Array|lugra.Layout
+---@param request lugra.ReduceRequest
+---@return lugra.Broadcast[] the output, the formula's arrays, and then the late formula's
+local function list_arrays(request)
+  local job, late = request.jobs[1], request.late
+  local arrays = { broadcast_output(job, request.out) }
+  for _, each in ipairs { request.formula, late } do
+    for _, operand in ipairs(each.arrays) do
+      table.insert(arrays, walk.broadcast(operand.value, job.shape))
+      arrays[#arrays].written = operand.stored ~= nil
+    end
+  end
+  return arrays
+end
+
+--- Writes the kernel that folds a formula's values.
+---@param request lugra.ReduceRequest
 ---@return lugra.Entry
 ---@return string source
-function reduction.kernel(job, whole, out)
-  local ctx, arrays = out.context, { broadcast_output(job, out) }
-  for i, operand in ipairs(whole.arrays) do
-    arrays[i + 1] = walk.broadcast(operand.value, job.shape)
-  end
+function reduction.kernel(request)
+  local jobs, whole, late, out = request.jobs, request.formula, request.late, request.out
+  local job, ctx, arrays = jobs[1], out.context, list_arrays(request)
   local sizes, fields = tuning.of(ctx), formula.fields()
-  local traversal = choose_traversal(job, arrays, sizes)
+  local traversal = choose_traversal(request, arrays, sizes)
   local loads, index = ceil_div(job.length, traversal.terms_per_load), traversal.index
   local unroll, most = choose_unroll(traversal, loads, sizes)
   local enough, items =
@@ -275,40 +319,48 @@ function reduction.kernel(job, whole, out)
   end
   local group, group_size, blocks = form_groups(ctx, enough, items, adjacent, most, fields)
   local rounds = ceil_div(loads, group_size * unroll)
-  local split = choose_split(ctx, enough, blocks, rounds)
-  local short_rows = traversal.direction == "along" and rounds == 1
-  local ahead = short_rows and sizes.prefetch_distance // (loads * traversal.bytes) or 0
+  local split = choose_split(ctx, traversal.direction, blocks, rounds)
 
-  fields:add(index, job.outputs, job.length, ahead)
-  fields:add("double", job.option)
+  fields:add(index, job.outputs, job.length)
+  for i = #jobs, 1, -1 do
+    fields:add("double", jobs[i].option)
+  end
+  local fold, words = fold_of(jobs, index)
+  local most_collected = math.max(COLLECTED_WORDS // (words * traversal.outputs_per_load), 1)
   local settings = {
-    fold_of(job, index),
+    fold,
+    #jobs,
     group,
     unroll,
     traversal.outputs_per_load,
     traversal.terms_per_load,
+    math.min(1 << walk.log2(ceil_div(split, group_size)), sizes.groups and most_collected or 1),
     traversal.aligned,
     tostring(traversal.edges or false),
+    #whole.arrays,
     index,
     walk.describe(traversal.kept, #arrays, index, fields),
-    walk.describe(traversal.folded, #arrays, index, fields),
+    walk.describe(traversal.folded, #whole.arrays + 1, index, fields),
   }
-  local words = (STATE_WORDS[job.op] or job.term == "c64" and 4 or 2) * traversal.outputs_per_load
   ---@type lugra.Entry
   local entry = {
     name = "reduce_" .. job.op,
     struct = ("lugra::reduction<%s>"):format(table.concat(settings, ", ")),
     fields = fields,
-    method = ("run<lugra::%s>"):format(traversal.accesses[1]),
+    method = ("%s<lugra::%s>"):format(late and "run_fused" or "run", traversal.accesses[1]),
+    late = late,
     out = out,
     grid = { blocks, split },
     block = sizes.reduce_block,
-    scratch = split > 1 and items * (1 + split * words) or nil,
+    scratch = split > 1 and items * (1 + split * words * traversal.outputs_per_load) or nil,
   }
   local width = traversal.outputs_per_load * traversal.terms_per_load
+  local accesses = traversal.accesses
+  local late_accesses = { accesses[1], table.unpack(accesses, #whole.arrays + 2) }
   local source = {
     "#include <lugra/ops/reduce.cuh>",
-    whole:source(width, traversal.accesses),
+    whole:source(width, accesses, traversal.whole_packs),
+    late and late:late_source(traversal.outputs_per_load, late_accesses) or "",
     whole:kernel(entry),
   }
   return entry, table.concat(source, "\n")

@@ -311,13 +311,6 @@ local function new(request, found)
   return self
 end
 
---- Whether fusion can take a step: it has one result, and each thread reads only its own elements.
----@param self lugra.Step
----@return boolean
-function step.is_plain(self)
-  return not (self.results or next(self.whole))
-end
-
 --- Makes a call's step, and returns what `build` makes of it. The result's type is needed before
 --- the kernel is written, so it is inferred. Where the compiler disagrees, as it may about a rare
 --- function or a lambda, `build` runs again with the compiler's type.

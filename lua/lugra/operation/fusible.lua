@@ -1,24 +1,32 @@
 -- The one place where a recorded launch of an operation is handed to fusion.
-local fuse = require "lugra.expr.fusion"
-local step = require "lugra.expr.step"
 local tags = require "lugra.native.tags"
 
---- Returns a function that launches a plan's launcher with the same arguments. While a graph is
---- recording, it also tags the command with the plan, so that fusion finds it in the graph.
+--- What fusion needs of a plan. The launcher of a map or a reduction takes the first result, then
+--- one argument for each of the step's names, and then the other results.
+---@class lugra.Plan
+---@field step lugra.Step? of a map or a reduction
+---@field job lugra.Reduction? of a reduction
+---@field calls (fun(operands: lugra.Slot[]): lugra.Call[])? in place of those: see rows/fused.lua
+
+--- Fusion runs after the passes that the script and other operations have deferred, so that it
+--- sees their commands and keeps clear of their replacements.
+---@param g lugra.Recorder
+local function fuse_last(g)
+  g:defer(require "lugra.fusion")
+end
+
+--- Returns a function that calls a launcher with the same arguments. While a graph is recording, it
+--- also tags the command with the plan, so that fusion finds it in the graph.
+---@param launcher lugra.Launcher|function
 ---@param plan lugra.Plan
----@return fun(out: lugra.Array, ...: any)
-return function(plan)
-  local launcher = plan.launch.launcher
-  if not step.is_plain(plan.step) then
-    return function(...)
-      launcher(...)
-    end
-  end
-  return function(out, ...)
-    local g = out.context.recording
+---@param array integer? the position of an argument that is always an array; 1 by default
+---@return fun(...: any)
+return function(launcher, plan, array)
+  return function(...)
+    local g = select(array or 1, ...).context.recording
     local before = g and g:count()
-    launcher(out, ...)
+    launcher(...)
     -- A launch adds no command if it is empty, or if it is the replacement in a `g:offer`.
-    if g and g:count() > before and tags.set(g, plan) then g:defer(fuse) end
+    if g and g:count() > before and tags.set(g, plan) then g:defer(fuse_last) end
   end
 end

@@ -3,8 +3,8 @@ local formula = require "lugra.expr.formula"
 local fusible = require "lugra.operation.fusible"
 local gpu = require "lugra"
 local layouts = require "lugra.operation.layout"
+local map_kernel = require "lugra.expr.map_kernel"
 local operands = require "lugra.common.operands"
-local prepare = require("lugra.expr.map_kernel").prepare
 local step = require "lugra.expr.step"
 
 --- Makes the formula of a call.
@@ -56,16 +56,18 @@ return gpu.operation {
     settings.fusion = step.plan(request, function(each)
       each.dtype = not each.results and request.wanted or each.dtype
       local whole, target, name = formula_of(each, args, settings)
-      local launch = prepare(whole, target)
+      local launch = map_kernel.prepare(whole, target)
       settings.arguments = launch:arguments ""
       settings.arguments[1] = name
-      return { step = each, launch = launch, prepare = prepare, elementwise = true }
+      return { step = each, launch = launch }
     end)
     local each = settings.fusion.step
     return each.dtype, each.shape
   end,
   plan = function(_, _, _, settings)
     local plan = settings.fusion
-    return plan.launch.launcher, settings.arguments, { record = fusible(plan) }
+    return plan.launch.launcher,
+      settings.arguments,
+      { record = fusible(plan.launch.launcher, plan) }
   end,
 }

@@ -147,6 +147,7 @@ local function make_job(op, each, options)
 end
 
 ---@class lugra.ReducePlan: lugra.Plan
+---@field launch lugra.Launch
 ---@field dtype lugra.Dtype
 ---@field shape integer[]
 ---@field view integer[]? a shape to view `out` in
@@ -185,17 +186,18 @@ local function compile(op, each, args, settings)
   operands.expect("reduce", "out", out, dtype, shape)
   each.dtype = job.term
 
-  local plan = { step = each, dtype = dtype, shape = shape }
-  function plan.prepare(whole, target)
-    local entry, source = reduction.kernel(job, whole, target)
-    local launch = formula.launch(whole:compile(target.context, source), entry, whole.operands)
-    if entry.scratch then launch.launcher = scratch.appending(launch.launcher, entry.scratch) end
-    return launch
-  end
-
-  local view = settings.out and with_folded_axes(job, args, out)
-  plan.launch, plan.view = plan.prepare(formula.of(each, args), view or out), view and view.shape
-  return plan
+  local whole, view = formula.of(each, args), settings.out and with_folded_axes(job, args, out)
+  local entry, source = reduction.kernel { jobs = { job }, formula = whole, out = view or out }
+  local launch = formula.launch(whole:compile(ctx, source), entry, whole.operands)
+  if entry.scratch then launch.launcher = scratch.appending(launch.launcher, entry.scratch) end
+  return {
+    step = each,
+    job = job,
+    launch = launch,
+    dtype = dtype,
+    shape = shape,
+    view = view and view.shape,
+  }
 end
 
 --- The compiler has the last word on the result's type, so the kernel is compiled here.
@@ -222,7 +224,7 @@ end
 ---@return any[] arguments
 ---@return lugra.PlanExtras?
 local function launches(plan, prefix)
-  local record, list = fusible(plan), plan.launch:arguments(prefix)
+  local record, list = fusible(plan.launch.launcher, plan), plan.launch:arguments(prefix)
   if not plan.view then return plan.launch.launcher, list, { record = record } end
   return function(out, ...)
     local view <close> = out:reshape(plan.view)

@@ -1,7 +1,38 @@
 -- gpu.rmsnorm. kernels/ops/rmsnorm.cu has the kernels.
+local ctypes = require "lugra.common.ctypes"
+local fused = require "lugra.rows.fused"
 local gpu = require "lugra"
 local norm = require "lugra.rows.norm"
 local rows = require "lugra.rows.launch"
+
+--- Returns the `calls` of a lugra.RowKernel.
+---@param has_residual boolean
+---@param has_offset boolean
+---@return function
+local function describe(has_residual, has_offset)
+  return function(launch, x, weight, out, residual, inverse_width, eps, offset)
+    local calls = {}
+    if has_residual then
+      local sum = fused.again(residual)
+      calls[1] = fused.map(launch, "x + residual", { x = x, residual = residual }, sum)
+      x = fused.again(sum)
+      x.source = sum
+    end
+    local row = {
+      launch = launch,
+      struct = ("RmsNorm<%s>"):format(ctypes[x.dtype]),
+      fields = { { "double", inverse_width.value }, { "double", eps.value } },
+    }
+    local call, y = fused.call(row, x, out)
+    local gain = weight.buffer and "weight" or "1"
+    local text = has_offset and ("y * (offset + %s)"):format(gain) or "y * " .. gain
+    local slots =
+      { y = y, weight = weight.buffer and weight, offset = has_offset and offset or nil }
+    table.insert(calls, call)
+    table.insert(calls, fused.map(launch, text, slots, out))
+    return calls
+  end
+end
 
 return gpu.operation {
   name = "rmsnorm",
@@ -32,6 +63,7 @@ return gpu.operation {
         norm.weight_arguments(x, weight, kinds.offset),
         residual ~= nil
       ),
+      calls = describe(residual ~= nil, kinds.offset ~= nil),
       budget = {
         registers = 22 + (x.dtype == "f64" and 6 or 0) + (mixed and 16 or 0),
         registers_if_ragged = 6,

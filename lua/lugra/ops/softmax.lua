@@ -1,6 +1,8 @@
 -- gpu.softmax. kernels/ops/softmax.cu has the kernels for rows, and softmax/columns.lua plans the
 -- one for any other axis.
 local columns = require "lugra.ops.softmax.columns"
+local ctypes = require "lugra.common.ctypes"
+local fused = require "lugra.rows.fused"
 local gpu = require "lugra"
 local operands = require "lugra.common.operands"
 local rows = require "lugra.rows.launch"
@@ -17,6 +19,11 @@ local KERNEL = {
     inputs = 1,
     tiles = 6,
   },
+  calls = function(launch, x, out)
+    local struct = ("Softmax<%s>"):format(ctypes[x.dtype])
+    local call, y = fused.call({ launch = launch, struct = struct, fields = {} }, x, out)
+    return { call, fused.map(launch, "y", { y = y }, out) }
+  end,
 }
 
 ---@param x lugra.Layout

@@ -2,12 +2,17 @@
 local choose_group = require "lugra.rows.groups"
 local common = require "lugra.common.operands"
 local ctypes = require "lugra.common.ctypes"
+local fusible = require "lugra.operation.fusible"
 local gpu = require "lugra"
 
 -- The most words in a partial sum, the words before the first sum, and the value that marks a word
 -- as not yet written.
 local SUM_WORDS, COUNTER_WORDS, ABSENT = 2, 16, -2
 local MAX_WIDTH = 1 << 30
+local WORK = 6 -- the arguments of ROWS_WORK
+
+-- A kernel that can be fused is compiled as formulas are, so that both give the same bits.
+local NO_CONTRACTION = { options = { "--fmad=false", "--well-defined" } }
 
 local rows = {}
 
@@ -62,6 +67,8 @@ end
 ---@field name string of the kernel, and of its file in kernels/
 ---@field arguments string of its template, after the plan and the rank
 ---@field budget lugra.RegisterBudget
+---@field calls? fun(launch: lugra.RowLaunch, ...: lugra.Slot): lugra.Call[] describes a recorded
+--- launch to fusion, from the arguments after ROWS_WORK. The first of those must be an array
 
 --- How many blocks or clusters run at once, in a multiple of `step`. A cluster must fit in one of
 --- the device's clusters of 16 to 18 multiprocessors.
@@ -86,6 +93,7 @@ end
 ---@param largest_cluster integer
 ---@return lugra.RowGroup
 ---@return lugra.Kernel
+---@return string plan
 local function choose_kernel(spec, out, geometry, one_stride, largest_cluster)
   local group = choose_group(out.context, geometry, spec.budget, largest_cluster)
   local plan = ("rows::Plan<%s, rows::%s, %d, %d, rows::%s, rows::%s, %s, %s, %d>"):format(
@@ -101,14 +109,19 @@ local function choose_kernel(spec, out, geometry, one_stride, largest_cluster)
   )
   local name = spec.name .. (group.step and "_tiled" or "")
   name = ("%s<%s, %d%s>"):format(name, plan, #out.shape, spec.arguments)
-  local kernel = common.kernel(out.context, ("#include <lugra/ops/%s.cu>"):format(spec.name), name)
+  local kernel = common.kernel(
+    out.context,
+    ("#include <lugra/ops/%s.cu>"):format(spec.name),
+    name,
+    spec.calls and NO_CONTRACTION
+  )
   if group.kind == "Cluster" then
     local most = kernel:max_cluster { block = group.threads, shared = group.shared }
     if most < group.blocks then
       return choose_kernel(spec, out, geometry, one_stride, group.blocks // 2)
     end
   end
-  return group, kernel
+  return group, kernel, plan
 end
 
 --- Gives what an operation's `plan` returns. The list of arguments starts with the kernel's
@@ -119,6 +132,7 @@ end
 ---@param arguments any[] those that follow the kernel's ROWS_WORK
 ---@return lugra.Launcher|function
 ---@return any[] arguments
+---@return lugra.PlanExtras?
 function rows.plan(spec, operands, weight, arguments)
   local out, geometry, one_stride = operands[1], describe_rows(operands, weight), true
   if geometry.width > MAX_WIDTH then
@@ -129,7 +143,7 @@ function rows.plan(spec, operands, weight, arguments)
   end
   local budget = spec.budget
   local largest_cluster = out.context:attributes().max_cluster
-  local group, kernel = choose_kernel(spec, out, geometry, one_stride, largest_cluster)
+  local group, kernel, plan = choose_kernel(spec, out, geometry, one_stride, largest_cluster)
 
   local units, iterations, row_step, prefetch_distance =
     -(-geometry.count // group.rows), 1, group.step or 1, group.prefetch_distance
@@ -163,7 +177,16 @@ function rows.plan(spec, operands, weight, arguments)
     prefetch_distance,
     table.unpack(arguments),
   }
-  if group.kind ~= "MultiBlock" then return launcher, list end
+  if group.kind ~= "MultiBlock" then
+    if not spec.calls or group.step or not out.contiguous or out.alignment < 16 then
+      return launcher, list
+    end
+    local launch = { name = spec.name, plan = plan, group = group, rows = geometry }
+    local function calls(slots)
+      return spec.calls(launch, table.unpack(slots, WORK + 1))
+    end
+    return launcher, list, { record = fusible(launcher, { calls = calls }, WORK + 1) }
+  end
   local words = COUNTER_WORDS + geometry.count * group.blocks * SUM_WORDS
   return function(_, ...)
     local partial_sums <close> = kernel.context:empty("i64", words):fill(ABSENT)

@@ -21,7 +21,7 @@ typedef struct surveyor {
   seen_command *commands;
   uint64_t stamp; /* of the buffers that have a list */
   int window;
-  int barrier; /* the last kernel that follows pointers, and so may write any array; or -1 */
+  int barrier; /* the last command that ends a region, or -1 */
 } surveyor;
 
 void lg_tag_last(lugra_graph *graph, int tag) {
@@ -93,7 +93,7 @@ static lugra_status visit(surveyor *s, const lg_recorded_call *recorded, int num
   lg_command command;
   seen_command *seen = &s->commands[number];
   LG_TRY(lg_lower(&recorded->call, &command));
-  if (command.accesses.everything) s->barrier = number;
+  if (command.accesses.everything || lg_on_caller(&recorded->call)) s->barrier = number;
   seen->surveyed = (recorded->tag || is_device_copy(&recorded->call)) && !seen->replaced &&
                    !command.accesses.everything;
   if (seen->surveyed) LG_TRY(add_command(s, recorded, number));

@@ -12,8 +12,8 @@
 /* A tagged command, or a copy in device memory that no replacement has taken. */
 typedef struct lg_surveyed_command {
   int number, tag; /* a copy has the tag 0 */
-  /* Only commands of one region can join. They are in one body and one user node, and no kernel
-   * that may touch any array comes between them. */
+  /* Only commands of one region can join. They are in one body and one user node, and between
+   * them is no kernel that may touch any array, nor a host node that cuts the graph in two. */
   int region[4];
   int operands; /* how many of the survey's are its own */
 } lg_surveyed_command;

@@ -1,0 +1,44 @@
+-- The fusion pass, which runs when a recording ends. docs/fusion.md says what it does for a script.
+--
+-- 1. calls.lua reads the recording's maps, copies, reductions and row operations, as *calls*.
+-- 2. groups.lua merges calls into *groups*. It merges two groups if they can move to one position,
+--    if design.lua can make one kernel of them, and if cost.lua finds that kernel faster.
+-- 3. bundles.lua collects small independent groups that can share a launch.
+-- 4. kernels.lua writes and compiles the kernels, which are offered to the core as replacements.
+--
+-- The pass treats each array parameter as memory of its own. The core checks each replacement again
+-- whenever a parameter changes which arrays overlap, and runs the separate commands if it must.
+local bundle = require "lugra.fusion.bundles"
+local groups = require "lugra.fusion.groups"
+local kernels = require "lugra.fusion.kernels"
+local operands = require "lugra.common.operands"
+local read_calls = require "lugra.fusion.calls"
+local tags = require "lugra.native.tags"
+
+---@param g lugra.Recorder
+---@param group lugra.Group
+local function offer(g, group)
+  local numbers = groups.numbers(group)
+  if #numbers == 1 then return end
+  local views <close> = operands.scope()
+  local launch = kernels(group, views)
+  g:offer(numbers, function()
+    tags.place(g, group.position)
+    launch()
+  end)
+end
+
+---@param g lugra.Recorder
+return function(g)
+  -- Two commands can pass each other only if they are within two spans.
+  local surveyed, conflicts, handles = tags.take(g, 2 * groups.MAX_SPAN)
+  local commands = read_calls(g, surveyed, conflicts)
+  groups.merge_all(commands)
+  bundle(commands)
+  for _, group in ipairs(groups.of(commands)) do
+    offer(g, group)
+  end
+  for _, handle in pairs(handles) do
+    handle:close()
+  end
+end
