@@ -48,11 +48,17 @@ struct early {
   __device__ operator const T *() const { return data; }
 };
 
+constexpr unsigned long long ANY_GRID = ~0ull;
+
 // Waits for the work before this kernel. In a graph on sm_90 and later, a kernel that calls this
 // before it touches global memory or returns may start while that work is still running.
-__device__ inline void wait() {
-  cudaTriggerProgrammaticLaunchCompletion<>();
+//
+// It then lets the next kernel start, if the grid has at most so many blocks. That trigger costs
+// about a nanosecond for each block, so only a kernel whose blocks take long should pass ANY_GRID.
+__device__ inline void wait(unsigned long long most_blocks = 256) {
+  bool triggers = (unsigned long long)gridDim.x * (gridDim.y * gridDim.z) <= most_blocks;
   cudaGridDependencySynchronize<>();
+  if (triggers) cudaTriggerProgrammaticLaunchCompletion<>();
 }
 
 }  // namespace lugra

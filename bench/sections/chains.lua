@@ -126,6 +126,18 @@ local OPERATIONS = {
     end,
   },
   {
+    "map without input",
+    function(_, out)
+      gpu.map("1.0f", {}, { out = out })
+    end,
+  },
+  {
+    "strided map",
+    function(x, out)
+      gpu.map("0.5f * x", { x = x:transpose() }, { out = out })
+    end,
+  },
+  {
     "reduce",
     function(x, out)
       gpu.reduce("sum", x, { dim = 2, out = out:select(1):slice(1, x.shape[1]) })
@@ -162,7 +174,7 @@ local OPERATIONS = {
 ---@param call fun(x: lugra.Array, out: lugra.Array, row: lugra.Array)
 local function operation(name, call)
   local worst
-  for _, n in ipairs { 64, 256, 512, 1024, 2048, 4096 } do
+  for _, n in ipairs { 64, 256, 384, 512, 768, 1024, 1536, 2048, 4096 } do
     local function sampler(on)
       local arrays, row =
         { on:zeros("f32", { n, n }), on:zeros("f32", { n, n }) }, on:zeros("f32", n)

@@ -32,7 +32,7 @@ __global__ __launch_bounds__((TILES * LANES)) void attend(T *out, const T *qkv, 
                                                           early<int> position, float *scratch,
                                                           unsigned *arrived) {
   constexpr int VECTORS = HEAD_DIM / 8, GROUP = HEADS / KV_HEADS;
-  cudaTriggerProgrammaticLaunchCompletion();  // the first half of lugra::wait()
+  cudaTriggerProgrammaticLaunchCompletion();  // the first half of trigger_and_wait()
   int head = blockIdx.x, tile = threadIdx.x / LANES, lane = threadIdx.x % LANES;
   int now = *position, first = blockIdx.y * TILES * KEYS + tile, kv = head / GROUP;
   bool used = VECTORS == LANES || lane < VECTORS;  // LANES is a power of two

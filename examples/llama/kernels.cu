@@ -4,7 +4,7 @@
 
 // Sets the hidden state to the embedding of the token at `*position + blockIdx.y`.
 __global__ void embed(float *hidden, const T *embeddings, const int *tokens, const int *position) {
-  lugra::wait();
+  trigger_and_wait();
   size_t token = tokens[*position + blockIdx.y];
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < HIDDEN) hidden[blockIdx.y * HIDDEN + i] = embeddings[token * HIDDEN + i];
@@ -13,7 +13,7 @@ __global__ void embed(float *hidden, const T *embeddings, const int *tokens, con
 // Applies RoPE to a prompt, and transposes [token][head][d] to [head][token][d]. There is a block
 // for each head of each token.
 __global__ void rope(T *out, const float *qkv, const float *frequencies, int start) {
-  lugra::wait();
+  trigger_and_wait();
   int head = blockIdx.x, token = blockIdx.y, d = threadIdx.x;
   const float *x = qkv + (token * QKV_HEADS + head) * HEAD_DIM;
   float partner = x[(d + HEAD_DIM / 2) % HEAD_DIM];
@@ -24,7 +24,7 @@ __global__ void rope(T *out, const float *qkv, const float *frequencies, int sta
 // Softmax of a prompt's scores, with a warp for each row of [head][token][key]. A token gives no
 // weight to later tokens.
 __global__ void causal_softmax(T *weights, const float *scores, int keys, int start) {
-  lugra::wait();
+  trigger_and_wait();
   int head = blockIdx.x, token = blockIdx.y, seen = start + token + 1;
   size_t row = size_t(head * gridDim.y + token) * keys;
   float max_score = -FLT_MAX, total = 0;
@@ -39,7 +39,7 @@ __global__ void causal_softmax(T *weights, const float *scores, int keys, int st
 // Appends the chosen token, and counts down the tokens left in all and in this graph launch.
 __global__ void advance(int *tokens, int *position, const int *chosen, const bool *ends, int *left,
                         int *burst) {
-  lugra::wait();
+  trigger_and_wait();
   int token = *chosen, now = *position + 1, more = !ends[token];
   int all = more * (*left - 1), here = more * (*burst - 1);
   tokens[now] = token, *position = now, *left = all, *burst = here;

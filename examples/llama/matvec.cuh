@@ -28,7 +28,7 @@ __device__ void matvec(const T *a, const T *b, const X *x, const T *gain, Finish
     for (int r = 0; r < Rows; r++)  // each weight is read once, so __ldcs marks it evict-first
       weights[s][r] = __ldcs((const uint4 *)(r < PAIRS ? a : b) + r % PAIRS * VECTORS + column);
   }
-  lugra::wait();
+  trigger_and_wait();
 
   float sums[Rows] = {}, squares = 0;
 #pragma unroll

@@ -25,6 +25,13 @@ __device__ inline float element(const uint4 &v, int i) {
 
 using lugra::early;
 
+// Unlike lugra::wait(), this lets the next kernel start first. Several kernels can then be loading
+// their weights while one computes.
+__device__ inline void trigger_and_wait() {
+  cudaTriggerProgrammaticLaunchCompletion();
+  cudaGridDependencySynchronize();
+}
+
 constexpr unsigned ALL = ~0u;
 constexpr int QKV_HEADS = HEADS + 2 * KV_HEADS;  // the queries, then the keys, then the values
 

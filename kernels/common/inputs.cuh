@@ -120,7 +120,7 @@ __device__ void for_each_row(AnySchedule &schedule, const First &first, const Se
   Inputs<P, M, Kept, First, Second> inputs{first, second, padding};
   if constexpr (P::kind == MultiBlock) {
     // MultiBlock does not prefetch, because it needs L2 for the segments that have been summed.
-    lugra::wait();
+    lugra::wait(lugra::ANY_GRID);
     auto &group = schedule.group;
     unsigned ticket = group.take_ticket(), lag = schedule.work.lag;
 #pragma unroll
@@ -144,7 +144,7 @@ __device__ void for_each_row(AnySchedule &schedule, const First &first, const Se
   };
   prefetch(0);
   prepare();
-  lugra::wait();
+  lugra::wait(lugra::ANY_GRID);
   if (P::storage == AsyncCopy) inputs.start_copy(schedule.at(0));
 #pragma unroll 1
   for (int iteration = 0; iteration < iterations; iteration++) {

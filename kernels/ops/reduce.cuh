@@ -302,7 +302,7 @@ struct reduction {
     auto at_output = [&](int array, int k) {
       return kept.offset(array ? Arrays + array : 0, output + k);
     };
-    wait();
+    wait(ANY_GRID);
     // Single elements take few registers, so they are loaded first, which hides their latency.
     if (OutputsPerLoad == 1 && own < outputs) late.template load<1>(at_output);
     state states[OutputsPerLoad];

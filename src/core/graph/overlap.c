@@ -3,20 +3,25 @@
  * does: see lg_variant_kind in compile/program.h. */
 #include "core/graph/subgraph.h"
 
-/* Starting early saves a fixed time, which is not worth a compile beside this many blocks for each
- * multiprocessor. */
-enum { MOST_BLOCKS = 64 };
+/* The largest grids that get variants, in blocks for each multiprocessor. Beside more, a waiting
+ * variant saves too little to be worth its compile, and a guard costs more than it saves. */
+static const double most_blocks[] = {[LG_WAITING] = 64, [LG_GUARDED] = 8};
 
 /* A kernel with more incoming edges gets ordinary ones. */
 enum { MOST_EDGES = 4 };
 
 double lg_blocks_each(const lugra_context *context, const lg_launch_op *launch) {
-  const unsigned *grid = launch->geometry.grid;
-  return (double)grid[0] * grid[1] * grid[2] / context->info.multiprocessors;
+  const unsigned *grid = launch->geometry.grid, *block = launch->geometry.block;
+  double each = LG_MAX(1, block[0] * block[1] * block[2] / 256.0);
+  return each * grid[0] * grid[1] * grid[2] / context->info.multiprocessors;
 }
 
 static bool can_overlap(const lg_op *op) {
   return op->kind == LG_LAUNCH && !op->launch.geometry.cooperative;
+}
+
+bool lg_suits_variant(const lugra_context *context, const lg_op *op, lg_variant_kind kind) {
+  return can_overlap(op) && lg_blocks_each(context, &op->launch) <= most_blocks[kind];
 }
 
 bool lg_follows_kernels(const lg_subgraph *sub) {
@@ -45,15 +50,15 @@ lugra_status lg_use_variant(const lugra_graph *graph, int index, lg_guard guard,
   lg_launch_op *launch = &command->op.launch;
   *done = false;
   LG_TRY(lg_copy_by_kernel(context, command));
-  if (!can_overlap(&command->op)) return LUGRA_OK;
+  lg_variant_kind kind = guard.word ? LG_GUARDED : LG_WAITING;
+  if (!lg_suits_variant(context, &command->op, kind)) return LUGRA_OK;
   size_t offset = (launch->size + 7) / 8 * 8;
   void *variant = NULL;
   if (offset + sizeof guard <= LG_MAX_ARGUMENT_BYTES)
-    LG_TRY(find_variant(context, graph->plan->tasks[index].call, launch->function,
-                        guard.word ? LG_GUARDED : LG_WAITING, &variant));
+    LG_TRY(find_variant(context, graph->plan->tasks[index].call, launch->function, kind, &variant));
   if (!variant) return LUGRA_OK;
   launch->function = variant;
-  if (guard.word) {
+  if (kind == LG_GUARDED) {
     memcpy(context->arguments + offset, &guard, sizeof guard);
     launch->size = offset + sizeof guard;
   }
@@ -62,7 +67,6 @@ lugra_status lg_use_variant(const lugra_graph *graph, int index, lg_guard guard,
 }
 
 lugra_status lg_start_early(lg_subgraph *sub, int index, lg_command *command, int *oldest) {
-  lugra_context *context = lg_graph_context(sub->graph);
   lg_plan *plan = sub->graph->plan;
   lg_task *task = &plan->tasks[index];
   *oldest = index;
@@ -73,9 +77,10 @@ lugra_status lg_start_early(lg_subgraph *sub, int index, lg_command *command, in
   for (int e = sub->pending; e < sub->after.count; e++)
     running = LG_MIN(running, sub->oldest.at[sub->after.at[e]]);
   task->programmatic = command->waits && task->early_writer < running;
-  if (task->programmatic) *oldest = running;
-  if (task->programmatic || lg_blocks_each(context, &command->op.launch) > MOST_BLOCKS)
+  if (task->programmatic) {
+    *oldest = running;
     return LUGRA_OK;
+  }
   LG_TRY(lg_use_variant(sub->graph, index, (lg_guard){0}, command, &task->programmatic));
   if (!task->programmatic) return LUGRA_OK;
   task->variant = plan->variants.count;

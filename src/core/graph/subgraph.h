@@ -28,8 +28,11 @@ lugra_status lg_word_of(const lugra_graph *graph, int index, void **word);
 
 /* ---- overlap.c ------------------------------------------------------------------------------ */
 
-/* Returns how many of a launch's blocks each multiprocessor gets, on average. */
+/* Returns how many of a launch's blocks each multiprocessor gets, on average. A block of more than
+ * 256 threads counts as several. */
 double lg_blocks_each(const lugra_context *context, const lg_launch_op *launch);
+/* Whether an op is a launch that gains from a variant of this kind. */
+bool lg_suits_variant(const lugra_context *context, const lg_op *op, lg_variant_kind kind);
 /* Whether the pending edges could be programmatic, if the next node is a kernel that waits. */
 bool lg_follows_kernels(const lg_subgraph *sub);
 /* Turns a task's command into the launch of a guarded variant or, if the guard is zeros, of a

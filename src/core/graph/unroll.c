@@ -13,7 +13,6 @@
 
 enum {
   MOST_STEPS = 11,   /* commands in a body, and a head */
-  MOST_BLOCKS = 8,   /* of 256 threads, in one kernel, for each multiprocessor */
   MOST_STAGES = 7,   /* each is one more level of conditional nodes */
   MOST_UPDATES = 26, /* nodes that a new value of a parameter may have to update */
   FEW_ROUNDS = 5,    /* a loop that ends within these is no slower for being unrolled */
@@ -70,12 +69,11 @@ static void describe_step(round_plan *round, step *added, const lg_command *comm
     *can = lg_is_small_copy(command);
     return;
   }
-  const unsigned *grid = op->launch.geometry.grid, *block = op->launch.geometry.block;
-  double blocks = lg_blocks_each(lg_graph_context(round->sub->graph), &op->launch) *
-                  LG_MAX(1, block[0] * block[1] * block[2] / 256);
+  const unsigned *grid = op->launch.geometry.grid;
+  const lugra_context *context = lg_graph_context(round->sub->graph);
   added->scalar &= grid[0] == 1 && grid[1] == 1 && grid[2] == 1;
-  round->skipped += SKIPPED_BLOCK * blocks;
-  *can = blocks <= MOST_BLOCKS && !op->launch.geometry.cooperative;
+  round->skipped += SKIPPED_BLOCK * lg_blocks_each(context, &op->launch);
+  *can = lg_suits_variant(context, op, LG_GUARDED);
 }
 
 static lugra_status list_steps(round_plan *round, bool *can) {

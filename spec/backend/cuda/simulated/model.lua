@@ -75,9 +75,8 @@ local function run_block(node, block, wait, trigger)
     kernel[3](block, kernel[2]:unpack(node.arguments))
   end
   local guarded = node.params > kernel[1]
-  if not guarded and (node.kernel == "judge" or node.kernel == "decide") then trigger() end
   wait()
-  if guarded or node.kernel == "start_round" then trigger() end
+  trigger()
   coroutine.yield()
   if not guarded then return work() end
   local from, copy, mask = ("i8i8I4"):unpack(node.arguments:sub(-24))
