@@ -15,7 +15,7 @@ typedef enum lg_cpu_pass {
   LG_LINKING
 } lg_cpu_pass;
 
-typedef struct lg_build {
+typedef struct lg_cpu_build {
   const lg_job *job;
   bool whole_file; /* the source is compiled as a whole file */
   lg_arena arena;
@@ -27,17 +27,17 @@ typedef struct lg_build {
   lg_unit unit;
   lg_reflection reflection;
   bool wraps; /* signed integers wrap around */
-} lg_build;
+} lg_cpu_build;
 
-static inline const char *lg_build_path(lg_build *build, const char *name) {
+static inline const char *lg_build_path(lg_cpu_build *build, const char *name) {
   return lg_format(&build->arena, "%s/%s", build->folder, name);
 }
 
 /* command.c. Sets `command` to make the folder's file `output` from its unit.cpp, or for linking
  * from its unit.o. */
-lugra_status lg_write_command(lg_build *build, lg_cpu_pass pass);
+lugra_status lg_write_command(lg_cpu_build *build, lg_cpu_pass pass);
 
 /* headers.c. Writes the built-in headers and the user's into the folder. */
-lugra_status lg_write_headers(lg_build *build);
+lugra_status lg_write_headers(lg_cpu_build *build);
 
 #endif

@@ -44,6 +44,8 @@ static const flags reflection_pass = {
  * - A kernel's out-of-line copy is never called, and -fwhole-program leaves it out.
  * - TLS descriptors are several times faster than the default way to threadIdx and shared memory.
  *   lg_allocate_tls in include/lg_entries.h makes them safe.
+ * - Its analysis of which static variables a function writes overlooks a switch of fibers, so a
+ *   __shared__ variable would seem unchanged by a function that has a barrier and is not inlined.
  * - Joining neighbouring stores would count as taking threadIdx's address, after which any store
  *   might change it, and no loop over threads would be vectorised.
  * - With the tests of `i < n && j < m` kept apart, both can be lifted out of such a loop.
@@ -52,7 +54,8 @@ static const flags reflection_pass = {
 static const flags final_pass = {
     "-w -fstack-clash-protection -fno-plt -shared -nostdlib "
     "-Wl,-z,defs,-z,noexecstack,-z,separate-code",
-    "-fwhole-program -mtls-dialect=gnu2 -fno-tree-slp-vectorize -fno-store-merging "
+    "-fwhole-program -fno-ipa-reference -mtls-dialect=gnu2 -fno-tree-slp-vectorize "
+    "-fno-store-merging "
     "--param=logical-op-non-short-circuit=0 --param=vect-max-version-for-alias-checks=32",
     "-ftrivial-auto-var-init=pattern"};
 
@@ -116,7 +119,7 @@ static const flags whole_file_inputs = {"unit.o -Wl,--as-needed -lstdc++ -lgcc_s
 
 static const flags libraries = {"-x none -Wl,--as-needed -lm -lc -lgcc", "", ""};
 
-static lugra_status add_flags(lg_build *build, const flags *flags) {
+static lugra_status add_flags(lg_cpu_build *build, const flags *flags) {
   const char *own = build->toolchain.clang ? flags->clang : flags->gcc;
   char *words = (char *)lg_format(&build->arena, "%s %s", flags->any, own), *rest;
   LG_TRY(lg_arena_status(&build->arena));
@@ -125,7 +128,7 @@ static lugra_status add_flags(lg_build *build, const flags *flags) {
   return LUGRA_OK;
 }
 
-static lugra_status add_checks(lg_build *build) {
+static lugra_status add_checks(lg_cpu_build *build) {
   LG_TRY(add_flags(build, &for_checking));
   /* lugra's own kernel headers load whole aligned chunks, and ignore what is outside the array. */
   if (build->job->signs & LG_OWN_INCLUDES) LG_TRY(LG_PUSH(build->command, "-DLG_WIDE_LOADS"));
@@ -135,18 +138,18 @@ static lugra_status add_checks(lg_build *build) {
       lg_format(&build->arena, "-fdebug-prefix-map=%s/include=" LG_OWN_HEADERS, build->folder));
 }
 
-static lugra_status add_hooks(lg_build *build, bool lockstep) {
+static lugra_status add_hooks(lg_cpu_build *build, bool lockstep) {
   LG_TRY(add_flags(build, &volatile_hooks));
   return add_flags(build, lockstep ? &with_lockstep : &without_lockstep);
 }
 
-static lugra_status add_reflection_flags(lg_build *build) {
+static lugra_status add_reflection_flags(lg_cpu_build *build) {
   LG_TRY(add_flags(build, &reflection_pass));
   if (!build->toolchain.clang) LG_TRY(LG_PUSH(build->command, "-fdump-tree-ssa-raw=listing"));
   return add_hooks(build, false);
 }
 
-static lugra_status add_final_flags(lg_build *build) {
+static lugra_status add_final_flags(lg_cpu_build *build) {
   LG_TRY(add_flags(build, &final_pass));
   LG_TRY(add_flags(build, &for_division));
   if (!build->job->well_defined) LG_TRY(add_flags(build, &defined_behaviour));
@@ -159,7 +162,7 @@ static lugra_status add_final_flags(lg_build *build) {
   return add_hooks(build, build->reflection.lockstep);
 }
 
-static lugra_status add_folders(lg_build *build) {
+static lugra_status add_folders(lg_cpu_build *build) {
   lg_arena *arena = &build->arena;
   lg_argv *command = &build->command;
   LG_TRY(LG_PUSH(*command, lg_format(arena, "-I%s/user", build->folder)));
@@ -169,11 +172,14 @@ static lugra_status add_folders(lg_build *build) {
     LG_TRY(LG_PUSH(*command, lg_format(arena, "-isystem%s/include/whole", build->folder)));
   LG_TRY(LG_PUSH(*command, lg_format(arena, "-isystem%s/include", build->folder)));
   if (!build->whole_file || !*build->toolkit) return LUGRA_OK;
-  LG_TRY(LG_PUSH(*command, lg_format(arena, "-idirafter%s", build->toolkit)));
-  return LG_PUSH(*command, lg_format(arena, "-idirafter%s/cccl", build->toolkit));
+  LG_TRY(LG_PUSH(*command, "-DLG_TOOLKIT"));
+  /* Naming /usr/include would put it ahead of the C++ library's folder, which needs to be first. */
+  if (strcmp(build->toolkit, "/usr/include") != 0)
+    LG_TRY(LG_PUSH(*command, lg_format(arena, "-isystem%s", build->toolkit)));
+  return LG_PUSH(*command, lg_format(arena, "-isystem%s/cccl", build->toolkit));
 }
 
-lugra_status lg_write_command(lg_build *build, lg_cpu_pass pass) {
+lugra_status lg_write_command(lg_cpu_build *build, lg_cpu_pass pass) {
   lg_argv *command = &build->command;
   command->count = 0;
   LG_TRY(LG_PUSH(*command, build->toolchain.path));

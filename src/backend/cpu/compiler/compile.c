@@ -10,7 +10,7 @@
 enum { MAX_ROUNDS = 16 };
 
 /* Compiles the built-in header, then `text`, then `tail`. */
-static lugra_status run_compiler(lg_build *build, lg_cpu_pass pass, const char *text,
+static lugra_status run_compiler(lg_cpu_build *build, lg_cpu_pass pass, const char *text,
                                  const char *tail, bool *succeeded) {
   lg_arena *arena = &build->arena;
   if (!text || !tail) return lg_no_memory();
@@ -21,31 +21,31 @@ static lugra_status run_compiler(lg_build *build, lg_cpu_pass pass, const char *
   return lg_tool_run(arena, build->command.at, build->folder, &build->log, succeeded);
 }
 
-static lugra_status diagnose(lg_build *build) {
+static lugra_status diagnose(lg_cpu_build *build) {
   char *log = (char *)lg_format(&build->arena, "%s", build->log);
   LG_TRY(lg_arena_status(&build->arena));
   return lg_diagnose(&build->arena, build->job->desc.name, build->folder, log);
 }
 
-static lugra_status read_file(lg_build *build, const char *name, char **data, size_t *size) {
+static lugra_status read_file(lg_cpu_build *build, const char *name, char **data, size_t *size) {
   return lg_folder_read(&build->arena, lg_build_path(build, name), data, size);
 }
 
-static bool has_file(lg_build *build, const char *name) {
+static bool has_file(lg_cpu_build *build, const char *name) {
   return !access(lg_build_path(build, name), F_OK);
 }
 
-static const char *source_text(lg_build *build) {
+static const char *source_text(lg_cpu_build *build) {
   return build->whole_file ? lg_unit_write(&build->unit) : build->job->desc.source;
 }
 
 /* Makes the unit. The built-in header differs between passes, so its text is left out. */
-static lugra_status preprocess(lg_build *build, lg_program *program) {
+static lugra_status preprocess(lg_cpu_build *build, lg_program *program) {
   static const char start[] = "lg_source_starts_here";
   struct timespec began;
   clock_gettime(CLOCK_REALTIME_COARSE, &began);
-  const char *source =
-      lg_format(&build->arena, "%s\n#include <cuda_runtime.h>\n%s", start, build->job->desc.source);
+  const char *source = lg_format(&build->arena, "%s\n#include <cuda_runtime.h>\n%s", start,
+                                 lg_join_sources(&build->arena, build->job));
   bool succeeded;
   LG_TRY(run_compiler(build, LG_PREPROCESSING, source, "", &succeeded));
   if (!succeeded) return diagnose(build);
@@ -58,10 +58,12 @@ static lugra_status preprocess(lg_build *build, lg_program *program) {
   build->unit = (lg_unit){&build->arena, .has_toolkit = *build->toolkit};
   build->reflection.unit = &build->unit;
   LG_TRY(lg_unit_read(&build->unit, text + strlen(start)));
+  LG_TRY(lg_find_declarations(&build->unit));
+  lg_separate_files(&build->unit);
   return lg_remove_host_code(&build->unit);
 }
 
-static lugra_status run_reflection_pass(lg_build *build) {
+static lugra_status run_reflection_pass(lg_cpu_build *build) {
   const char *request = lg_reflection_request(&build->arena, build->job->desc.kernels);
   bool succeeded, changed = true;
   for (int round = 0; round < MAX_ROUNDS && changed; round++) {
@@ -74,7 +76,7 @@ static lugra_status run_reflection_pass(lg_build *build) {
 }
 
 /* -fstack-usage writes a line for each function: its place and name, a tab, and its bytes. */
-static lugra_status check_frames(lg_build *build) {
+static lugra_status check_frames(lg_cpu_build *build) {
   char *lines, *rest;
   size_t size;
   if (!has_file(build, "output.su")) return LUGRA_OK;
@@ -95,7 +97,7 @@ static lugra_status check_frames(lg_build *build) {
   return LUGRA_OK;
 }
 
-static lugra_status read_listing(lg_build *build, lg_program *program) {
+static lugra_status read_listing(lg_cpu_build *build, lg_program *program) {
   char *listing;
   size_t size;
   build->wraps = !build->job->well_defined;
@@ -107,7 +109,7 @@ static lugra_status read_listing(lg_build *build, lg_program *program) {
 }
 
 /* Notes each kernel that cannot run. It is an error if there are such kernels and no others. */
-static lugra_status note_refusals(lg_build *build, const lg_program *program) {
+static lugra_status note_refusals(lg_cpu_build *build, const lg_program *program) {
   const char *error = build->unit.lost_kernel;
   bool some_run = false;
   for (int i = 0; i < build->reflection.count; i++) {
@@ -121,7 +123,7 @@ static lugra_status note_refusals(lg_build *build, const lg_program *program) {
   return error && !some_run ? lg_fail(LUGRA_COMPILE_ERROR, "%s", error) : LUGRA_OK;
 }
 
-static lugra_status reflect(lg_build *build, lg_program *program) {
+static lugra_status reflect(lg_cpu_build *build, lg_program *program) {
   char *object;
   size_t size;
   LG_TRY(lg_write_headers(build));
@@ -134,7 +136,7 @@ static lugra_status reflect(lg_build *build, lg_program *program) {
 }
 
 /* Host code never runs, so the linker is told to leave out the lists of constructors. */
-static lugra_status link_whole_file(lg_build *build, bool *succeeded) {
+static lugra_status link_whole_file(lg_cpu_build *build, bool *succeeded) {
   lg_elf object;
   char *data;
   size_t size;
@@ -150,7 +152,7 @@ static lugra_status link_whole_file(lg_build *build, bool *succeeded) {
   return lg_tool_run(&build->arena, build->command.at, build->folder, &build->log, succeeded);
 }
 
-static lugra_status finish(lg_build *build, lg_program *program) {
+static lugra_status finish(lg_cpu_build *build, lg_program *program) {
   LG_TRY(lg_reflection_read(&build->reflection, build->job, program));
   LG_TRY(note_refusals(build, program));
   LG_TRY(read_listing(build, program));
@@ -172,7 +174,7 @@ static lugra_status finish(lg_build *build, lg_program *program) {
 /* Whether a source that had no sign of host code must be compiled as a whole file after all, given
  * the `status` of its reflection pass. It may need more of a header than the built-in one has, or
  * have a global variable whose constructor must not run. */
-static bool needs_whole_file(const lg_build *build, lugra_status status) {
+static bool needs_whole_file(const lg_cpu_build *build, lugra_status status) {
   if ((build->job->signs & (LG_INCLUDES | LG_OWN_INCLUDES)) != LG_INCLUDES)
     return status == LUGRA_COMPILE_ERROR && build->log && lg_missing_header(build->log).size;
   if (!status) return lg_elf_section(&build->reflection.object, ".init_array")->size;
@@ -181,7 +183,7 @@ static bool needs_whole_file(const lg_build *build, lugra_status status) {
 }
 
 static lugra_status compile(const lg_job *job, bool whole_file, lg_program *program) {
-  lg_build build = {job, .whole_file = whole_file};
+  lg_cpu_build build = {job, .whole_file = whole_file};
   if (whole_file) lg_find_toolkit_headers(build.toolkit);
   lugra_status status = lg_translate_options(job->desc.options, &build.options);
   if (!status) status = lg_toolchain_find(&build.toolchain);
@@ -201,7 +203,5 @@ static lugra_status compile(const lg_job *job, bool whole_file, lg_program *prog
 }
 
 lugra_status lg_cpu_compile(const lg_job *job, lg_program *program) {
-  if (*job->linked)
-    return lg_fail(LUGRA_UNAVAILABLE, "%s: linking several files needs a GPU", job->desc.name);
-  return compile(job, job->signs & LG_HOST_CODE, program);
+  return compile(job, job->signs & LG_HOST_CODE || *job->linked, program);
 }

@@ -16,7 +16,7 @@ typedef struct head {
   int last_name;  /* the last name outside those lists */
   int class_name; /* of the class that it defines */
   int called;     /* the last name that parentheses followed, even inside those lists */
-  bool is_class, is_namespace, has_initialiser, has_member_initialisers;
+  bool is_class, defines_class, is_namespace, has_initialiser, has_member_initialisers;
 } head;
 
 static int pair_of(const lg_unit *unit, int token) {
@@ -28,12 +28,12 @@ static bool is_name(const lg_unit *unit, int token) {
 }
 
 static bool is_single_colon(const lg_unit *unit, int at) {
-  return lg_token_is(unit, at, ":") && !lg_token_is(unit, at - 1, ":") &&
-         !lg_token_is(unit, at + 1, ":");
+  return lg_unit_has(unit, at, ":") && !lg_unit_has(unit, at - 1, ":") &&
+         !lg_unit_has(unit, at + 1, ":");
 }
 
 static void read_parentheses(const lg_unit *unit, head *h, int at) {
-  if (lg_token_is(unit, at - 1, NOT_FUNCTIONS)) return;
+  if (lg_unit_has(unit, at - 1, NOT_FUNCTIONS)) return;
   if (is_name(unit, at - 1)) h->called = at - 1;
   if (h->angles || h->found.name >= 0) return;
   h->found.name = h->last_name;
@@ -41,15 +41,15 @@ static void read_parentheses(const lg_unit *unit, head *h, int at) {
 
 static void read_word(const lg_unit *unit, head *h, int at) {
   lg_declaration *found = &h->found;
-  found->is_template |= lg_token_is(unit, at, "template");
-  found->is_kernel |= lg_token_is(unit, at, "__global__");
-  found->is_device |= lg_token_is(unit, at, "__global__ __device__ __constant__ __managed__");
-  found->keeps_body |= lg_token_is(unit, at, "constexpr consteval auto operator");
-  if (h->angles || lg_token_is(unit, at, NOT_FUNCTIONS)) return;
+  found->is_template |= lg_unit_has(unit, at, "template");
+  found->is_kernel |= lg_unit_has(unit, at, "__global__");
+  found->is_device |= lg_unit_has(unit, at, "__global__ __device__ __constant__ __managed__");
+  found->keeps_body |= lg_unit_has(unit, at, "constexpr consteval auto operator");
+  if (h->angles || lg_unit_has(unit, at, NOT_FUNCTIONS)) return;
   if (h->is_class && h->class_name < 0) h->class_name = at;
-  h->is_class |= lg_token_is(unit, at, "struct class union") && !lg_token_is(unit, at - 1, "enum");
-  h->is_namespace |= lg_token_is(unit, at, "namespace");
-  if (found->name < 0 && lg_token_is(unit, at - 1, ":")) found->owner = h->last_name;
+  h->is_class |= lg_unit_has(unit, at, "struct class union") && !lg_unit_has(unit, at - 1, "enum");
+  h->is_namespace |= lg_unit_has(unit, at, "namespace") && !lg_unit_has(unit, at - 1, "using");
+  if (found->name < 0 && lg_unit_has(unit, at - 1, ":")) found->owner = h->last_name;
   h->last_name = at;
 }
 
@@ -57,15 +57,15 @@ static void read_word(const lg_unit *unit, head *h, int at) {
 static int read_head(const lg_unit *unit, head *h, int at) {
   if (h->has_initialiser) return pair_of(unit, at);
   if (is_name(unit, at)) read_word(unit, h, at);
-  if (lg_token_is(unit, at, "operator") && !h->angles) {
+  if (lg_unit_has(unit, at, "operator") && !h->angles) {
     h->found.name = at;
-    while (at + 1 < unit->tokens.count && !lg_token_is(unit, at + 1, "( ;")) at++;
+    while (at + 1 < unit->tokens.count && !lg_unit_has(unit, at + 1, "( ;")) at++;
     return at;
   }
   switch (*unit->tokens.at[at].text) {
   case '(': read_parentheses(unit, h, at); break;
   case '<': h->angles += is_name(unit, at - 1); break;
-  case '>': h->angles -= h->angles && !lg_token_is(unit, at - 1, "-"); break;
+  case '>': h->angles -= h->angles && !lg_unit_has(unit, at - 1, "-"); break;
   case '=': h->has_initialiser = !h->angles; break;
   case ':': h->has_member_initialisers |= h->found.name >= 0 && is_single_colon(unit, at); break;
   default: break;
@@ -75,50 +75,83 @@ static int read_head(const lg_unit *unit, head *h, int at) {
 
 /* Whether a brace opens the body of a function. */
 static bool opens_body(const lg_unit *unit, head *h, int brace) {
-  if (h->has_initialiser) return false;
-  if (h->has_member_initialisers) return lg_token_is(unit, brace - 1, ") } .");
+  if (h->has_initialiser || h->defines_class) return false;
+  if (h->has_member_initialisers) return lg_unit_has(unit, brace - 1, ") } .");
   if (!h->angles) return h->found.name >= 0;
   /* A less-than sign among template arguments was taken for the start of another list. */
-  if (h->called < 0 || !lg_token_is(unit, brace - 1, ") const noexcept")) return false;
+  if (h->called < 0 || !lg_unit_has(unit, brace - 1, ") const noexcept")) return false;
   if (h->found.name < 0) h->found.name = h->called;
   return true;
 }
 
+static bool head_has(const lg_unit *unit, const lg_declaration *found, const char *words) {
+  for (int at = found->first; at < found->declared; at++)
+    if (lg_unit_has(unit, at, words)) return true;
+  return false;
+}
+
+/* Fills in what linking.c needs of a declaration in a namespace. */
+static void find_linkage(const lg_unit *unit, head *h) {
+  lg_declaration *found = &h->found;
+  bool is_function = found->name >= 0, is_alias = lg_unit_has(unit, found->first, "typedef using");
+  bool is_class = !is_function && !is_alias && h->defines_class && !found->is_template;
+  if (!is_function && h->is_class && !h->defines_class)
+    return; /* it may be a forward declaration */
+  int name = is_function ? found->name : is_class ? h->class_name : h->last_name;
+  if (name < 0 || lg_unit_has(unit, name - 1, ": namespace") || lg_unit_has(unit, name, "operator"))
+    return;
+  found->declared = name;
+  bool is_constant = !is_function && !found->is_template &&
+                     head_has(unit, found, "const constexpr") && !head_has(unit, found, "extern *");
+  found->is_private |= head_has(unit, found, "static");
+  found->is_repeatable = !found->is_private &&
+                         (is_class || is_alias ||
+                          head_has(unit, found, "template inline __forceinline__ constexpr enum"));
+  found->is_private |= is_class || is_constant || (is_alias && !is_function);
+}
+
 /* Lists the declarations from `at` to before `end`. They inherit from `outer` their class, and
- * whether they are templates. */
+ * whether they are templates or private. Its `body` is the brace of a class, or -1. */
 static lugra_status read_scope(lg_unit *unit, int at, int end, lg_declaration outer, int depth) {
   for (; at < end && depth < MAX_NESTING; at++) {
-    while (lg_token_is(unit, at, "public protected private")) at += 2;
-    head h = {{at, .body = -1, .name = -1, .owner = outer.owner, .is_template = outer.is_template},
+    while (lg_unit_has(unit, at, "public protected private")) at += 2;
+    head h = {{at, .body = -1, .name = -1, .owner = outer.owner, .declared = -1,
+               .is_private = outer.is_private, .is_template = outer.is_template},
               .last_name = -1,
               .class_name = -1,
               .called = -1};
-    for (; at < end && !lg_token_is(unit, at, ";"); at++) {
-      if (!lg_token_is(unit, at, "{")) {
+    for (; at < end && !lg_unit_has(unit, at, ";"); at++) {
+      if (!lg_unit_has(unit, at, "{")) {
         at = read_head(unit, &h, at);
         continue;
       }
       int brace = at;
       at = pair_of(unit, brace);
-      h.is_namespace |= lg_token_is(unit, brace - 2, "extern") && !is_name(unit, brace - 1);
+      h.is_namespace |= lg_unit_has(unit, brace - 2, "extern") && !is_name(unit, brace - 1);
       if (!h.is_namespace && opens_body(unit, &h, brace)) {
         h.found.body = brace;
         break;
       }
-      if (!h.is_namespace && (!h.is_class || h.has_initialiser)) continue;
-      lg_declaration scope = {.owner = h.class_name, .is_template = h.found.is_template};
+      if (!h.is_namespace && (!h.is_class || h.has_initialiser || h.defines_class)) continue;
+      lg_declaration scope = {
+          .body = h.is_namespace ? -1 : brace,
+          .owner = h.class_name,
+          .is_private = outer.is_private || lg_unit_has(unit, brace - 1, "namespace"),
+          .is_template = h.found.is_template};
       LG_TRY(read_scope(unit, brace + 1, at, scope, depth + 1));
       if (h.is_namespace) break;
-      h.has_initialiser = true; /* only variables of the class can follow */
+      h.defines_class = true;
     }
     h.found.last = LG_MIN(at, end - 1);
-    if (!h.is_namespace && h.found.first < end) LG_TRY(LG_PUSH(unit->declarations, h.found));
+    if (h.is_namespace || h.found.first >= end) continue;
+    if (outer.body < 0) find_linkage(unit, &h);
+    LG_TRY(LG_PUSH(unit->declarations, h.found));
   }
   return LUGRA_OK;
 }
 
 lugra_status lg_find_declarations(lg_unit *unit) {
-  return read_scope(unit, 0, unit->tokens.count, (lg_declaration){.owner = -1}, 0);
+  return read_scope(unit, 0, unit->tokens.count, (lg_declaration){.body = -1, .owner = -1}, 0);
 }
 
 lg_declaration *lg_declaration_of(const lg_unit *unit, int token) {
@@ -133,14 +166,14 @@ lg_declaration *lg_declaration_of(const lg_unit *unit, int token) {
  * statement, a label, a keyword that introduces a statement, or the parentheses after one. */
 static int end_of_piece(const lg_unit *unit, int first, int end) {
   static const char keywords[] = "if for while switch catch";
-  int before = first - 1 - lg_token_is(unit, first - 1, "constexpr");
-  if (lg_token_is(unit, first, "(") && lg_token_is(unit, before, keywords))
+  int before = first - 1 - lg_unit_has(unit, first - 1, "constexpr");
+  if (lg_unit_has(unit, first, "(") && lg_unit_has(unit, before, keywords))
     return pair_of(unit, first);
-  if (lg_token_is(unit, first, keywords) || lg_token_is(unit, first, "else do try { }"))
-    return first + (lg_token_is(unit, first, "if") && lg_token_is(unit, first + 1, "constexpr"));
-  bool is_label = lg_token_is(unit, first, "case") || is_single_colon(unit, first + 1);
+  if (lg_unit_has(unit, first, keywords) || lg_unit_has(unit, first, "else do try { }"))
+    return first + (lg_unit_has(unit, first, "if") && lg_unit_has(unit, first + 1, "constexpr"));
+  bool is_label = lg_unit_has(unit, first, "case") || is_single_colon(unit, first + 1);
   int at = first;
-  while (at < end - 1 && !(is_label ? is_single_colon(unit, at) : lg_token_is(unit, at, ";")))
+  while (at < end - 1 && !(is_label ? is_single_colon(unit, at) : lg_unit_has(unit, at, ";")))
     at = pair_of(unit, at) + 1;
   return LG_MIN(at, end - 1);
 }
@@ -151,7 +184,7 @@ void lg_find_statement(const lg_unit *unit, int body, int token, int *first, int
     *first = *last + 1;
   /* The statements of a lambda lie within that of its use. */
   for (int at = *first; at < token; at++)
-    if (lg_token_is(unit, at, "{") && lg_token_is(unit, at - 1, ") ]") &&
+    if (lg_unit_has(unit, at, "{") && lg_unit_has(unit, at - 1, ") ]") &&
         pair_of(unit, at) > token) {
       lg_find_statement(unit, at, token, first, last);
       return;

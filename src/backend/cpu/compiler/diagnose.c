@@ -104,7 +104,8 @@ static lugra_status diagnose_link(const char *name, const char *message) {
   const char *symbol = message + strcspn(message, "`:") + 1;
   symbol += *symbol == ' ';
   return lg_fail(LUGRA_COMPILE_ERROR,
-                 "%s: error: '%.*s' is used but not defined; if CUDA provides it, it " LG_NEEDS_GPU,
+                 "%s: error: '%.*s' is used but not defined. If another file defines it, name that "
+                 "file in the option `link`. If CUDA provides it, it " LG_NEEDS_GPU,
                  name, (int)strcspn(symbol, "'\n"), symbol);
 }
 

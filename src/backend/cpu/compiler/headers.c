@@ -5,24 +5,25 @@
 #include "backend/cpu/compiler/build.h"
 #include "compile/source.h"
 
-static lugra_status write_header(lg_build *build, const char *place, const char *name,
+static lugra_status write_header(lg_cpu_build *build, const char *place, const char *name,
                                  const char *text) {
   const char *path = lg_format(&build->arena, "%s/%s/%s", build->folder, place, name);
   return lg_folder_write(&build->arena, path, (lg_bytes){text, strlen(text)});
 }
 
-static bool exists(lg_build *build, const char *place, const char *name) {
+static bool exists(lg_cpu_build *build, const char *place, const char *name) {
   return !access(lg_format(&build->arena, "%s/%s/%s", build->folder, place, name), F_OK);
 }
 
 /* A toolkit's header is read as a host's compiler would read it, through a header of the same name.
  * That one is empty if the toolkit lacks the header or only a GPU can run its code. So it is only
  * a use of it in device code that is an error. */
-static lugra_status wrap_toolkit_header(lg_build *build, const char *name) {
+static lugra_status wrap_toolkit_header(lg_cpu_build *build, const char *name) {
   if (!lg_is_toolkit_header(name) || strstr(name, "..") || exists(build, "include", name) ||
       exists(build, "include/whole", name))
     return LUGRA_OK;
-  if (lg_is_gpu_header(name)) return write_header(build, "include/whole", name, "");
+  if (lg_is_gpu_header(name) || !*build->toolkit)
+    return write_header(build, "include/whole", name, "");
   /* These libraries include "cuda_fp16.h", which would find the toolkit's beside them. */
   bool needs_halves = lg_starts_with_any(
       name, LG_ONE_OF("cublas", "cusparse", "cusolver", "cufftXt", "nccl", "cuda_fp"));
@@ -34,7 +35,7 @@ static lugra_status wrap_toolkit_header(lg_build *build, const char *name) {
   return write_header(build, "include/whole", name, text);
 }
 
-static lugra_status wrap_toolkit_headers(lg_build *build, const char *text) {
+static lugra_status wrap_toolkit_headers(lg_cpu_build *build, const char *text) {
   lg_scanner scanner = {.at = text};
   for (const char *start, *end; lg_next_include(&scanner, &start, &end);)
     LG_TRY(wrap_toolkit_header(
@@ -47,7 +48,7 @@ static bool is_for_whole_file(const char *builtin) {
   return lg_starts_with_any(builtin, LG_ONE_OF("lugra/", "assert.h", "device_launch_parameters.h"));
 }
 
-lugra_status lg_write_headers(lg_build *build) {
+lugra_status lg_write_headers(lg_cpu_build *build) {
   const lg_job *job = build->job;
   for (const lg_file *file = lg_files; file->path; file++)
     if (lg_starts_with(file->path, LG_CPU_HEADERS) &&

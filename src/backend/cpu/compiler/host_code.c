@@ -5,10 +5,6 @@ static lg_name *name_of(const lg_unit *unit, int token) {
   return &unit->names.at[token < 0 ? 0 : unit->tokens.at[token].name];
 }
 
-static void replace(lg_unit *unit, int first, int last, const char *text) {
-  for (int i = first; i <= last; i++) unit->tokens.at[i].replacement = i == first ? text : "";
-}
-
 static bool is_removed(const lg_unit *unit, int token) {
   const char *replacement = unit->tokens.at[token].replacement;
   return replacement && !*replacement;
@@ -28,7 +24,7 @@ static const char *needs_gpu(lg_unit *unit, int token, const char *what) {
 static lugra_status add_stub(lg_unit *unit, int first, int last, bool is_body, const char *error) {
   const char *call =
       lg_format(unit->arena, "lg_stub<%d>(), __builtin_unreachable()", unit->stubs.count);
-  replace(unit, first, last, is_body ? lg_format(unit->arena, "{ %s; }", call) : call);
+  lg_replace_tokens(unit, first, last, is_body ? lg_format(unit->arena, "{ %s; }", call) : call);
   return LG_PUSH(unit->stubs, error);
 }
 
@@ -37,7 +33,7 @@ static lugra_status remove_body(lg_unit *unit, const lg_declaration *function, c
 }
 
 static lugra_status remove_host_body(lg_unit *unit, const lg_declaration *function) {
-  const lg_token *name = &unit->tokens.at[function->name];
+  const lg_unit_token *name = &unit->tokens.at[function->name];
   return remove_body(unit, function,
                      lg_format(unit->arena,
                                "%serror: a kernel calls the host function '%.*s'; declare it "
@@ -49,20 +45,20 @@ static lugra_status remove_host_body(lg_unit *unit, const lg_declaration *functi
 
 /* Whether three tokens are the same character. nvcc allows spaces between them, as in << <. */
 static bool is_triple(const lg_unit *unit, int at, const char *character) {
-  return lg_token_is(unit, at, character) && lg_token_is(unit, at + 1, character) &&
-         lg_token_is(unit, at + 2, character);
+  return lg_unit_has(unit, at, character) && lg_unit_has(unit, at + 1, character) &&
+         lg_unit_has(unit, at + 2, character);
 }
 
 /* Turns each launch into a plain call, which instantiates the same template. */
 static lugra_status remove_launch_sizes(lg_unit *unit) {
   for (int at = 0; at < unit->tokens.count; at++) {
-    if (!is_triple(unit, at, "<") || lg_token_is(unit, at - 1, "operator")) continue;
+    if (!is_triple(unit, at, "<") || lg_unit_has(unit, at - 1, "operator")) continue;
     int last = at + 3;
-    while (last < unit->tokens.count && !lg_token_is(unit, last, ";") &&
-           !(is_triple(unit, last, ">") && lg_token_is(unit, last + 3, "(")))
+    while (last < unit->tokens.count && !lg_unit_has(unit, last, ";") &&
+           !(is_triple(unit, last, ">") && lg_unit_has(unit, last + 3, "(")))
       last = unit->tokens.at[last].pair + 1;
     if (!is_triple(unit, last, ">") || is_removed(unit, at)) continue;
-    replace(unit, at, last + 2, "");
+    lg_replace_tokens(unit, at, last + 2, "");
     const lg_declaration *function = lg_declaration_of(unit, at);
     if (function && function->is_device && function->body >= 0)
       LG_TRY(remove_body(unit, function, needs_gpu(unit, at, "a launch from a kernel")));
@@ -72,13 +68,13 @@ static lugra_status remove_launch_sizes(lg_unit *unit) {
 
 static lugra_status remove_inline_ptx(lg_unit *unit, const lg_declaration *function) {
   for (int at = function->body; at < function->last; at++) {
-    if (!lg_token_is(unit, at, "asm __asm __asm__") || is_removed(unit, at)) continue;
-    int open = at + 1 + lg_token_is(unit, at + 1, "volatile __volatile__");
-    if (!lg_token_is(unit, open, "(")) continue;
+    if (!lg_unit_has(unit, at, "asm __asm __asm__") || is_removed(unit, at)) continue;
+    int open = at + 1 + lg_unit_has(unit, at + 1, "volatile __volatile__");
+    if (!lg_unit_has(unit, open, "(")) continue;
     int last = unit->tokens.at[open].pair;
     /* A statement with no instruction and no output only keeps accesses in their order. */
-    if (lg_token_is(unit, open + 1, "\"\"") && lg_token_is(unit, open + 3, ": ;"))
-      replace(unit, at, last, "__atomic_signal_fence(__ATOMIC_SEQ_CST)");
+    if (lg_unit_has(unit, open + 1, "\"\"") && lg_unit_has(unit, open + 3, ": ;"))
+      lg_replace_tokens(unit, at, last, "__atomic_signal_fence(__ATOMIC_SEQ_CST)");
     else
       LG_TRY(add_stub(unit, at, last, false, needs_gpu(unit, at, "inline PTX")));
   }
@@ -88,15 +84,15 @@ static lugra_status remove_inline_ptx(lg_unit *unit, const lg_declaration *funct
 /* reflection.c tells the device's variables from the host's by this mark. */
 static void mark_variable(lg_unit *unit, const lg_declaration *variable) {
   int keyword = -1, at = variable->first;
-  for (; at < variable->last && !lg_token_is(unit, at, "="); at = unit->tokens.at[at].pair + 1)
-    if (lg_token_is(unit, at, "__device__ __managed__ __constant__")) keyword = at;
+  for (; at < variable->last && !lg_unit_has(unit, at, "="); at = unit->tokens.at[at].pair + 1)
+    if (lg_unit_has(unit, at, "__device__ __managed__ __constant__")) keyword = at;
   if (keyword < 0) return;
   /* No constructor runs, so an initial value must be a constant, as it must be for nvcc. */
   bool has_value = at < variable->last && variable->name < 0 && !variable->keeps_body;
-  const lg_token *token = &unit->tokens.at[keyword];
-  replace(unit, keyword, keyword,
-          lg_format(unit->arena, "LG_DEVICE_VARIABLE %s %.*s", has_value ? "LG_CONSTINIT" : "",
-                    token->length, token->text));
+  const lg_unit_token *token = &unit->tokens.at[keyword];
+  lg_replace_tokens(unit, keyword, keyword,
+                    lg_format(unit->arena, "LG_DEVICE_VARIABLE %s %.*s",
+                              has_value ? "LG_CONSTINIT" : "", token->length, token->text));
 }
 
 /* Whether some tokens name a kernel template, or a template that launches one. */
@@ -133,7 +129,6 @@ static bool is_only_for_host(const lg_declaration *function) {
 }
 
 lugra_status lg_remove_host_code(lg_unit *unit) {
-  LG_TRY(lg_find_declarations(unit));
   LG_TRY(remove_launch_sizes(unit));
   for (bool changed = true; changed;) {
     changed = false;
@@ -142,6 +137,7 @@ lugra_status lg_remove_host_code(lg_unit *unit) {
   }
   for (int i = 0; i < unit->declarations.count; i++) {
     const lg_declaration *declaration = &unit->declarations.at[i];
+    if (is_removed(unit, declaration->last)) continue;
     if (declaration->body < 0)
       mark_variable(unit, declaration);
     else if (is_only_for_host(declaration) && !declaration->launches)
@@ -162,7 +158,7 @@ lugra_status lg_remove_launches(lg_unit *unit) {
 }
 
 bool lg_is_about_device_code(const lg_unit *unit, const char *message) {
-  const lg_declaration *declaration = lg_declaration_of(unit, lg_token_at(unit, message));
+  const lg_declaration *declaration = lg_declaration_of(unit, lg_unit_locate(unit, message));
   return declaration && declaration->on_device;
 }
 
@@ -185,21 +181,21 @@ static void remove_statement(lg_unit *unit, int body, int token, const char *cau
   int first, last;
   lg_find_statement(unit, body, token, &first, &last);
   int equals = first;
-  while (equals < token && !lg_token_is(unit, equals, "= auto constexpr using"))
+  while (equals < token && !lg_unit_has(unit, equals, "= auto constexpr using"))
     equals = unit->tokens.at[equals].pair + 1;
   const char *text = ";";
-  if (lg_token_is(unit, last, ")")) {
-    text = lg_token_is(unit, first - 1, "for") ? "(;;)" : "(1)";
-  } else if (!lg_token_is(unit, last, ";")) {
+  if (lg_unit_has(unit, last, ")")) {
+    text = lg_unit_has(unit, first - 1, "for") ? "(;;)" : "(1)";
+  } else if (!lg_unit_has(unit, last, ";")) {
     return;
-  } else if (equals < token && lg_token_is(unit, equals, "=")) {
+  } else if (equals < token && lg_unit_has(unit, equals, "=")) {
     text = "= {};";
     first = equals;
   }
   if (instantiates(unit, first, last))
     note(unit, first, "a template instance that is used here is compiled only when asked for",
          cause);
-  replace(unit, first, last, text);
+  lg_replace_tokens(unit, first, last, text);
 }
 
 /* g++ reports an undeclared name only once in a function, so all its uses there are removed. */
@@ -213,7 +209,7 @@ static void remove_statements(lg_unit *unit, const lg_declaration *function, con
 
 static void remove_declaration(lg_unit *unit, const lg_declaration *declaration,
                                const char *reason) {
-  replace(unit, declaration->first, declaration->last, ";");
+  lg_replace_tokens(unit, declaration->first, declaration->last, ";");
   int last = declaration->body < 0 ? declaration->last : declaration->name;
   for (int at = declaration->body < 0 ? declaration->first : last; at <= last; at++)
     if (!name_of(unit, at)->error) name_of(unit, at)->error = reason;
@@ -282,7 +278,7 @@ lugra_status lg_remove_errors(lg_unit *unit, const char *log, bool *changed) {
     if (strstr(line, ": In ") || strstr(line, ": At global scope")) origin = -1;
     bool is_error = strstr(line, " error: "), follows = strstr(line, " requested here");
     if (!is_error && !follows && !strstr(line, " required ")) continue;
-    int token = lg_token_at(unit, line);
+    int token = lg_unit_locate(unit, line);
     if (is_error) unplaced = line;
     if (is_error && token < 0) token = origin;
     if (!is_error && !follows && origin < 0) origin = token;

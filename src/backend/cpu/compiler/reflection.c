@@ -50,9 +50,9 @@ static lugra_status find_sections(lg_reflection *reflection, lg_program *program
 /* Every thread-local variable is shared memory, except those of the built-in headers and the
  * compiler's initialisation guards. */
 static bool is_shared(const lg_section *section) {
-  static const char *const others[] = {"_ZL9threadIdx", "_ZL8blockIdx",  "_ZL8blockDim",
-                                       "_ZL7gridDim",   "lg_this_block", "lg_this_fiber",
-                                       "lg_polls",      "_ZGV",          "__tls_guard"};
+  static const char *const others[] = {
+      "_ZL9threadIdx", "_ZL8blockIdx", "_ZL8blockDim",  "_ZL7gridDim", "lg_this_block",
+      "lg_this_fiber", "lg_polls",     "lg_tile_state", "_ZGV",        "__tls_guard"};
   for (int i = 0; i < LG_COUNT(others); i++)
     if (strstr(section->name, others[i])) return false;
   return section->header->sh_flags & SHF_TLS;

@@ -21,9 +21,13 @@ static bool is_one_of(const char *text, size_t length, const char *words) {
   return false;
 }
 
-bool lg_token_is(const lg_unit *unit, int index, const char *words) {
+bool lg_unit_has(const lg_unit *unit, int index, const char *words) {
   if (index < 0 || index >= unit->tokens.count) return false;
   return is_one_of(unit->tokens.at[index].text, (size_t)unit->tokens.at[index].length, words);
+}
+
+void lg_replace_tokens(lg_unit *unit, int first, int last, const char *text) {
+  for (int i = first; i <= last; i++) unit->tokens.at[i].replacement = i == first ? text : "";
 }
 
 lg_name *lg_name_find(const lg_unit *unit, const char *text, size_t length) {
@@ -42,7 +46,7 @@ static lugra_status add_name(lg_unit *unit, const char *text, size_t length, int
 static lugra_status add_token(reader *r, const char *text, int length) {
   lg_unit *unit = r->unit;
   int index = unit->tokens.count;
-  lg_token token = {text, r->file, .length = length, .line = r->line, .pair = index};
+  lg_unit_token token = {text, r->file, .length = length, .line = r->line, .pair = index};
   if (lg_is_name_char(*text) && !lg_is_digit(*text))
     LG_TRY(add_name(unit, text, (size_t)length, &token.name));
   if (strchr("([{", *text)) LG_TRY(LG_PUSH(r->open, index));
@@ -62,7 +66,11 @@ static void read_marker(reader *r, const char *text, const char *end) {
   char *to = r->in_system_header ? NULL : lg_arena_alloc(r->unit->arena, (size_t)(flags - at));
   if (!to) return;
   r->file = to;
-  for (at += 2; at < flags - 1; at++) *to++ = *(at += *at == '\\');
+  for (at += 2; at < flags - 1; at++) {
+    bool is_octal = *at == '\\' && lg_is_digit(*++at) && at + 2 < flags;
+    *to++ = is_octal ? (char)((at[0] & 7) << 6 | (at[1] & 7) << 3 | (at[2] & 7)) : *at;
+    if (is_octal) at += 2;
+  }
 }
 
 /* Takes the underscores off two attributes. include/lg_cuda.h makes `noreturn` harmless, as it
@@ -129,7 +137,7 @@ const char *lg_unit_write(lg_unit *unit) {
   if (!w.out) return NULL;
   const char *at = unit->text;
   for (int i = 0; i < unit->tokens.count; i++) {
-    lg_token *token = &unit->tokens.at[i];
+    lg_unit_token *token = &unit->tokens.at[i];
     if (i && token[-1].replacement && token->replacement && !*token->replacement)
       put_lines(&w, at, token->text);
     else
@@ -147,7 +155,7 @@ const char *lg_unit_write(lg_unit *unit) {
   return NULL;
 }
 
-int lg_token_at(const lg_unit *unit, const char *message) {
+int lg_unit_locate(const lg_unit *unit, const char *message) {
   const char *colon = message;
   while ((colon = strchr(colon, ':')) && !lg_is_digit(colon[1])) colon++;
   if (!colon) return -1;
@@ -156,7 +164,7 @@ int lg_token_at(const lg_unit *unit, const char *message) {
   long line = strtol(colon + 1, &end, 10), column = *end ? strtol(end + 1, NULL, 10) : 0;
   int found = -1;
   for (int i = 0; i < unit->tokens.count; i++) {
-    const lg_token *token = &unit->tokens.at[i];
+    const lg_unit_token *token = &unit->tokens.at[i];
     if (token->line != line || (token->replacement && !*token->replacement) ||
         strncmp(token->file, message, length) != 0 || token->file[length])
       continue;

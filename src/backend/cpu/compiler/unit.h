@@ -8,23 +8,25 @@
  *
  *   tokens.c        splits the user's text into tokens, and writes it out again
  *   declarations.c  finds the declarations and the statements among the tokens
+ *   linking.c       joins several files, and keeps their private names apart
  *   host_code.c     decides what to remove */
 #ifndef LG_CPU_UNIT_H
 #define LG_CPU_UNIT_H
 
 #include "base/arena.h"
 #include "base/table.h"
+#include "compile/compile.h"
 #include "compile/text.h"
 
 /* A name, a literal, or one character of punctuation. System headers have no tokens. */
-typedef struct lg_token {
+typedef struct lg_unit_token {
   const char *text, *file;
   const char *replacement; /* what is written in its place; "" removes it, and NULL keeps it */
   int length, line;
   int column; /* in the text that lg_unit_write() last returned */
   int pair;   /* of an opening bracket, the index of the closing one; or else its own index */
   int name;   /* its index in the unit's `names`, where 0 stands for all that is not a name */
-} lg_token;
+} lg_unit_token;
 
 /* What is known of all the tokens that have one spelling. */
 typedef struct lg_name {
@@ -36,8 +38,11 @@ typedef struct lg_name {
 /* A declaration in a namespace or a class. Its fields are indices of tokens, or -1 for none. */
 typedef struct lg_declaration {
   int first, last;
-  int body;        /* the opening brace of a function's body */
-  int name, owner; /* of a function, and of its class */
+  int body;           /* the opening brace of a function's body */
+  int name, owner;    /* of a function, and of its class */
+  int declared;       /* the name that it adds to a namespace; -1 for a member of a class */
+  bool is_private;    /* no other file can refer to it */
+  bool is_repeatable; /* other files may have the same definition, as of a type */
   bool is_template, is_kernel, is_device;
   bool keeps_body; /* its callers depend on its body, or do not spell its name */
   bool on_device;  /* device code may call it */
@@ -49,7 +54,7 @@ typedef struct lg_unit {
   lg_arena *arena;
   bool has_toolkit;
   const char *text;
-  LG_LIST(lg_token) tokens;
+  LG_LIST(lg_unit_token) tokens;
   LG_LIST(lg_name) names;
   lg_table name_table;
   LG_LIST(lg_declaration) declarations; /* a class comes after its members */
@@ -65,10 +70,12 @@ lugra_status lg_unit_read(lg_unit *unit, char *text);
 /* Returns the text with its replacements, every line in its place; or NULL if memory runs out. */
 const char *lg_unit_write(lg_unit *unit);
 void lg_unit_free(lg_unit *unit);
+/* Puts `text` in the place of the tokens from `first` to `last`. */
+void lg_replace_tokens(lg_unit *unit, int first, int last, const char *text);
 /* Whether there is a token at `index`, and it is one of the `words`, which spaces separate. */
-bool lg_token_is(const lg_unit *unit, int index, const char *words);
+bool lg_unit_has(const lg_unit *unit, int index, const char *words);
 /* Returns the token at the "file:line:column" that starts a compiler's message, or -1. */
-int lg_token_at(const lg_unit *unit, const char *message);
+int lg_unit_locate(const lg_unit *unit, const char *message);
 /* Returns the entry for a name, or NULL if the user's text does not have it. */
 lg_name *lg_name_find(const lg_unit *unit, const char *text, size_t length);
 
@@ -80,6 +87,12 @@ lg_declaration *lg_declaration_of(const lg_unit *unit, int token);
 /* Finds the innermost statement of a function's `body` that holds a token. For a token in the
  * parentheses of an `if` or a loop, it gives those parentheses. */
 void lg_find_statement(const lg_unit *unit, int body, int token, int *first, int *last);
+
+/* ---- linking.c ---- */
+
+/* Returns the job's source followed by those that it links, for the preprocessor. */
+const char *lg_join_sources(lg_arena *arena, const lg_job *job);
+void lg_separate_files(lg_unit *unit);
 
 /* ---- host_code.c ---- */
 

@@ -15,18 +15,45 @@ LG_INLINE unsigned lg_tile_mask(unsigned size) {
   return ~0u >> (warpSize - size) << (lg_lane() & -size);
 }
 
-// Any group: some lanes of this thread's warp or, if the mask is 0, its whole block.
+// A tile of several warps has a barrier that counts its threads, and a word for each thread to
+// pass on. Both are indexed by the rank in the block, and belong to the running host thread.
+static LG_OWN_THREAD struct {
+  unsigned arrived, passed;
+  lg_u64 word;
+} lg_tile_state[LG_MAX_THREADS];
+
+__attribute__((noinline)) inline void lg_sync_warps(unsigned size) {
+  auto &barrier = lg_tile_state[(lg_rank_in_block() & -size) + size / warpSize];
+  unsigned passed = barrier.passed;
+  lg_always_waits();
+  if (++barrier.arrived == size) barrier.arrived = 0, barrier.passed++;
+  while (barrier.passed == passed) lg_yield();
+}
+
+__attribute__((noinline)) inline lg_u64 lg_shuffle_warps(unsigned size, lg_u64 word,
+                                                         unsigned rank) {
+  lg_tile_state[lg_rank_in_block()].word = word;
+  lg_sync_warps(size);
+  word = lg_tile_state[(lg_rank_in_block() & -size) + rank].word;
+  lg_sync_warps(size);
+  return word;
+}
+
+// Any group: the lanes in `lg_mask`, or else a tile of `lg_span` threads in several warps, or else
+// the whole block.
 class thread_group {
  public:
-  unsigned lg_mask;
+  unsigned lg_mask, lg_span;
 
-  explicit thread_group(unsigned mask) : lg_mask(mask) {}
-  unsigned num_threads() const { return lg_mask ? __popc(lg_mask) : lg_block_size(); }
+  explicit thread_group(unsigned mask, unsigned span = 0) : lg_mask(mask), lg_span(span) {}
+  unsigned num_threads() const { return lg_mask ? __popc(lg_mask) : lg_span ?: lg_block_size(); }
   unsigned size() const { return num_threads(); }
   unsigned thread_rank() const {
-    return lg_mask ? __popc(lg_mask & ((1u << lg_lane()) - 1)) : lg_rank_in_block();
+    return lg_mask ? __popc(lg_mask & ((1u << lg_lane()) - 1)) : lg_rank_in_block() & (lg_span - 1);
   }
-  void sync() const { lg_mask ? __syncwarp(lg_mask) : __syncthreads(); }
+  void sync() const {
+    lg_mask ? __syncwarp(lg_mask) : lg_span ? lg_sync_warps(lg_span) : __syncthreads();
+  }
 };
 
 class thread_block : public thread_group {
@@ -42,13 +69,13 @@ class thread_block : public thread_group {
   static dim3 group_dim() { return dim_threads(); }
 };
 
-// Some lanes of one warp. An argument that picks a thread is its rank in the group.
+// Some lanes of one warp, or a tile. An argument that picks a thread is its rank in the group.
 class coalesced_group : public thread_group {
   unsigned lg_index, lg_count;  // among the groups that its parent was cut into
 
  public:
-  explicit coalesced_group(unsigned mask, unsigned index = 0, unsigned count = 1)
-      : thread_group(mask), lg_index(index), lg_count(count) {}
+  explicit coalesced_group(unsigned mask, unsigned index = 0, unsigned count = 1, unsigned span = 0)
+      : thread_group(mask, span), lg_index(index), lg_count(count) {}
   unsigned meta_group_rank() const { return lg_index; }
   unsigned meta_group_size() const { return lg_count; }
 
@@ -68,10 +95,12 @@ class coalesced_group : public thread_group {
   // Unlike __shfl_sync, it takes any type that can be copied as bytes.
   template <class T>
   T shfl(T value, unsigned rank) const {
-    unsigned lane = lg_lane_of(rank % size());
+    rank %= size();
     lg_u64 words[(sizeof(T) + 7) / 8] = {};
     __builtin_memcpy(words, (const void *)&value, sizeof value);
-    for (lg_u64 &word : words) word = __shfl_sync(lg_mask, word, lane);
+    for (lg_u64 &word : words)
+      word = lg_span ? lg_shuffle_warps(lg_span, word, rank)
+                     : __shfl_sync(lg_mask, word, lg_lane_of(rank));
     __builtin_memcpy((void *)&value, words, sizeof value);
     return value;
   }
@@ -96,8 +125,12 @@ class coalesced_group : public thread_group {
     return lg_from_rank_or_self(value, thread_rank() ^ flip);
   }
 
-  int any(int vote) const { return __any_sync(lg_mask, vote); }
-  int all(int vote) const { return __all_sync(lg_mask, vote); }
+  int any(int vote) const {
+    vote = __any_sync(lg_mask ?: ~0u, vote);
+    for (unsigned flip = warpSize; flip < lg_span; flip *= 2) vote |= shfl_xor(vote, flip);
+    return vote;
+  }
+  int all(int vote) const { return !any(!vote); }
   unsigned ballot(int vote) const { return lg_by_rank(__ballot_sync(lg_mask, vote)); }
 
   template <class T>
@@ -111,15 +144,14 @@ class coalesced_group : public thread_group {
   }
 };
 
-__attribute__((__error__("GPU only: a tile of more than 32 threads"))) unsigned lg_large_tile();
-
 template <unsigned Size, class Parent = void>
 class thread_block_tile : public coalesced_group {
   static_assert(Size && !(Size & (Size - 1)), "the size of a tile must be a power of two");
 
  public:
   thread_block_tile(unsigned index, unsigned count)
-      : coalesced_group(Size > warpSize ? lg_large_tile() : lg_tile_mask(Size), index, count) {}
+      : coalesced_group(Size > warpSize ? 0 : lg_tile_mask(Size), index, count,
+                        Size > warpSize ? Size : 0) {}
   template <class Other>
   thread_block_tile(const thread_block_tile<Size, Other> &tile) : coalesced_group(tile) {}
   static constexpr unsigned num_threads() { return Size; }

@@ -1,7 +1,7 @@
 // Every whole file includes this, as under nvcc. No function of CUDA's runtime is ever called.
 #pragma once
 
-#if __has_include_next(<cuda_runtime.h>)
+#ifdef LG_TOOLKIT
 // clang-format off
 #include <lg_toolkit_begin.h>
 #include_next <cuda_runtime.h>
