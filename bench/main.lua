@@ -8,6 +8,7 @@ local SECTIONS = {
   "memory",
   "start",
   "transfer",
+  "textures",
   "graphs",
   "chains",
   "embed",

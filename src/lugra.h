@@ -34,6 +34,7 @@ extern "C" {
 
 enum {
   LUGRA_MAX_RANK = 8,        /* axes of an array */
+  LUGRA_MAX_MAP_RANK = 5,    /* axes of a tensor map */
   LUGRA_MAX_NESTING = 32,    /* structs in an argument; loops, branches and nodes in a graph */
   LUGRA_MAX_NODES = 1 << 22, /* commands in a graph */
   LUGRA_MAX_RANKS = 1 << 20, /* processes in a world */
@@ -42,6 +43,8 @@ enum {
 
 typedef struct lugra_context lugra_context;
 typedef struct lugra_array lugra_array;
+typedef struct lugra_texture lugra_texture;
+typedef struct lugra_tensor_map lugra_tensor_map;
 typedef struct lugra_module lugra_module;
 typedef struct lugra_kernel lugra_kernel;
 typedef struct lugra_launcher lugra_launcher;
@@ -117,10 +120,12 @@ typedef enum lugra_kind {
   LUGRA_NUMBER,
   LUGRA_BOOLEAN,
   LUGRA_ARRAY,
-  LUGRA_NULL,  /* a null pointer, as a kernel's argument */
-  LUGRA_PARAM, /* a graph's number parameter: see lugra_graph_param() */
-  LUGRA_LIST,  /* a struct's fields, a C array's items, {x, y, z} or {real, imaginary} */
-  LUGRA_OTHER  /* a value that lugra always refuses; `text` describes it in the error message */
+  LUGRA_NULL,      /* a null pointer, as a kernel's argument */
+  LUGRA_PARAM,     /* a graph's number parameter: see lugra_graph_param() */
+  LUGRA_LIST,      /* a struct's fields, a C array's items, {x, y, z} or {real, imaginary} */
+  LUGRA_OTHER,     /* a value that lugra always refuses; `text` describes it in the error message */
+  LUGRA_TEXTURE,   /* for a cudaTextureObject_t or cudaSurfaceObject_t */
+  LUGRA_TENSOR_MAP /* for a CUtensorMap */
 } lugra_kind;
 
 /* An argument of a kernel or command, which lugra converts to the type needed, or refuses. */
@@ -132,6 +137,8 @@ typedef struct lugra_value {
     int64_t integer; /* also a boolean */
     double number;
     lugra_array *array;
+    lugra_texture *texture;
+    lugra_tensor_map *tensor_map;
     lugra_param *param;
     const struct lugra_value *items;
     const char *text;
@@ -154,6 +161,18 @@ static inline lugra_value lugra_number(double number) {
 static inline lugra_value lugra_operand(lugra_array *array) {
   lugra_value value = {LUGRA_ARRAY, 0, NULL, {0}};
   value.as.array = array;
+  return value;
+}
+
+static inline lugra_value lugra_texture_operand(lugra_texture *texture) {
+  lugra_value value = {LUGRA_TEXTURE, 0, NULL, {0}};
+  value.as.texture = texture;
+  return value;
+}
+
+static inline lugra_value lugra_tensor_map_operand(lugra_tensor_map *map) {
+  lugra_value value = {LUGRA_TENSOR_MAP, 0, NULL, {0}};
+  value.as.tensor_map = map;
   return value;
 }
 
@@ -180,7 +199,8 @@ typedef enum lugra_feature {
   LUGRA_PROGRAMMATIC = 1 << 4, /* programmatic dependent launch in graphs */
   LUGRA_CONDITIONALS = 1 << 5, /* the device decides a graph's loops, and branches with one body */
   LUGRA_SWITCHES = 1 << 6,     /* the device decides branches with several bodies */
-  LUGRA_HOST_MEMORY = 1 << 7   /* the device's memory is the host's */
+  LUGRA_HOST_MEMORY = 1 << 7,  /* the device's memory is the host's */
+  LUGRA_TENSOR_MAPS = 1 << 8   /* the tensor memory accelerator (TMA) */
 } lugra_feature;
 
 /* The names "ptx", "cooperative" and so on, in the order of the bits. NULL ends the list. */
@@ -190,6 +210,7 @@ typedef struct lugra_device_info {
   char id[16]; /* "cuda:0" or "cpu" */
   char name[128];
   char arch[16]; /* "sm_90" or "x86_64" */
+  char uuid[48]; /* "GPU-" and 32 hexadecimal digits in five groups, as nvidia-smi -L prints it */
   size_t memory;
   unsigned features; /* lugra_feature bits */
   int driver;        /* 13000 for CUDA 13.0; 0 where there is none */
@@ -215,11 +236,20 @@ lugra_status lugra_about(char *text, size_t size);
 /* Writes the path of the kernel cache's folder, or fails with the reason that none is usable. */
 lugra_status lugra_cache_folder(char *path, size_t size);
 
+/* The least bytes that kernels need. On a GPU the limits belong to the CUcontext, which other
+ * contexts may share, so lugra only ever raises them. "cpu" always allows the most. */
+typedef struct lugra_limits {
+  size_t stack;  /* for each thread, up to 512 KiB */
+  size_t heap;   /* for malloc() and new */
+  size_t output; /* for what printf() has written since the last wait */
+} lugra_limits;
+
 typedef struct lugra_context_desc {
   const char *device;  /* default: $LUGRA_DEVICE, else the first GPU, else "cpu" */
   size_t memory_limit; /* the most that lugra_memory.used may reach */
-  uint64_t shuffle;    /* on "cpu": a seed, to run graphs' nodes in a random legal order */
-  unsigned without;    /* lugra_feature bits to turn off, to act as an older device */
+  lugra_limits limits;
+  uint64_t shuffle; /* on "cpu": a seed, to run graphs' nodes in a random legal order */
+  unsigned without; /* lugra_feature bits to turn off, to act as an older device */
   /* Set this if the program has no other use for CUDA. The device's CUcontext then stays current on
    * a thread that had none, and lives until the process ends. That saves time on every call. */
   bool resident;
@@ -281,6 +311,17 @@ lugra_status lugra_stream_sync(lugra_stream *stream);
 lugra_status lugra_stream_record(lugra_stream *stream, lugra_event **event);
 /* Makes the stream's later work wait for an event. */
 lugra_status lugra_stream_wait(lugra_stream *stream, lugra_event *event);
+
+typedef enum lugra_comparison {
+  LUGRA_AT_LEAST, /* as for a counter that may wrap around: the signed difference is not negative */
+  LUGRA_EQUAL
+} lugra_comparison;
+
+/* Makes the queue's later work wait until `flag` reaches a number, or a graph's number parameter.
+ * `flag` is one integer of 32 or 64 bits. The wait comes after earlier
+ * writes to `flag`, but later ones do not wait for it. */
+lugra_status lugra_wait_value(lugra_queue *queue, lugra_array *flag, const lugra_value *value,
+                              lugra_comparison comparison);
 
 /* Waits until the event has completed. */
 lugra_status lugra_event_sync(lugra_event *event);
@@ -365,12 +406,83 @@ lugra_status lugra_fill(lugra_queue *queue, lugra_array *array, const lugra_valu
  * source were read first. On a stream, the source may belong to another context, which no other
  * thread may be using. */
 lugra_status lugra_copy(lugra_queue *queue, lugra_array *to, lugra_array *from);
-/* Moves a managed array's pages ahead of their use. It is only a hint, and a graph ignores it. */
+/* Moves a managed array's pages ahead of their use. It is only a hint. */
 lugra_status lugra_prefetch(lugra_queue *queue, lugra_array *array, bool to_host);
+
+typedef enum lugra_advice {
+  LUGRA_NO_ADVICE,          /* takes back all earlier advice */
+  LUGRA_READ_MOSTLY,        /* each processor that reads a page gets its own copy */
+  LUGRA_PREFERRED_LOCATION, /* the pages stay on the device, or on the host, where they can */
+  LUGRA_ACCESSED_BY         /* the device, or the host, maps the pages wherever they are */
+} lugra_advice;
+
+/* Tells the driver how a managed array will be used. It is a hint, and takes effect at once. */
+lugra_status lugra_advise(lugra_array *array, lugra_advice advice, bool host);
+
 /* Uploads all the array's elements, in row-major order. You may reuse `bytes` at once. */
 lugra_status lugra_write(lugra_queue *queue, lugra_array *array, const void *bytes, size_t size);
 /* Waits for the commands that write the array, and downloads its elements in row-major order. */
 lugra_status lugra_read(lugra_array *array, void *bytes, size_t size);
+
+/* ---- Textures and tensor maps ---------------------------------------------------------------- */
+
+/* Both are ordered and kept alive as arrays are. A kernel reads the texture that it takes as a
+ * cudaTextureObject_t, and writes the one that it takes as a cudaSurfaceObject_t. */
+
+typedef enum lugra_filter { LUGRA_FILTER_NEAREST, LUGRA_FILTER_LINEAR } lugra_filter;
+
+/* What a coordinate outside the texture reads. The last two need normalized coordinates. */
+typedef enum lugra_address_mode {
+  LUGRA_ADDRESS_CLAMP,  /* the nearest texel */
+  LUGRA_ADDRESS_BORDER, /* 0 */
+  LUGRA_ADDRESS_WRAP,
+  LUGRA_ADDRESS_MIRROR
+} lugra_address_mode;
+
+typedef struct lugra_texture_desc {
+  /* The type and shape of the arrays that are copied to and from it. The type is f16, f32 or an
+   * integer of up to 32 bits. The axes are z or the layer, y, x, and the channel. */
+  lugra_dtype dtype;
+  int rank;
+  int64_t shape[LUGRA_MAX_RANK];
+  int channels; /* the extent of the last axis, up to 4. Default: there is no such axis */
+  bool layered; /* the first axis counts layers, for tex1DLayered() or tex2DLayered() */
+  lugra_filter filter;
+  lugra_address_mode address[3]; /* for x, y and z */
+  bool normalized;               /* coordinates go from 0 to 1 */
+  bool as_float; /* 8-bit and 16-bit integers read as floats up to 1; a linear filter implies it */
+  /* Keep a row only in linear memory, for tex1Dfetch(). That is needed only where lugra cannot see
+   * how a kernel reads it: in a binary module, or through a handle that is stored in memory. */
+  bool fetch;
+  /* Storage of yours to use: a CUarray of that shape or, on "cpu", texels in row-major order. It
+   * gets an external use on the stream, and `release` is as in lugra_adopt_desc. */
+  void *native;
+  void (*release)(void *data);
+  void *data;
+} lugra_texture_desc;
+
+/* Creates a texture with uninitialised texels, which any stream or graph may use. */
+lugra_status lugra_texture_create(lugra_stream *stream, const lugra_texture_desc *desc,
+                                  lugra_texture **texture);
+/* Returns the texture's type and shape. The result is valid as long as the texture. */
+const lugra_layout *lugra_texture_layout(const lugra_texture *texture);
+/* Gives the texture's cudaTextureObject_t and cudaSurfaceObject_t, for storing in device memory.
+ * They are valid while you hold the texture. The second is 0 if it cannot be a surface. */
+lugra_status lugra_texture_handles(const lugra_texture *texture, uint64_t *handle,
+                                   uint64_t *surface);
+/* These copy between a texture and any view of the same type and shape. */
+lugra_status lugra_copy_to_texture(lugra_queue *queue, lugra_texture *to, lugra_array *from);
+lugra_status lugra_copy_from_texture(lugra_queue *queue, lugra_array *to, lugra_texture *from);
+
+typedef struct lugra_tensor_map_desc {
+  int64_t box[LUGRA_MAX_RANK]; /* the shape of one copy, with its axes in the array's order */
+  int swizzle;                 /* 0, 32, 64 or 128 bytes */
+} lugra_tensor_map_desc;
+
+/* Describes an array to the tensor memory accelerator. It needs the feature LUGRA_TENSOR_MAPS. The
+ * map keeps the array's memory alive, and the array may be a graph's temporary or parameter. */
+lugra_status lugra_tensor_map_create(lugra_array *array, const lugra_tensor_map_desc *desc,
+                                     lugra_tensor_map **map);
 
 /* ---- Sharing with the host program ----------------------------------------------------------- */
 
@@ -396,7 +508,8 @@ lugra_status lugra_stream_adopt(lugra_context *context, void *native, lugra_stre
 
 typedef struct lugra_adopt_desc {
   /* The address of the first element, aligned for its type. On a GPU it must be device, pinned or
-   * managed memory, and lugra asks the driver which. On "cpu" it may be any memory. */
+   * managed memory, and lugra asks the driver which. On "cpu", or with `pin`, it may be any memory
+   * of the host's. */
   void *address;
   lugra_dtype dtype;
   int rank;
@@ -407,6 +520,7 @@ typedef struct lugra_adopt_desc {
    * may make no other call to lugra. It may be NULL. */
   void (*release)(void *data);
   void *data;
+  bool pin; /* page-lock ordinary host memory, until just before `release` is called */
 } lugra_adopt_desc;
 
 /* Makes an array over your memory, with an external use on `stream`. Adopted arrays that overlap
@@ -536,6 +650,8 @@ typedef struct lugra_launch_desc {
   /* Promises that the kernel uses only the elements of its arguments, `reads` and `writes`, and
    * stores through no pointer to const. The launch is then ordered by those alone. */
   bool exact;
+  /* A hint: the percentage of each multiprocessor's L1 cache to use as shared memory. */
+  lugra_value carveout;
 } lugra_launch_desc;
 
 /* Creates a launcher: a kernel with validated launch sizes, which can be launched many times. */
@@ -562,9 +678,12 @@ lugra_queue *lugra_graph_queue(lugra_graph *graph);
 /* Names the source line of the commands that follow, for lugra_graph_dot(). */
 lugra_status lugra_graph_locate(lugra_graph *graph, const char *file, int line);
 
-/* Declares a parameter: a number or array that each launch may change. `placeholder` gets a
- * LUGRA_PARAM or LUGRA_ARRAY value to record commands with. The caller releases the object in
- * it. */
+/* Declares a parameter: a number, array or texture that each launch may change. `placeholder` gets
+ * a LUGRA_PARAM, LUGRA_ARRAY or LUGRA_TEXTURE value to record commands with. The caller releases
+ * the object in it.
+ *
+ * An array may later change its shape, or become LUGRA_NULL, if only kernels take the placeholder,
+ * whole and as a plain pointer, and nothing has asked for its layout. */
 lugra_status lugra_graph_param(lugra_graph *graph, const char *name, const lugra_value *initial,
                                lugra_value *placeholder);
 /* These return a number parameter's name, and the number that it is set to now. */
@@ -607,6 +726,13 @@ typedef struct lugra_host_desc {
 
 /* Records a host node: a function on the CPU, ordered by the arrays that it lists. */
 lugra_status lugra_graph_host(lugra_graph *graph, const lugra_host_desc *desc);
+
+/* Records a node that records `event` anew on each launch, after all the nodes before it. Until the
+ * first launch the event counts as complete, but has no time. */
+lugra_status lugra_graph_record(lugra_graph *graph, lugra_event **event);
+/* Records a node after which all nodes wait for the event, as it was last recorded at the launch.
+ */
+lugra_status lugra_graph_wait(lugra_graph *graph, lugra_event *event);
 
 /* Gives a temporary its own memory, for use after a launch. Each launch overwrites it. */
 lugra_status lugra_graph_output(lugra_graph *graph, lugra_array *array);

@@ -66,6 +66,7 @@ lugra_status lugra_lua_finish(struct lua_State *L);
 lugra_status lugra_lua_push_context(struct lua_State *L, lugra_context *context);
 lugra_status lugra_lua_push_stream(struct lua_State *L, lugra_stream *stream);
 lugra_status lugra_lua_push_array(struct lua_State *L, lugra_array *array);
+lugra_status lugra_lua_push_texture(struct lua_State *L, lugra_texture *texture);
 lugra_status lugra_lua_push_graph(struct lua_State *L, lugra_graph *graph);
 lugra_status lugra_lua_push_world(struct lua_State *L, lugra_world *world);
 
@@ -74,6 +75,7 @@ lugra_status lugra_lua_push_world(struct lua_State *L, lugra_world *world);
 lugra_status lugra_lua_get_context(struct lua_State *L, int index, lugra_context **context);
 lugra_status lugra_lua_get_stream(struct lua_State *L, int index, lugra_stream **stream);
 lugra_status lugra_lua_get_array(struct lua_State *L, int index, lugra_array **array);
+lugra_status lugra_lua_get_texture(struct lua_State *L, int index, lugra_texture **texture);
 lugra_status lugra_lua_get_graph(struct lua_State *L, int index, lugra_graph **graph);
 lugra_status lugra_lua_get_world(struct lua_State *L, int index, lugra_world **world);
 

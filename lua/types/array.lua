@@ -168,7 +168,7 @@ function Array:to(dtype, options) end
 function Array:fill(value) end
 
 --- Overwrites it from an array of the same shape and type, nested or flat lists, or bytes.
----@param source lugra.Array|any[]|string
+---@param source lugra.Array|lugra.Texture|any[]|string
 ---@return lugra.Array self
 function Array:copy(source) end
 
@@ -182,10 +182,21 @@ function Array:clone(options) end
 ---@return lugra.Array
 function Array:like(options) end
 
+--- Tells the driver how a managed array will be used. "none" takes back all earlier advice.
+---@param advice "read_mostly"|"preferred_location"|"accessed_by"|"none"
+---@param location? "device"|"host"
+---@return lugra.Array self
+function Array:advise(advice, location) end
+
 --- Moves a managed array's pages ahead of their use.
 ---@param destination? "device"|"host"
 ---@return lugra.Array self
 function Array:prefetch(destination) end
+
+--- Describes it to the tensor memory accelerator. It needs the feature "tensor_maps".
+---@param options lugra.TensorMapOptions
+---@return lugra.TensorMap
+function Array:tensor_map(options) end
 
 --- Reads it back, after the work that it depends on.
 ---@return any elements in nested tables

@@ -9,11 +9,13 @@
 ---| "conditionals" # loops and one-armed branches decided on the device
 ---| "switches" # branches of several arms decided on the device
 ---| "host_memory" # the device's memory is the host's
+---| "tensor_maps" # the tensor memory accelerator (TMA)
 
 ---@class lugra.Device
 ---@field id string "cuda:0" or "cpu"
 ---@field name string
 ---@field arch string "sm_90" or "x86_64"
+---@field uuid string as `nvidia-smi -L` prints it; its digits are zeros on "cpu"
 ---@field memory integer
 ---@field driver integer 13000 for CUDA 13.0; 0 where there is none
 ---@field multiprocessors integer
@@ -30,6 +32,7 @@
 
 ---@class lugra.OpenOptions
 ---@field memory_limit? integer on the bytes that live objects hold
+---@field limits? { stack?: integer, heap?: integer, printf?: integer } least bytes that kernels need
 ---@field shuffle? integer on "cpu": run graphs in a random legal order, from this seed
 ---@field without? lugra.Feature[] features to do without, as an older device would
 
@@ -113,6 +116,12 @@ function Context:linspace(first, last, count, options) end
 ---@param options? lugra.DataOptions
 ---@return lugra.Array
 function Context:array(dtype, data, options) end
+
+--- A texture with a copy of an array.
+---@param x lugra.Array of 1 to 3 axes, besides any channels
+---@param options? lugra.TextureOptions
+---@return lugra.Texture
+function Context:texture(x, options) end
 
 --- Reads a .npy file as an array; a .safetensors file, or an index of them, as a table of arrays.
 ---@param path string

@@ -10,10 +10,10 @@
 
 ---@class lugra.ParamInfo
 ---@field name string
----@field kind "number"|"array"
+---@field kind "number"|"array"|"texture"
 ---@field value? number|boolean of a number: what it is now
----@field dtype? lugra.Dtype of an array
----@field shape? integer[] of an array
+---@field dtype? lugra.Dtype of an array or texture
+---@field shape? integer[] of an array or texture
 
 --- Recorded work.
 ---@class lugra.Graph: lugra.Object
@@ -55,11 +55,12 @@ function Graph:snapshot() end
 ---@class lugra.Recorder: lugra.Object
 local Recorder = {}
 
---- A placeholder for a number or an array, which `graph:launch` sets by its name.
+--- A placeholder for a number, an array or a texture, which `graph:launch` sets by its name.
 ---@param name string
 ---@param initial number|boolean
 ---@return lugra.Param
 ---@overload fun(self: lugra.Recorder, name: string, initial: lugra.Array): lugra.Array
+---@overload fun(self: lugra.Recorder, name: string, initial: lugra.Texture): lugra.Texture
 function Recorder:param(name, initial) end
 
 --- Groups what `body` issues.

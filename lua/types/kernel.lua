@@ -44,6 +44,7 @@ function Module:ptx() end
 ---@field block? lugra.Size
 ---@field cluster? lugra.Size blocks; needs "clusters"
 ---@field shared? integer|lugra.Param dynamic bytes
+---@field carveout? integer a hint: the percentage of the L1 cache to use as shared memory
 ---@field cooperative? boolean lets the whole grid synchronise
 ---@field reads? lugra.Array|lugra.Array[] what the kernel reads by address
 ---@field writes? lugra.Array|lugra.Array[] what it writes by address

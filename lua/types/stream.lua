@@ -14,13 +14,19 @@ function Stream:run(body, ...) end
 --- Waits for its work.
 function Stream:sync() end
 
---- An event that follows its work so far.
+--- An event that follows its work so far. In a recording, each launch records it anew.
 ---@return lugra.Event
 function Stream:record() end
 
 --- Holds its later work until the event.
 ---@param event lugra.Event
 function Stream:wait(event) end
+
+--- Holds its later work until `flag` is at least `value`, or with `equal` is just that.
+---@param flag lugra.Array one integer of 32 or 64 bits
+---@param value integer|lugra.Param
+---@param options? { equal?: boolean }
+function Stream:wait_value(flag, value, options) end
 
 --- Runs `callback` at the first wait or poll after the work before it has ended, or else when its
 --- context ends.

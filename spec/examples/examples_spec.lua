@@ -25,4 +25,13 @@ describe("the example", function()
   it("of a pipeline finds the longest Collatz sequence", function()
     assert.same({ "up to 100000, 77031 takes the most steps: 350" }, run "pipeline")
   end)
+
+  it("of a texture rotates a picture and back", function()
+    assert.matches("differs by at most [012]$", run("rotate")[1])
+  end)
+
+  it("of tensor maps copies a matrix, or says that it cannot", function()
+    local able = require("spec.support").ctx:supports "tensor_maps"
+    assert.matches(able and "the copy is exact" or "need a GPU of sm_90", run("tma_copy")[1])
+  end)
 end)

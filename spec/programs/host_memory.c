@@ -62,6 +62,24 @@ static void takes_any_memory_only_on_cpu(void) {
 
 static void count_deletion(DLManagedTensor *tensor) { count_call(tensor->manager_ctx); }
 
+static void pins_ordinary_memory(void) {
+  static int32_t plain[] = {5, 6};
+  int calls = 0;
+  lugra_adopt_desc desc = {plain, LUGRA_I32, 1, {2}, NULL, count_call, &calls, .pin = true};
+  lugra_launcher *launcher = new_launcher(context, APPEND);
+  for (int round = 1; round <= 2; round++) { /* a GPU refuses to pin memory that is still pinned */
+    lugra_array *x;
+    OK(lugra_array_adopt(stream, &desc, &x));
+    CHECK(lugra_array_place(x) == LUGRA_PLACE_PINNED);
+    append(lugra_stream_queue(stream), launcher, x, round, SLOWLY);
+    lugra_release(x);
+    OK(lugra_context_sync(context));
+    CHECK(calls == round);
+  }
+  CHECK(plain[0] == 512);
+  lugra_release(launcher);
+}
+
 static void imports_a_tensor(void) {
   int deletions = 0;
   DLDevice device = {lugra_context_native(context) ? kDLCUDA : kDLCPU,
@@ -144,6 +162,7 @@ int main(void) {
   OK(lugra_array_address(numbers, (void **)&base));
   takes_strides();
   takes_any_memory_only_on_cpu();
+  pins_ordinary_memory();
   imports_a_tensor();
   passes_every_type_out_and_back();
   lets_a_tensor_outlive_its_context(false);

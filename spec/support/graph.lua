@@ -11,7 +11,7 @@ graphs.source = [[
   __device__ int dawdle(int rounds) {
     unsigned state = 1;
     for (int i = 0; i < rounds; i++) state = state * state + 2;
-    return state == 0;
+    return state == 7;
   }
 
   __global__ void add(int *y, int amount) { y[thread()] += amount; }

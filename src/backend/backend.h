@@ -22,6 +22,25 @@
 /* An open device. Each back end defines this struct for itself. */
 typedef struct lg_device lg_device;
 
+/* A texture, which the core keeps at one address until the back end has destroyed its part. */
+typedef struct lg_texture {
+  lugra_texture_desc desc; /* `as_float` is set just where integers read as floats */
+  int rank, channels;      /* 1 to 3 coordinates, besides a layer; and 1, 2 or 4 channels */
+  size_t extents[3];       /* the width, the height, and the depth or layers; a missing one is 1 */
+  size_t row;              /* the bytes of one row */
+  /* The back end writes the rest. The storage is `texels`, in row-major order in device memory; or
+   * an `array` in a layout of the driver's; or both, which the core then keeps equal. */
+  void *texels, *array;
+  /* What kernels take for tex1Dfetch(), for other reads, and as a surface. Each may be 0. */
+  unsigned long long fetch_handle, handle, surface;
+} lg_texture;
+
+static inline bool lg_reads_floats(const lg_texture *texture) {
+  return texture->desc.as_float || texture->desc.dtype > LUGRA_U32;
+}
+
+enum { LG_TENSOR_MAP_BYTES = 128 };
+
 /* ---- Ops: the work that a stream runs or a graph's node holds ------------------------------- */
 
 typedef struct lg_geometry {
@@ -29,6 +48,7 @@ typedef struct lg_geometry {
   unsigned cluster[3]; /* zeros if the launch has no clusters */
   unsigned shared;     /* bytes of dynamic shared memory */
   bool cooperative;
+  unsigned char carveout; /* 1 more than the percentage of shared memory to prefer, or 0 */
 } lg_geometry;
 
 /* A loaded kernel and the resources that it uses. */
@@ -53,6 +73,9 @@ typedef struct lg_copy_op {
   /* The device that `from` is on if that is another of this back end, or else NULL. Such a copy has
    * one row, and is never in a graph. */
   const lg_device *source;
+  /* If this is set, the copy is of its whole `array`, which stands in for the side whose address is
+   * NULL. The other side is contiguous. Such a copy is never in a loop or branch. */
+  const lg_texture *texture;
 } lg_copy_op;
 
 /* Writes `count` copies of a pattern of `size` bytes: 1, 2 or 4. `to` is aligned to that size. */
@@ -68,6 +91,15 @@ typedef struct lg_prefetch_op {
   size_t size;
   bool to_host;
 } lg_prefetch_op;
+
+/* Makes later work wait until the integer of `size` bytes, 4 or 8, at `address` reaches `value`. */
+typedef struct lg_wait_value_op {
+  const void *address;
+  uint64_t value;
+  size_t size;
+  lugra_comparison comparison;
+  void *helper; /* the kernel compiled from lg_backend.wait_source; NULL for pinned memory */
+} lg_wait_value_op;
 
 /* Calls a function on the host, on any thread. Later work waits for it to return. */
 typedef struct lg_host_op {
@@ -129,6 +161,7 @@ typedef enum lg_op_kind {
   LG_LIBRARY_CALL, /* only with a plan whose `native` is set */
   LG_COLLECTIVE,   /* never in a body, and never passed to graph_update */
   LG_PREFETCH,     /* only on streams */
+  LG_WAIT_VALUE,   /* only on streams */
   LG_HOST,         /* only in graphs and never in a body, unless lg_backend.timer is NULL */
   LG_CONTROL       /* only in graphs */
 } lg_op_kind;
@@ -142,6 +175,7 @@ typedef struct lg_op {
     lg_library_op library_call;
     lg_collective_op collective;
     lg_prefetch_op prefetch;
+    lg_wait_value_op wait_value;
     lg_host_op host;
     lg_control_op control;
   };
@@ -247,7 +281,8 @@ typedef struct lg_backend {
   /* The source of a kernel named `decide`, which the core compiles and passes to each control op as
    * its `helper`. It may be NULL. */
   const char *control_source;
-  bool serial_graphs; /* it runs a graph's nodes one at a time, and obeys lg_node.in_order */
+  const char *wait_source; /* the same for a kernel named `wait_value`, and each wait for a value */
+  bool serial_graphs;      /* it runs a graph's nodes one at a time, and obeys lg_node.in_order */
 
   /* Counts the devices. No driver or no device is a count of 0; an unusable one is a failure. */
   lugra_status (*count)(int *count);
@@ -359,6 +394,19 @@ typedef struct lg_backend {
   lugra_status (*plan_create)(lg_device *device, lg_library_plan *plan);
   /* Frees plan->native, which is not NULL and which no work is using. */
   void (*plan_destroy)(lg_device *device, const lg_library_plan *plan);
+  /* Fills in the back end's part of a texture, whose storage is desc.native if that is set. */
+  lugra_status (*texture_create)(lg_device *device, lg_texture *texture);
+  /* Frees that part, which no work is using. */
+  void (*texture_destroy)(lg_device *device, const lg_texture *texture);
+  /* Writes the LG_TENSOR_MAP_BYTES bytes of a tensor map. LUGRA_TENSOR_MAPS requires it. */
+  lugra_status (*tensor_map)(lg_device *device, void *address, const lugra_layout *layout,
+                             const lugra_tensor_map_desc *desc, void *encoded);
+  /* Passes on a hint about managed memory. */
+  lugra_status (*advise)(lg_device *device, void *address, size_t size, lugra_advice advice,
+                         bool host);
+  /* These make the host program's ordinary memory pinned, and ordinary again. */
+  lugra_status (*pin)(lg_device *device, void *address, size_t size);
+  void (*unpin)(lg_device *device, void *address);
   /* Reads the device's sensors, and writes -1 for each that it lacks. */
   lugra_status (*telemetry)(lg_device *device, lugra_telemetry *telemetry);
   const lg_collectives *collectives;

@@ -3,7 +3,8 @@
 #include "compile/text.h"
 
 static bool is_written(const lg_type *type) {
-  if (type->form == LG_POINTER || type->form == LG_VIEW) return !type->readonly;
+  if (type->form == LG_POINTER || type->form == LG_VIEW || lg_is_descriptor(type))
+    return !type->readonly;
   if (type->form == LG_ITEMS) return is_written(type->item);
   for (int i = 0; type->members && i < type->count; i++)
     if (is_written(type->members[i].type)) return true;

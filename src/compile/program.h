@@ -9,12 +9,15 @@
 #include "compile/bounds.h"
 
 typedef enum lg_form {
-  LG_SCALAR,  /* a number, bool or enum; also __half and __nv_bfloat16 */
-  LG_POINTER, /* also lugra::early<T> */
-  LG_VIEW,    /* lugra::view<T, Rank>: T *data, then Rank long long extents, then Rank strides */
-  LG_STRUCT,  /* also float4 and the like; the fields of its bases come first */
-  LG_ITEMS,   /* a C array */
-  LG_OPAQUE   /* a type that cannot be passed: a union, a bit-field, a function pointer */
+  LG_SCALAR,     /* a number, bool or enum; also __half and __nv_bfloat16 */
+  LG_POINTER,    /* also lugra::early<T> */
+  LG_VIEW,       /* lugra::view<T, Rank>: T *data, then Rank long long extents, then Rank strides */
+  LG_TEXTURE,    /* cudaTextureObject_t */
+  LG_SURFACE,    /* cudaSurfaceObject_t */
+  LG_TENSOR_MAP, /* CUtensorMap */
+  LG_STRUCT,     /* also float4 and the like; the fields of its bases come first */
+  LG_ITEMS,      /* a C array */
+  LG_OPAQUE      /* a type that cannot be passed: a union, a bit-field, a function pointer */
 } lg_form;
 
 typedef struct lg_type lg_type;
@@ -38,13 +41,20 @@ struct lg_type {
   /* The dtype that all the numbers in it share. It is LUGRA_DTYPES if they differ or there are
    * none, as in void. A pointer counts as u64. */
   lugra_dtype dtype;
-  bool has_pointers; /* it is a pointer or a view, or holds one at any depth */
-  bool readonly;     /* it is a pointer or view to const, and no store through it was found */
-  bool early;        /* it is a lugra::early<T> */
-  int count;         /* members of a struct, items of a C array, or the rank of a view */
+  bool has_pointers;     /* it is a pointer or a view, or holds one at any depth */
+  bool readonly;         /* it is a pointer or view to const, and no store through it was found */
+  bool early;            /* it is a lugra::early<T> */
+  bool fetched, sampled; /* it is a texture that the code reads by tex1Dfetch(), or otherwise */
+  int count;             /* members of a struct, items of a C array, or the rank of a view */
   const lg_member *members;
   const lg_type *item; /* of a C array, pointer or view; void is opaque, with size 0 */
 };
+
+/* Whether a type is a texture, a surface or a tensor map. Each leads to memory, so it counts as a
+ * pointer for `has_pointers` and `readonly`. */
+static inline bool lg_is_descriptor(const lg_type *type) {
+  return type->form == LG_TEXTURE || type->form == LG_SURFACE || type->form == LG_TENSOR_MAP;
+}
 
 /* Which kinds of its module's globals a kernel can use. */
 typedef struct lg_global_use {

@@ -25,6 +25,7 @@ typedef struct lg_use {
 typedef enum lg_role {
   LG_MEMORY,     /* memory that the core allocated */
   LG_RESOURCE,   /* anything else that must outlive the commands that use it, such as loaded code */
+  LG_TEXELS,     /* a texture's storage, which has no address: see core/texture */
   LG_ALIAS,      /* a part of another buffer */
   LG_ADOPTED,    /* memory that the host program passed in by its address */
   LG_TEMPORARY,  /* made in a graph; it gets its address when the graph is planned */
@@ -49,8 +50,11 @@ typedef struct lg_buffer {
   lugra_place place;
   bool graph_local;    /* only the graph that made it may use it */
   bool read_only;      /* it is a module's const global, or an alias of one */
+  bool shape_read;     /* somebody has asked for its layout, so a placeholder must keep its shape */
   bool returned;       /* a placeholder that its graph returned, so streams may use it too */
+  bool counted;        /* a resource whose size is memory in use, until it is released */
   bool context_owned;  /* the context owns it, and frees it on closing */
+  bool advised;        /* the driver has been told how this managed memory will be used */
   bool always_ordered; /* its uses are ordered even in a graph with explicit edges */
   uint64_t graph;      /* the serial number of the graph that made it */
   int index;           /* among that graph's temporaries or parameters */

@@ -50,6 +50,7 @@ struct lugra_context {
   int shared_streams;              /* how many of them are shared with the host program */
   lugra_stream *side;              /* see lg_side_stream() */
   lg_timepoint barrier;            /* the last command that may touch every array */
+  int value_waits;                 /* the waits for values that are not known to have ended */
   uint64_t epoch;  /* changes whenever a stream gets work or a sync event, or is waited for */
   uint64_t serial; /* the counter for graphs' serial numbers and buffers' stamps */
 

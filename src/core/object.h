@@ -19,6 +19,8 @@ typedef enum lg_kind {
   LG_A_GRAPH,
   LG_A_PARAM,
   LG_A_WORLD,
+  LG_A_TEXTURE,
+  LG_A_TENSOR_MAP,
   LG_A_BUFFER,
   LG_A_QUEUE,  /* no object has this kind; it matches a stream or a graph */
   LG_A_POINTER /* no object has this kind; it matches any pointer but NULL */
@@ -46,6 +48,8 @@ typedef struct lg_object {
       const lugra_graph *: LG_A_GRAPH,      \
       const lugra_param *: LG_A_PARAM,      \
       const lugra_world *: LG_A_WORLD,      \
+      const lugra_texture *: LG_A_TEXTURE,  \
+      const lugra_tensor_map *: LG_A_TENSOR_MAP, \
       const lugra_queue *: LG_A_QUEUE,      \
       default: LG_A_POINTER)
 /* clang-format on */

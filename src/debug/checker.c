@@ -1,5 +1,7 @@
 /* The checker. It runs each command alone and to its end, and fails a kernel that accesses memory
  * outside the arrays that it was given. */
+#include <unistd.h>
+
 #include "debug/debug.h"
 
 enum { GUARD_BYTES = 4096 };
@@ -111,6 +113,33 @@ static lugra_status list_allowed(const lg_wrapper *wrapper, const lg_command *co
                                                             : LUGRA_OK;
 }
 
+/* ---- Waits for values ------------------------------------------------------------------------ */
+
+/* Whether a stream still waits for a value. A later command may be the one to write it, so until
+ * then no command can be run to its end, and none is checked. */
+static bool awaits_value(lg_wrapper *wrapper) {
+  for (; wrapper->waits.count; wrapper->waits.count--) {
+    void *event = wrapper->waits.at[wrapper->waits.count - 1];
+    bool done;
+    if (!wrapper->inner->event_done(wrapper->device, event, &done) && !done) return true;
+    wrapper->inner->event_destroy(wrapper->device, event);
+  }
+  return false;
+}
+
+static lugra_status start_wait(lg_wrapper *wrapper, void *stream, const lg_op *op) {
+  enum { POLLS = 100, PAUSE_MICROSECONDS = 500 };
+  void *event;
+  LG_TRY(LG_RESERVE(wrapper->waits, 1));
+  LG_TRY(wrapper->inner->event_create(wrapper->device, false, &event));
+  wrapper->waits.at[wrapper->waits.count++] = event;
+  LG_TRY(wrapper->inner->run(wrapper->device, stream, op));
+  LG_TRY(wrapper->inner->event_record(wrapper->device, event, stream));
+  /* If the value is there already, the next command should be checked. */
+  for (int i = 0; i < POLLS && awaits_value(wrapper); i++) usleep(PAUSE_MICROSECONDS);
+  return LUGRA_OK;
+}
+
 /* ---- Commands -------------------------------------------------------------------------------- */
 
 /* Waits for every op but a collective. Only the core's own waits can be ended by a world's watchdog
@@ -182,7 +211,9 @@ static lugra_status report(const lg_wrapper *wrapper, const lg_op *op, const lg_
 /* Every op that the core runs is the first member of an lg_command, which has its accesses. */
 static lugra_status run_checked(lg_device *device, void *stream, const lg_op *op,
                                 const lg_node *node) {
-  const lg_wrapper *wrapper = lg_wrapper_of(device);
+  lg_wrapper *wrapper = lg_wrapper_of(device);
+  if (op->kind == LG_WAIT_VALUE) return start_wait(wrapper, stream, op);
+  if (awaits_value(wrapper)) return wrapper->inner->run(device, stream, op);
   static_assert(offsetof(lg_command, op) == 0, "an op must lead to its command");
   lugra_status status = op->kind == LG_LAUNCH ? run_kernel(wrapper, stream, (const lg_command *)op)
                                               : run_to_end(wrapper, stream, op);

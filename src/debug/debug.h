@@ -32,6 +32,8 @@ typedef struct lg_wrapper {
   LG_LIST(lg_known_kernel) kernels;
   lg_table by_handle;
   size_t guard; /* under the checker: the bytes on each side of an allocation */
+  LG_LIST(void *)
+  waits; /* under the checker: an event after each wait for a value that is not over */
   LIST_ENTRY(lg_wrapper) among_all;
 } lg_wrapper;
 

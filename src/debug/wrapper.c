@@ -105,6 +105,7 @@ const char *lg_kind_name(lg_op_kind kind) {
   case LG_COPY: return "(copy)";
   case LG_FILL: return "(fill)";
   case LG_PREFETCH: return "(prefetch)";
+  case LG_WAIT_VALUE: return "(wait for a value)";
   case LG_COLLECTIVE: return "(exchange)";
   case LG_HOST: return "(host node)";
   default: return "(command)";
@@ -140,7 +141,10 @@ static void close_device(lg_device *device) {
   lg_tools_lock();
   LIST_REMOVE(wrapper, among_all);
   lg_tools_unlock();
+  for (int i = 0; i < wrapper->waits.count; i++)
+    wrapper->inner->event_destroy(device, wrapper->waits.at[i]);
   wrapper->inner->close(device);
+  free(wrapper->waits.at);
   for (int i = 0; i < wrapper->kernels.count; i++) forget_kernel(&wrapper->kernels.at[i]);
   lg_table_free(&wrapper->by_handle);
   free(wrapper->kernels.at);

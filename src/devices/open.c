@@ -4,6 +4,8 @@
 #include "debug/debug.h"
 #include "devices/devices.h"
 
+enum { MAX_STACK = 512 << 10 }; /* CUDA's limit on a thread's local memory */
+
 const lg_backend *const lg_backends[] = {
 #ifdef LUGRA_CUDA
     &lg_cuda_backend,
@@ -89,6 +91,9 @@ static lugra_status start(lugra_context *context, const lugra_context_desc *desc
   context->adopted_memory.object.context = context;
   context->find_tracer = lg_find_tracer;
   context->preferred_backend = lg_backends[0];
+  if (desc->limits.stack > MAX_STACK)
+    return lg_invalid("limits: a thread's stack holds at most %d bytes, not %zu", MAX_STACK,
+                      desc->limits.stack);
   LG_TRY(desc->native_context ? find_native(context, desc)
                               : find_device(id, &context->backend, &context->ordinal));
   LG_TRY(context->backend->describe(context->ordinal, &context->info));

@@ -118,6 +118,7 @@ GENERATED += $(OBJDIR)/src-backend-cpu-runtime-pool.o
 GENERATED += $(OBJDIR)/src-backend-cpu-runtime-runner.o
 GENERATED += $(OBJDIR)/src-backend-cpu-runtime-stacks.o
 GENERATED += $(OBJDIR)/src-backend-cpu-runtime-stream.o
+GENERATED += $(OBJDIR)/src-backend-cpu-runtime-texture.o
 GENERATED += $(OBJDIR)/src-backend-cpu-runtime-thread.o
 GENERATED += $(OBJDIR)/src-backend-cuda-compiler-compile.o
 GENERATED += $(OBJDIR)/src-backend-cuda-compiler-cubin.o
@@ -155,6 +156,7 @@ GENERATED += $(OBJDIR)/src-backend-cuda-ptx-symbolic.o
 GENERATED += $(OBJDIR)/src-backend-cuda-ptx-variant.o
 GENERATED += $(OBJDIR)/src-backend-cuda-ptx-waits.o
 GENERATED += $(OBJDIR)/src-backend-cuda-share.o
+GENERATED += $(OBJDIR)/src-backend-cuda-texture.o
 GENERATED += $(OBJDIR)/src-backend-cuda-toolkit.o
 GENERATED += $(OBJDIR)/src-base-arena.o
 GENERATED += $(OBJDIR)/src-base-base.o
@@ -238,10 +240,14 @@ GENERATED += $(OBJDIR)/src-core-order-wait.o
 GENERATED += $(OBJDIR)/src-core-queue-command.o
 GENERATED += $(OBJDIR)/src-core-queue-copy.o
 GENERATED += $(OBJDIR)/src-core-queue-event.o
+GENERATED += $(OBJDIR)/src-core-queue-managed.o
 GENERATED += $(OBJDIR)/src-core-queue-new_array.o
 GENERATED += $(OBJDIR)/src-core-queue-peer_copy.o
 GENERATED += $(OBJDIR)/src-core-queue-stream.o
 GENERATED += $(OBJDIR)/src-core-queue-transfer.o
+GENERATED += $(OBJDIR)/src-core-queue-wait_value.o
+GENERATED += $(OBJDIR)/src-core-texture-tensor_map.o
+GENERATED += $(OBJDIR)/src-core-texture-texture.o
 GENERATED += $(OBJDIR)/src-debug-checker.o
 GENERATED += $(OBJDIR)/src-debug-guard_snapshot.o
 GENERATED += $(OBJDIR)/src-debug-profiler.o
@@ -286,6 +292,7 @@ GENERATED += $(OBJDIR)/src-lua-objects-results.o
 GENERATED += $(OBJDIR)/src-lua-objects-share.o
 GENERATED += $(OBJDIR)/src-lua-objects-stream.o
 GENERATED += $(OBJDIR)/src-lua-objects-tags.o
+GENERATED += $(OBJDIR)/src-lua-objects-texture.o
 GENERATED += $(OBJDIR)/src-lua-objects-tune.o
 GENERATED += $(OBJDIR)/src-lua-objects-world.o
 GENERATED += $(OBJDIR)/src-lua-operation-library.o
@@ -325,6 +332,7 @@ OBJECTS += $(OBJDIR)/src-backend-cpu-runtime-pool.o
 OBJECTS += $(OBJDIR)/src-backend-cpu-runtime-runner.o
 OBJECTS += $(OBJDIR)/src-backend-cpu-runtime-stacks.o
 OBJECTS += $(OBJDIR)/src-backend-cpu-runtime-stream.o
+OBJECTS += $(OBJDIR)/src-backend-cpu-runtime-texture.o
 OBJECTS += $(OBJDIR)/src-backend-cpu-runtime-thread.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-compiler-compile.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-compiler-cubin.o
@@ -362,6 +370,7 @@ OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-symbolic.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-variant.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-ptx-waits.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-share.o
+OBJECTS += $(OBJDIR)/src-backend-cuda-texture.o
 OBJECTS += $(OBJDIR)/src-backend-cuda-toolkit.o
 OBJECTS += $(OBJDIR)/src-base-arena.o
 OBJECTS += $(OBJDIR)/src-base-base.o
@@ -445,10 +454,14 @@ OBJECTS += $(OBJDIR)/src-core-order-wait.o
 OBJECTS += $(OBJDIR)/src-core-queue-command.o
 OBJECTS += $(OBJDIR)/src-core-queue-copy.o
 OBJECTS += $(OBJDIR)/src-core-queue-event.o
+OBJECTS += $(OBJDIR)/src-core-queue-managed.o
 OBJECTS += $(OBJDIR)/src-core-queue-new_array.o
 OBJECTS += $(OBJDIR)/src-core-queue-peer_copy.o
 OBJECTS += $(OBJDIR)/src-core-queue-stream.o
 OBJECTS += $(OBJDIR)/src-core-queue-transfer.o
+OBJECTS += $(OBJDIR)/src-core-queue-wait_value.o
+OBJECTS += $(OBJDIR)/src-core-texture-tensor_map.o
+OBJECTS += $(OBJDIR)/src-core-texture-texture.o
 OBJECTS += $(OBJDIR)/src-debug-checker.o
 OBJECTS += $(OBJDIR)/src-debug-guard_snapshot.o
 OBJECTS += $(OBJDIR)/src-debug-profiler.o
@@ -493,6 +506,7 @@ OBJECTS += $(OBJDIR)/src-lua-objects-results.o
 OBJECTS += $(OBJDIR)/src-lua-objects-share.o
 OBJECTS += $(OBJDIR)/src-lua-objects-stream.o
 OBJECTS += $(OBJDIR)/src-lua-objects-tags.o
+OBJECTS += $(OBJDIR)/src-lua-objects-texture.o
 OBJECTS += $(OBJDIR)/src-lua-objects-tune.o
 OBJECTS += $(OBJDIR)/src-lua-objects-world.o
 OBJECTS += $(OBJDIR)/src-lua-operation-library.o
@@ -658,6 +672,9 @@ $(OBJDIR)/src-backend-cpu-runtime-stacks.o: src/backend/cpu/runtime/stacks.c
 $(OBJDIR)/src-backend-cpu-runtime-stream.o: src/backend/cpu/runtime/stream.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-backend-cpu-runtime-texture.o: src/backend/cpu/runtime/texture.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-backend-cpu-runtime-thread.o: src/backend/cpu/runtime/thread.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -767,6 +784,9 @@ $(OBJDIR)/src-backend-cuda-ptx-waits.o: src/backend/cuda/ptx/waits.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-backend-cuda-share.o: src/backend/cuda/share.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-backend-cuda-texture.o: src/backend/cuda/texture.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-backend-cuda-toolkit.o: src/backend/cuda/toolkit.c
@@ -1018,6 +1038,9 @@ $(OBJDIR)/src-core-queue-copy.o: src/core/queue/copy.c
 $(OBJDIR)/src-core-queue-event.o: src/core/queue/event.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-queue-managed.o: src/core/queue/managed.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-queue-new_array.o: src/core/queue/new_array.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -1028,6 +1051,15 @@ $(OBJDIR)/src-core-queue-stream.o: src/core/queue/stream.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-core-queue-transfer.o: src/core/queue/transfer.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-queue-wait_value.o: src/core/queue/wait_value.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-texture-tensor_map.o: src/core/texture/tensor_map.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-core-texture-texture.o: src/core/texture/texture.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-debug-checker.o: src/debug/checker.c
@@ -1162,6 +1194,9 @@ $(OBJDIR)/src-lua-objects-stream.o: src/lua/objects/stream.c
 $(OBJDIR)/src-lua-objects-tags.o: src/lua/objects/tags.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/src-lua-objects-texture.o: src/lua/objects/texture.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-lua-objects-tune.o: src/lua/objects/tune.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
@@ -1197,7 +1232,7 @@ endif
 $(OBJECTS): premake5.lua $(OUT)/settings
 $(TARGET): $(OUT)/settings tools/make/static.make
 
-SOURCES = src/backend/allowed_ranges.c src/backend/cpu/compiler/command.c src/backend/cpu/compiler/compile.c src/backend/cpu/compiler/declarations.c src/backend/cpu/compiler/diagnose.c src/backend/cpu/compiler/entries.c src/backend/cpu/compiler/headers.c src/backend/cpu/compiler/host_code.c src/backend/cpu/compiler/index_tests.c src/backend/cpu/compiler/linking.c src/backend/cpu/compiler/naming.c src/backend/cpu/compiler/options.c src/backend/cpu/compiler/overflow.c src/backend/cpu/compiler/reflection.c src/backend/cpu/compiler/tokens.c src/backend/cpu/compiler/toolchain.c src/backend/cpu/device.c src/backend/cpu/machine.c src/backend/cpu/runtime/bind.c src/backend/cpu/runtime/event.c src/backend/cpu/runtime/fibers.c src/backend/cpu/runtime/graph.c src/backend/cpu/runtime/image.c src/backend/cpu/runtime/inspect.c src/backend/cpu/runtime/ipc.c src/backend/cpu/runtime/memory.c src/backend/cpu/runtime/ops.c src/backend/cpu/runtime/pool.c src/backend/cpu/runtime/runner.c src/backend/cpu/runtime/stacks.c src/backend/cpu/runtime/stream.c src/backend/cpu/runtime/thread.c src/backend/cuda/compiler/compile.c src/backend/cuda/compiler/cubin.c src/backend/cuda/compiler/describe.c src/backend/cuda/compiler/messages.c src/backend/cuda/compiler/nvcc.c src/backend/cuda/compiler/nvrtc_library.c src/backend/cuda/compiler/nvrtc_pass.c src/backend/cuda/compiler/options.c src/backend/cuda/compiler/variant.c src/backend/cuda/device.c src/backend/cuda/driver.c src/backend/cuda/graph.c src/backend/cuda/image.c src/backend/cuda/libraries/calls.c src/backend/cuda/libraries/cub.c src/backend/cuda/libraries/cublas.c src/backend/cuda/libraries/cudnn.c src/backend/cuda/libraries/cufft.c src/backend/cuda/libraries/cupti.c src/backend/cuda/libraries/load.c src/backend/cuda/libraries/nccl.c src/backend/cuda/libraries/nvml.c src/backend/cuda/libraries/nvtx.c src/backend/cuda/ops.c src/backend/cuda/ptx/bounds.c src/backend/cuda/ptx/code.c src/backend/cuda/ptx/expressions.c src/backend/cuda/ptx/flow.c src/backend/cuda/ptx/globals.c src/backend/cuda/ptx/origins.c src/backend/cuda/ptx/ptx.c src/backend/cuda/ptx/stores.c src/backend/cuda/ptx/symbolic.c src/backend/cuda/ptx/variant.c src/backend/cuda/ptx/waits.c src/backend/cuda/share.c src/backend/cuda/toolkit.c src/base/arena.c src/base/base.c src/base/dtype.c src/base/process.c src/base/table.c src/base/thread.c src/compile/cache/cache.c src/compile/cache/evict.c src/compile/cache/inputs.c src/compile/cache/serialize.c src/compile/compile.c src/compile/defines.c src/compile/includes.c src/compile/job.c src/compile/program.c src/compile/reflect/demangle.c src/compile/reflect/dwarf.c src/compile/reflect/elf.c src/compile/reflect/reflect.c src/compile/reflect/spelling.c src/compile/reflect/types.c src/compile/source.c src/compile/tool.c src/core/collective/comm.c src/core/collective/environment.c src/core/collective/rendezvous.c src/core/collective/transfers.c src/core/collective/world.c src/core/fault.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/launch.c src/core/graph/launch_accesses.c src/core/graph/nesting.c src/core/graph/overlap.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/replacement.c src/core/graph/results.c src/core/graph/revision.c src/core/graph/snapshot.c src/core/graph/tags.c src/core/graph/temporaries.c src/core/graph/transitive_reduction.c src/core/graph/unroll.c src/core/interop/adopt.c src/core/interop/dlpack.c src/core/interop/ipc.c src/core/kernel/arguments.c src/core/kernel/bounds.c src/core/kernel/geometry.c src/core/kernel/kernel.c src/core/kernel/launch.c src/core/library/conv.c src/core/library/fft.c src/core/library/library.c src/core/library/matmul.c src/core/library/product.c src/core/library/request.c src/core/library/sort_scan.c src/core/library/support.c src/core/memory/array.c src/core/memory/element.c src/core/memory/exported_buffer.c src/core/memory/memory.c src/core/memory/reclaim.c src/core/memory/value.c src/core/memory/view.c src/core/module/image.c src/core/module/module.c src/core/module/variant.c src/core/object.c src/core/order/external_use.c src/core/order/order.c src/core/order/wait.c src/core/queue/command.c src/core/queue/copy.c src/core/queue/event.c src/core/queue/new_array.c src/core/queue/peer_copy.c src/core/queue/stream.c src/core/queue/transfer.c src/debug/checker.c src/debug/guard_snapshot.c src/debug/profiler.c src/debug/timeline.c src/debug/trace.c src/debug/wrapper.c src/devices/about.c src/devices/annotate.c src/devices/open.c src/lua/arguments.c src/lua/callback.c src/lua/embed/compatibility.c src/lua/embed/handles.c src/lua/embed/live.c src/lua/embed/lugra.c src/lua/embed/protect.c src/lua/embed/watch.c src/lua/embed/where.c src/lua/errors.c src/lua/finish.c src/lua/globals.c src/lua/handle.c src/lua/io/input.c src/lua/io/io.c src/lua/io/json.c src/lua/io/output.c src/lua/io/upload.c src/lua/modules.c src/lua/objects/annotate.c src/lua/objects/array.c src/lua/objects/class.c src/lua/objects/context.c src/lua/objects/data.c src/lua/objects/elements.c src/lua/objects/graph.c src/lua/objects/host_node.c src/lua/objects/kernel.c src/lua/objects/module.c src/lua/objects/operands.c src/lua/objects/recorder.c src/lua/objects/results.c src/lua/objects/share.c src/lua/objects/stream.c src/lua/objects/tags.c src/lua/objects/tune.c src/lua/objects/world.c src/lua/operation/library.c src/lua/operation/operation.c src/lua/pace.c src/lua/recording.c src/lua/scope.c
+SOURCES = src/backend/allowed_ranges.c src/backend/cpu/compiler/command.c src/backend/cpu/compiler/compile.c src/backend/cpu/compiler/declarations.c src/backend/cpu/compiler/diagnose.c src/backend/cpu/compiler/entries.c src/backend/cpu/compiler/headers.c src/backend/cpu/compiler/host_code.c src/backend/cpu/compiler/index_tests.c src/backend/cpu/compiler/linking.c src/backend/cpu/compiler/naming.c src/backend/cpu/compiler/options.c src/backend/cpu/compiler/overflow.c src/backend/cpu/compiler/reflection.c src/backend/cpu/compiler/tokens.c src/backend/cpu/compiler/toolchain.c src/backend/cpu/device.c src/backend/cpu/machine.c src/backend/cpu/runtime/bind.c src/backend/cpu/runtime/event.c src/backend/cpu/runtime/fibers.c src/backend/cpu/runtime/graph.c src/backend/cpu/runtime/image.c src/backend/cpu/runtime/inspect.c src/backend/cpu/runtime/ipc.c src/backend/cpu/runtime/memory.c src/backend/cpu/runtime/ops.c src/backend/cpu/runtime/pool.c src/backend/cpu/runtime/runner.c src/backend/cpu/runtime/stacks.c src/backend/cpu/runtime/stream.c src/backend/cpu/runtime/texture.c src/backend/cpu/runtime/thread.c src/backend/cuda/compiler/compile.c src/backend/cuda/compiler/cubin.c src/backend/cuda/compiler/describe.c src/backend/cuda/compiler/messages.c src/backend/cuda/compiler/nvcc.c src/backend/cuda/compiler/nvrtc_library.c src/backend/cuda/compiler/nvrtc_pass.c src/backend/cuda/compiler/options.c src/backend/cuda/compiler/variant.c src/backend/cuda/device.c src/backend/cuda/driver.c src/backend/cuda/graph.c src/backend/cuda/image.c src/backend/cuda/libraries/calls.c src/backend/cuda/libraries/cub.c src/backend/cuda/libraries/cublas.c src/backend/cuda/libraries/cudnn.c src/backend/cuda/libraries/cufft.c src/backend/cuda/libraries/cupti.c src/backend/cuda/libraries/load.c src/backend/cuda/libraries/nccl.c src/backend/cuda/libraries/nvml.c src/backend/cuda/libraries/nvtx.c src/backend/cuda/ops.c src/backend/cuda/ptx/bounds.c src/backend/cuda/ptx/code.c src/backend/cuda/ptx/expressions.c src/backend/cuda/ptx/flow.c src/backend/cuda/ptx/globals.c src/backend/cuda/ptx/origins.c src/backend/cuda/ptx/ptx.c src/backend/cuda/ptx/stores.c src/backend/cuda/ptx/symbolic.c src/backend/cuda/ptx/variant.c src/backend/cuda/ptx/waits.c src/backend/cuda/share.c src/backend/cuda/texture.c src/backend/cuda/toolkit.c src/base/arena.c src/base/base.c src/base/dtype.c src/base/process.c src/base/table.c src/base/thread.c src/compile/cache/cache.c src/compile/cache/evict.c src/compile/cache/inputs.c src/compile/cache/serialize.c src/compile/compile.c src/compile/defines.c src/compile/includes.c src/compile/job.c src/compile/program.c src/compile/reflect/demangle.c src/compile/reflect/dwarf.c src/compile/reflect/elf.c src/compile/reflect/reflect.c src/compile/reflect/spelling.c src/compile/reflect/types.c src/compile/source.c src/compile/tool.c src/core/collective/comm.c src/core/collective/environment.c src/core/collective/rendezvous.c src/core/collective/transfers.c src/core/collective/world.c src/core/fault.c src/core/graph/build.c src/core/graph/child.c src/core/graph/describe.c src/core/graph/edges.c src/core/graph/host.c src/core/graph/launch.c src/core/graph/launch_accesses.c src/core/graph/nesting.c src/core/graph/overlap.c src/core/graph/param.c src/core/graph/plan.c src/core/graph/record.c src/core/graph/replacement.c src/core/graph/results.c src/core/graph/revision.c src/core/graph/snapshot.c src/core/graph/tags.c src/core/graph/temporaries.c src/core/graph/transitive_reduction.c src/core/graph/unroll.c src/core/interop/adopt.c src/core/interop/dlpack.c src/core/interop/ipc.c src/core/kernel/arguments.c src/core/kernel/bounds.c src/core/kernel/geometry.c src/core/kernel/kernel.c src/core/kernel/launch.c src/core/library/conv.c src/core/library/fft.c src/core/library/library.c src/core/library/matmul.c src/core/library/product.c src/core/library/request.c src/core/library/sort_scan.c src/core/library/support.c src/core/memory/array.c src/core/memory/element.c src/core/memory/exported_buffer.c src/core/memory/memory.c src/core/memory/reclaim.c src/core/memory/value.c src/core/memory/view.c src/core/module/image.c src/core/module/module.c src/core/module/variant.c src/core/object.c src/core/order/external_use.c src/core/order/order.c src/core/order/wait.c src/core/queue/command.c src/core/queue/copy.c src/core/queue/event.c src/core/queue/managed.c src/core/queue/new_array.c src/core/queue/peer_copy.c src/core/queue/stream.c src/core/queue/transfer.c src/core/queue/wait_value.c src/core/texture/tensor_map.c src/core/texture/texture.c src/debug/checker.c src/debug/guard_snapshot.c src/debug/profiler.c src/debug/timeline.c src/debug/trace.c src/debug/wrapper.c src/devices/about.c src/devices/annotate.c src/devices/open.c src/lua/arguments.c src/lua/callback.c src/lua/embed/compatibility.c src/lua/embed/handles.c src/lua/embed/live.c src/lua/embed/lugra.c src/lua/embed/protect.c src/lua/embed/watch.c src/lua/embed/where.c src/lua/errors.c src/lua/finish.c src/lua/globals.c src/lua/handle.c src/lua/io/input.c src/lua/io/io.c src/lua/io/json.c src/lua/io/output.c src/lua/io/upload.c src/lua/modules.c src/lua/objects/annotate.c src/lua/objects/array.c src/lua/objects/class.c src/lua/objects/context.c src/lua/objects/data.c src/lua/objects/elements.c src/lua/objects/graph.c src/lua/objects/host_node.c src/lua/objects/kernel.c src/lua/objects/module.c src/lua/objects/operands.c src/lua/objects/recorder.c src/lua/objects/results.c src/lua/objects/share.c src/lua/objects/stream.c src/lua/objects/tags.c src/lua/objects/texture.c src/lua/objects/tune.c src/lua/objects/world.c src/lua/operation/library.c src/lua/operation/operation.c src/lua/pace.c src/lua/recording.c src/lua/scope.c
 .DELETE_ON_ERROR:
 .PHONY: commands
 commands:

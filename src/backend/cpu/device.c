@@ -50,6 +50,7 @@ static lugra_status describe(int ordinal, lugra_device_info *info) {
   *info = (lugra_device_info){
       .id = "cpu",
       .arch = LG_ARCH,
+      .uuid = "CPU-00000000-0000-0000-0000-000000000000",
       .features = LUGRA_MANAGED | LUGRA_CONDITIONALS | LUGRA_SWITCHES | LUGRA_HOST_MEMORY,
       .max_threads = LG_MAX_THREADS,
       .max_threads_per_multiprocessor = LG_MAX_THREADS,
@@ -154,5 +155,7 @@ const lg_backend lg_cpu_backend = {
     .stream_export = lg_cpu_stream_export,
     .ipc_open = lg_cpu_ipc_open,
     .ipc_close = lg_cpu_ipc_close,
+    .texture_create = lg_cpu_texture_create,
+    .texture_destroy = lg_cpu_texture_destroy,
     .limit_access = limit_access,
 };

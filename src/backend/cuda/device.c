@@ -19,6 +19,17 @@ static int attribute(CUdevice device, CUdevice_attribute which) {
 
 static bool under_sanitizer(void) { return getenv("NV_SANITIZER_INJECTION_PORT_BASE"); }
 
+static lugra_status spell_uuid(CUdevice device, char *text) {
+  CUuuid uuid = {0};
+  LG_TRY(CU(DeviceGetUuid, &uuid, device));
+  text = stpcpy(text, "GPU");
+  for (int i = 0; i < LG_COUNT(uuid.bytes); i++) {
+    bool starts_group = i % 2 == 0 && i != 2 && i <= 10;
+    text += snprintf(text, sizeof "-ff", starts_group ? "-%02hhx" : "%02hhx", uuid.bytes[i]);
+  }
+  return LUGRA_OK;
+}
+
 static lugra_status describe(int ordinal, lugra_device_info *info) {
   CUdevice device;
   LG_TRY(CU(DeviceGet, &device, ordinal));
@@ -27,7 +38,7 @@ static lugra_status describe(int ordinal, lugra_device_info *info) {
   unsigned control = LUGRA_CONDITIONALS | (driver >= 12080 ? LUGRA_SWITCHES : 0);
   *info = (lugra_device_info){
       .features = LUGRA_PTX | (under_sanitizer() ? 0 : control) |
-                  (major >= 9 ? LUGRA_PROGRAMMATIC : 0) |
+                  (major >= 9 ? LUGRA_PROGRAMMATIC | LUGRA_TENSOR_MAPS : 0) |
                   (ATTRIBUTE(COOPERATIVE_LAUNCH) ? LUGRA_COOPERATIVE : 0) |
                   (ATTRIBUTE(CLUSTER_LAUNCH) ? LUGRA_CLUSTERS : 0) |
                   (ATTRIBUTE(MANAGED_MEMORY) ? LUGRA_MANAGED : 0),
@@ -47,6 +58,7 @@ static lugra_status describe(int ordinal, lugra_device_info *info) {
   snprintf(info->arch, sizeof info->arch, "sm_%d",
            major * 10 + ATTRIBUTE(COMPUTE_CAPABILITY_MINOR));
   LG_TRY(CU(DeviceGetName, info->name, sizeof info->name, device));
+  LG_TRY(spell_uuid(device, info->uuid));
   return CU(DeviceTotalMem, &info->memory, device);
 }
 
@@ -61,11 +73,25 @@ static void device_close(lg_device *device) {
   free(device);
 }
 
-static lugra_status start(lg_device *device, int ordinal) {
+static lugra_status raise_limit(CUlimit limit, const char *name, size_t wanted) {
+  size_t now = 0;
+  if (wanted) LG_TRY(CU(CtxGetLimit, &now, limit));
+  if (wanted <= now) return LUGRA_OK;
+  lugra_status status = CU(CtxSetLimit, limit, wanted);
+  if (!status) return LUGRA_OK;
+  bool fixed = limit != CU_LIMIT_STACK_SIZE && status == LUGRA_DEVICE_ERROR;
+  return lg_fail(status, "limits: cannot raise %s from %zu to %zu bytes%s: %s", name, now, wanted,
+                 fixed ? ", which CUDA allows only until a kernel has used it" : "", lugra_error());
+}
+
+static lugra_status start(lg_device *device, int ordinal, const lugra_limits *limits) {
   LG_TRY(describe(ordinal, &device->info));
   LG_TRY(CU(DeviceGet, &device->device, ordinal));
   if (!device->adopted) LG_TRY(CU(DevicePrimaryCtxRetain, &device->context, device->device));
   LG_ENTER(device);
+  LG_TRY(raise_limit(CU_LIMIT_STACK_SIZE, "stack", limits->stack));
+  LG_TRY(raise_limit(CU_LIMIT_MALLOC_HEAP_SIZE, "heap", limits->heap));
+  LG_TRY(raise_limit(CU_LIMIT_PRINTF_FIFO_SIZE, "printf", limits->output));
   LG_TRY(CU(CtxGetStreamPriorityRange, NULL, &device->top_priority));
   if (!attribute(device->device, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)) return LUGRA_OK;
   /* lugra wants a pool that keeps all freed memory. It makes its own, so that the settings of the
@@ -85,7 +111,7 @@ static lugra_status device_open(int ordinal, const lugra_context_desc *desc, lg_
   made->context = desc->native_context;
   made->adopted = desc->native_context;
   made->resident = desc->resident;
-  lugra_status status = start(made, ordinal);
+  lugra_status status = start(made, ordinal, &desc->limits);
   made->info.features &= ~desc->without;
   if (status)
     device_close(made);
@@ -159,6 +185,23 @@ static lugra_status available(lg_device *device, size_t *bytes) {
   return LUGRA_OK;
 }
 
+static lugra_status advise(lg_device *device, void *address, size_t size, lugra_advice advice,
+                           bool host) {
+  static const CUmem_advise set[] = {0, CU_MEM_ADVISE_SET_READ_MOSTLY,
+                                     CU_MEM_ADVISE_SET_PREFERRED_LOCATION,
+                                     CU_MEM_ADVISE_SET_ACCESSED_BY};
+  if (!attribute(device->device, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)) return LUGRA_OK;
+  LG_ENTER(device);
+  CUdeviceptr at = (CUdeviceptr)address;
+  const CUmemLocation on_device = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->device},
+                      on_host = {.type = CU_MEM_LOCATION_TYPE_HOST};
+  if (advice) return CU(MemAdvise, at, size, set[advice], host ? on_host : on_device);
+  LG_TRY(CU(MemAdvise, at, size, CU_MEM_ADVISE_UNSET_READ_MOSTLY, on_device));
+  LG_TRY(CU(MemAdvise, at, size, CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION, on_device));
+  LG_TRY(CU(MemAdvise, at, size, CU_MEM_ADVISE_UNSET_ACCESSED_BY, on_device));
+  return CU(MemAdvise, at, size, CU_MEM_ADVISE_UNSET_ACCESSED_BY, on_host);
+}
+
 /* ---- Streams and events --------------------------------------------------------------------- */
 
 static lugra_status stream_create(lg_device *device, int priority, void **stream) {
@@ -222,6 +265,7 @@ const lg_backend lg_cuda_backend = {
     .name = "cuda",
     .compiler = &lg_nvrtc_compiler,
     .control_source = "#include <lugra/ops/decide.cu>",
+    .wait_source = "#include <lugra/ops/wait_value.cu>",
     .count = lg_cuda_count,
     .describe = describe,
     .open = device_open,
@@ -263,6 +307,12 @@ const lg_backend lg_cuda_backend = {
     .call_rules = lg_cuda_call_rules,
     .plan_create = lg_cuda_plan_create,
     .plan_destroy = lg_cuda_plan_destroy,
+    .texture_create = lg_cuda_texture_create,
+    .texture_destroy = lg_cuda_texture_destroy,
+    .tensor_map = lg_cuda_tensor_map,
+    .advise = advise,
+    .pin = lg_cuda_pin,
+    .unpin = lg_cuda_unpin,
     .telemetry = lg_cuda_telemetry,
     .collectives = &lg_cuda_collectives,
     .tracer = lg_cuda_tracer,

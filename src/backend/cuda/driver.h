@@ -11,17 +11,23 @@
 
 /* The driver functions that lugra calls, each with the CUDA version whose signature it uses. */
 #define LG_DRIVER_SYMBOLS(X)                         \
+  X(Array3DCreate, 3020)                             \
+  X(Array3DGetDescriptor, 3020)                      \
+  X(ArrayDestroy, 2000)                              \
   X(CtxEnablePeerAccess, 4000)                       \
   X(CtxGetCurrent, 4000)                             \
   X(CtxGetDevice, 2000)                              \
+  X(CtxGetLimit, 3010)                               \
   X(CtxGetStreamPriorityRange, 5050)                 \
   X(CtxSetCurrent, 4000)                             \
+  X(CtxSetLimit, 3010)                               \
   X(DeviceCanAccessPeer, 4000)                       \
   X(DeviceGet, 2000)                                 \
   X(DeviceGetAttribute, 2000)                        \
   X(DeviceGetCount, 2000)                            \
   X(DeviceGetName, 2000)                             \
   X(DeviceGetPCIBusId, 4010)                         \
+  X(DeviceGetUuid, 11040)                            \
   X(DevicePrimaryCtxRelease, 11000)                  \
   X(DevicePrimaryCtxRetain, 7000)                    \
   X(DeviceTotalMem, 3020)                            \
@@ -50,6 +56,7 @@
   X(IpcOpenMemHandle, 11000)                         \
   X(LaunchKernel, 4000)                              \
   X(LaunchKernelEx, 11060)                           \
+  X(MemAdvise, 12020)                                \
   X(MemAlloc, 3020)                                  \
   X(MemAllocFromPoolAsync, 11020)                    \
   X(MemAllocManaged, 6000)                           \
@@ -58,6 +65,8 @@
   X(MemFreeHost, 2000)                               \
   X(MemGetInfo, 3020)                                \
   X(MemHostAlloc, 2020)                              \
+  X(MemHostRegister, 6050)                           \
+  X(MemHostUnregister, 4000)                         \
   X(MemPoolCreate, 11020)                            \
   X(MemPoolDestroy, 11020)                           \
   X(MemPoolGetAccess, 11020)                         \
@@ -86,7 +95,14 @@
   X(StreamGetCtx, 9020)                              \
   X(StreamSynchronize, 2000)                         \
   X(StreamWaitEvent, 3020)                           \
-  X(StreamWriteValue32, 11070)
+  X(StreamWaitValue32, 11070)                        \
+  X(StreamWaitValue64, 11070)                        \
+  X(StreamWriteValue32, 11070)                       \
+  X(SurfObjectCreate, 5000)                          \
+  X(SurfObjectDestroy, 5000)                         \
+  X(TensorMapEncodeTiled, 12000)                     \
+  X(TexObjectCreate, 5000)                           \
+  X(TexObjectDestroy, 5000)
 
 typedef struct lg_driver {
 #define LG_MEMBER(name, version) PFN_cu##name##_v##version name;
@@ -151,7 +167,7 @@ static inline void lg_cuda_leave(const lg_context_scope *scope) {
 typedef struct lg_cuda_launch {
   size_t size;
   void *list[5], **extra;
-  CUlaunchAttribute attributes[2];
+  CUlaunchAttribute attributes[3];
   unsigned count;
 } lg_cuda_launch;
 
@@ -177,8 +193,18 @@ void *lg_cuda_native_context(const lg_device *device);
 lugra_status lg_cuda_stream_adopt(lg_device *device, void **stream);
 lugra_status lg_cuda_memory_adopt(lg_device *device, void *address, size_t size,
                                   lugra_place *place);
+lugra_status lg_cuda_pin(lg_device *device, void *address, size_t size);
+void lg_cuda_unpin(lg_device *device, void *address);
 lugra_status lg_cuda_ipc_open(lg_device *device, lg_ipc_memory *memory);
 void lg_cuda_ipc_close(lg_device *device, const lg_ipc_memory *memory);
+
+/* ---- texture.c ------------------------------------------------------------------------------ */
+
+lugra_status lg_cuda_texture_create(lg_device *device, lg_texture *texture);
+void lg_cuda_texture_destroy(lg_device *device, const lg_texture *texture);
+CUDA_MEMCPY3D lg_cuda_texture_copy_params(const lg_copy_op *op);
+lugra_status lg_cuda_tensor_map(lg_device *device, void *address, const lugra_layout *layout,
+                                const lugra_tensor_map_desc *desc, void *encoded);
 
 /* ---- graph.c -------------------------------------------------------------------------------- */
 

@@ -2,6 +2,15 @@
 #ifdef LUGRA_CUDA
 #include "backend/cuda/libraries/library.h"
 
+/* Drivers and headers before CUDA 12.5 lack this attribute. It is only a hint. */
+__attribute__((cold)) static void add_carveout(unsigned percent, lg_cuda_launch *launch) {
+  enum { PREFERRED_SHARED_MEMORY_CARVEOUT = 14 };
+  if (lg_cuda_driver_version() < 12050) return;
+  CUlaunchAttribute *added = &launch->attributes[launch->count++];
+  *added = (CUlaunchAttribute){.id = (CUlaunchAttributeID)PREFERRED_SHARED_MEMORY_CARVEOUT};
+  memcpy(&added->value, &percent, sizeof percent);
+}
+
 inline void lg_cuda_prepare_launch(const lg_launch_op *op, lg_cuda_launch *launch) {
   /* The arguments are laid out already, so the driver copies them in one piece. */
   launch->size = op->size;
@@ -17,12 +26,15 @@ inline void lg_cuda_prepare_launch(const lg_launch_op *op, lg_cuda_launch *launc
     launch->attributes[launch->count++] =
         (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
                             .value.clusterDim = {cluster[0], cluster[1], cluster[2]}};
+  if (!(op->geometry.cooperative | op->geometry.carveout)) return;
   if (op->geometry.cooperative)
     launch->attributes[launch->count++] =
         (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};
+  if (op->geometry.carveout) add_carveout(op->geometry.carveout - 1u, launch);
 }
 
 CUDA_MEMCPY3D lg_cuda_copy_params(const lg_copy_op *op) {
+  if (op->texture) return lg_cuda_texture_copy_params(op);
   return (CUDA_MEMCPY3D){.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
                          .srcDevice = (CUdeviceptr)op->from,
                          .srcPitch = op->rows > 1 ? op->from_pitch : 0,
@@ -67,7 +79,7 @@ static lugra_status copy(const lg_device *device, CUstream stream, const lg_copy
     return CU(MemcpyPeerAsync, (CUdeviceptr)op->to, device->context, (CUdeviceptr)op->from,
               op->source->context, op->width, stream);
   }
-  if (op->rows == 1)
+  if (op->rows == 1 && !op->texture)
     return CU(MemcpyAsync, (CUdeviceptr)op->to, (CUdeviceptr)op->from, op->width, stream);
   CUDA_MEMCPY3D pitched = lg_cuda_copy_params(op);
   return CU(Memcpy3DAsync, &pitched, stream);
@@ -92,6 +104,20 @@ static lugra_status prefetch(const lg_device *device, CUstream stream, const lg_
                    : LUGRA_OK;
 }
 
+static lugra_status wait_value(CUstream stream, const lg_wait_value_op *op) {
+  CUdeviceptr address = (CUdeviceptr)op->address;
+  unsigned how = op->comparison == LUGRA_EQUAL ? CU_STREAM_WAIT_VALUE_EQ : CU_STREAM_WAIT_VALUE_GEQ;
+  CUresult result = op->size == 4 ? lg_cu.StreamWaitValue32(stream, address, op->value, how)
+                                  : lg_cu.StreamWaitValue64(stream, address, op->value, how);
+  if (result != CUDA_ERROR_INVALID_VALUE || !op->helper)
+    return lg_cuda_check(result, "cuStreamWaitValue");
+  /* The driver cannot wait on managed memory or a pool's, so there one thread polls. The op starts
+   * with that kernel's arguments. */
+  lg_geometry one = {.grid = {1, 1, 1}, .block = {1, 1, 1}};
+  size_t size = offsetof(lg_wait_value_op, comparison) + sizeof op->comparison;
+  return launch(stream, &(lg_launch_op){op->helper, one, op, size});
+}
+
 LG_HOT lugra_status lg_cuda_run(lg_device *device, void *stream, const lg_op *op) {
   /* A recent driver takes a launch's context from its stream, which saves making the context
    * current. If such a launch fails nothing has run, so it is tried again below. The legacy default
@@ -105,6 +131,7 @@ LG_HOT lugra_status lg_cuda_run(lg_device *device, void *stream, const lg_op *op
     return lg_cuda_call(device, stream, op);
   if (op->kind == LG_COPY) return copy(device, stream, &op->copy);
   if (op->kind == LG_FILL) return fill(stream, &op->fill);
+  if (op->kind == LG_WAIT_VALUE) return wait_value(stream, &op->wait_value);
   return prefetch(device, stream, &op->prefetch);
 }
 #endif

@@ -41,8 +41,9 @@ static lugra_status find_place(const lg_device *device, CUdeviceptr address, lug
   /* For an address that it does not know, the driver succeeds and leaves the type 0. */
   LG_TRY(CU(PointerGetAttributes, LG_COUNT(asked), asked, answers, address));
   if (!type)
-    return lg_invalid("cannot adopt: %p is not in device, pinned or managed memory",
-                      (void *)address);
+    return lg_invalid(
+        "cannot adopt: %p is not in device, pinned or managed memory; set `pin` to pin it",
+        (void *)address);
   *place = managed                      ? LUGRA_PLACE_MANAGED
            : type == CU_MEMORYTYPE_HOST ? LUGRA_PLACE_PINNED
                                         : LUGRA_PLACE_DEVICE;
@@ -55,6 +56,22 @@ lugra_status lg_cuda_memory_adopt(lg_device *device, void *address, size_t size,
   LG_ENTER(device);
   LG_TRY(find_place(device, (CUdeviceptr)address + size - 1, place));
   return find_place(device, (CUdeviceptr)address, place);
+}
+
+lugra_status lg_cuda_pin(lg_device *device, void *address, size_t size) {
+  LG_ENTER(device);
+  int same_address = 0;
+  LG_TRY(CU(DeviceGetAttribute, &same_address,
+            CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, device->device));
+  if (!same_address)
+    return lg_fail(LUGRA_UNAVAILABLE, "%s cannot use the host's addresses", device->info.id);
+  return CU(MemHostRegister, address, size,
+            CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+}
+
+void lg_cuda_unpin(lg_device *device, void *address) {
+  LG_ENTER(device);
+  lg_cu.MemHostUnregister(address);
 }
 
 static lugra_status create_shared(size_t size, CUdeviceptr *pointer, CUipcMemHandle *handle) {

@@ -84,6 +84,8 @@ static const lg_type *transfer_type(codec *c, const lg_type *from, int depth) {
   type.has_pointers = transfer_flag(c, type.has_pointers);
   type.readonly = transfer_flag(c, type.readonly);
   type.early = transfer_flag(c, type.early);
+  type.fetched = transfer_flag(c, type.fetched);
+  type.sampled = transfer_flag(c, type.sampled);
   type.count = (int)transfer_number(c, (uint64_t)type.count, INT_MAX);
   if (transfer_flag(c, type.members))
     type.members = transfer_members(c, type.members, type.count, depth + 1);

@@ -134,6 +134,33 @@ static lg_type describe_axes(lg_types *types, const lg_die *array, const lg_die 
                    .item = item};
 }
 
+/* ---- Textures, surfaces and tensor maps ----------------------------------------------------- */
+
+/* Finds these by name, at any step of a chain of typedefs, since CUDA declares the first two as
+ * plain integers. A tensor map is written unless the kernel's code shows otherwise. */
+static bool describe_descriptor(const lg_die *die, lg_type *type) {
+  static const struct {
+    const char *name;
+    lg_form form;
+    size_t size;
+  } known[] = {{"cudaTextureObject_t", LG_TEXTURE, 8},
+               {"CUtexObject", LG_TEXTURE, 8},
+               {"cudaSurfaceObject_t", LG_SURFACE, 8},
+               {"CUsurfObject", LG_SURFACE, 8},
+               {"CUtensorMap_st", LG_TENSOR_MAP, 128}};
+  const lg_die *last = strip(die, false, NULL);
+  for (; last; die = die->type) {
+    for (int i = 0; i < LG_COUNT(known); i++) {
+      if (!lg_is_named(die, known[i].name) || (last->size && last->size != known[i].size)) continue;
+      *type = (lg_type){known[i].form, .size = known[i].size, .dtype = LUGRA_U64,
+                        .has_pointers = true, .readonly = known[i].form == LG_TEXTURE};
+      return true;
+    }
+    if (die == last) break;
+  }
+  return false;
+}
+
 /* ---- Structs -------------------------------------------------------------------------------- */
 
 /* Whether a member's own fields count as fields of the enclosing struct. That holds for an
@@ -236,7 +263,8 @@ const lg_type *lg_type_of(lg_types *types, const lg_die *die, lg_detail detail) 
   if (*known) return *known;
   *known = &unknown; /* in case damaged input makes the type contain itself */
   types->depth++;
-  lg_type type = describe(types, strip(die, false, NULL), detail);
+  lg_type type;
+  if (!describe_descriptor(die, &type)) type = describe(types, strip(die, false, NULL), detail);
   types->depth--;
   type.spelling = lg_spell_type(types->arena, die, "");
   return *known = keep(types, type);

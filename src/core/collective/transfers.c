@@ -86,7 +86,7 @@ static lugra_status lower_collective(lugra_queue *queue, const lg_call *call, lg
   return LUGRA_OK;
 }
 
-const lg_command_type lg_collective_type = {"exchange", lower_collective};
+const lg_command_type lg_collective_type = {"exchange", .lower = lower_collective};
 
 /* ---- Checking ------------------------------------------------------------------------------- */
 

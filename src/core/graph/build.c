@@ -62,7 +62,8 @@ lugra_status lg_task_command(const lugra_graph *graph, int task, lg_command *com
 }
 
 /* A device cannot run a loop or branch that contains a host node at any depth, and a collective may
- * contain one. A back end that has `run_node` wants to run all other commands one at a time. */
+ * contain one. Nor can it run one that copies a CUDA array. A back end that has `run_node` wants to
+ * run all other commands one at a time. */
 static void mark_host_driven(lugra_graph *graph) {
   const lugra_context *context = lg_graph_context(graph);
   lg_task *tasks = graph->plan->tasks;
@@ -72,10 +73,12 @@ static void mark_host_driven(lugra_graph *graph) {
     bool needs_host =
         recorded->call.type == &lg_host_type || recorded->call.type == &lg_collective_type;
     tasks[i].host_driven |= context->backend->run_node && tasks[i].call && !needs_host;
-    tasks[i].host_driven |= lg_on_caller(&recorded->call) ||
+    tasks[i].host_driven |= lg_on_caller(&recorded->call) || recorded->call.type->issue ||
                             (recorded->bodies && !(lg_has(context, LUGRA_CONDITIONALS) &&
                                                    (one_armed || lg_has(context, LUGRA_SWITCHES))));
-    if (recorded->scope.owner >= 0 && (tasks[i].host_driven || needs_host))
+    bool copies_cuda_array =
+        recorded->call.type == &lg_texture_copy_type && !lg_has(context, LUGRA_HOST_MEMORY);
+    if (recorded->scope.owner >= 0 && (tasks[i].host_driven || needs_host || copies_cuda_array))
       tasks[recorded->scope.owner].host_driven = true;
   }
 }

@@ -21,8 +21,11 @@ static lg_span shifted(lg_span span, int by) { return (lg_span){span.first + by,
 static lugra_status substitute(void *data, const lugra_value *value, lugra_value *copy) {
   const copier *c = data;
   if (value->kind == LUGRA_PARAM) value = c->values[value->as.param->index];
-  const lugra_array *array = value->kind == LUGRA_ARRAY ? value->as.array : NULL;
-  if (!array || !array->buffer->graph_local) {
+  const lugra_array *array = lg_is_memory(value) ? value->as.array : NULL;
+  bool whole_param = array && array->buffer->role == LG_PLACEHOLDER && array->buffer->graph_local &&
+                     array == c->child->params.at[array->buffer->index]->placeholder;
+  if (whole_param) value = c->values[array->buffer->index];
+  if (whole_param || !array || !array->buffer->graph_local) {
     *copy = lg_value_hold(value);
     return LUGRA_OK;
   }
@@ -35,8 +38,8 @@ static lugra_status substitute(void *data, const lugra_value *value, lugra_value
   } else {
     buffer = c->temporaries[array->buffer->index];
   }
-  LG_TRY(lg_array_over(buffer, offset, &array->layout, &copy->as.array));
-  copy->kind = LUGRA_ARRAY;
+  LG_TRY(lg_view_like(array, buffer, offset, &copy->as.array));
+  copy->kind = value->kind;
   return LUGRA_OK;
 }
 
@@ -149,8 +152,7 @@ static lugra_status choose_values(copier *c, const lugra_value *params, int coun
   }
   /* An override may name a temporary of a body that has since ended. */
   for (int i = 0; i < child->params.count; i++)
-    if (c->values[i]->kind == LUGRA_ARRAY)
-      LG_TRY(lg_usable(&graph->queue, c->values[i]->as.array, false));
+    if (lg_is_memory(c->values[i])) LG_TRY(lg_usable(&graph->queue, c->values[i]->as.array, false));
   return LUGRA_OK;
 }
 

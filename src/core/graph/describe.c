@@ -81,7 +81,7 @@ static lugra_status put_node(FILE *out, const lugra_graph *graph, int index) {
     fprintf(out, "\\n%s", lg_geometry_text(&command.op.launch.geometry).at);
   } else if (call->type == &lg_collective_type) {
     fputs(lg_collective_text(call).at, out);
-  } else if (recorded->bodies || call->type == &lg_host_type) {
+  } else if (recorded->bodies || call->type == &lg_host_type || !call->operands.count) {
     fputs(recorded->bodies ? controls[recorded->control] : call->type->name, out);
   } else {
     fprintf(out, "%s\\n%s", call->type->name,

@@ -27,7 +27,7 @@ static lugra_status lower_host(lugra_queue *queue, const lg_call *call, lg_comma
   return LUGRA_OK;
 }
 
-const lg_command_type lg_host_type = {"host", lower_host};
+const lg_command_type lg_host_type = {"host", .lower = lower_host};
 
 bool lg_on_caller(const lg_call *call) {
   return call->type == &lg_host_type && host_of(call)->desc.on_caller;
@@ -78,7 +78,7 @@ static lugra_status redirect(const lugra_value *original, const lugra_value *act
     LG_TRY(LG_PUSH(*saved, (redirection){.param = param, .value = param->value}));
     param->value = *actual;
   }
-  if (original->kind != LUGRA_ARRAY || !original->as.array->span) return LUGRA_OK;
+  if (!lg_is_memory(original) || !original->as.array->span) return LUGRA_OK;
   const lugra_array *known = original->as.array, *real = actual->as.array;
   if (known->buffer == real->buffer) return LUGRA_OK;
   LG_TRY(LG_PUSH(*saved, (redirection){known->buffer, .was = *known->buffer}));

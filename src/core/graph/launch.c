@@ -35,11 +35,13 @@ static lugra_status run_host(const launch_state *state, int index) {
   return lg_run_on_caller(state->graph, index, state->caller);
 }
 
-/* Runs one task by itself, on a back end that has `run_node`. */
+/* Runs one task by itself: one that only a stream takes, or any on a back end with `run_node`. */
 static lugra_status run_node(const launch_state *state, int index) {
   const lg_recorded_call *recorded = &state->graph->calls.at[index];
   lg_command command;
   LG_TRY(lg_task_command(state->graph, index, &command));
+  if (recorded->call.type->issue)
+    return recorded->call.type->issue(state->stream, &recorded->call, &command);
   if (command.op.kind == LG_NOTHING) return LUGRA_OK;
   return LG_DEVICE(lg_graph_context(state->graph), run_node, state->stream->native, &command.op,
                    lg_file_of(state->graph, recorded), recorded->line);
@@ -65,12 +67,13 @@ static lugra_status run_stages(const launch_state *state, int first, int end, in
     lg_stage *stage = &state->graph->plan->stages.at[s];
     const lg_recorded_call *recorded = &state->graph->calls.at[stage->task];
     if (recorded->scope.body != body) continue;
-    if (!stage->subgraph && !recorded->bodies) {
-      LG_TRY(recorded->call.type == &lg_host_type ? run_host(state, stage->task)
-                                                  : run_node(state, stage->task));
+    if (!stage->subgraph && recorded->call.type == &lg_host_type) {
+      LG_TRY(run_host(state, stage->task));
       continue;
     }
-    LG_TRY(stage->subgraph ? run_subgraph(state, stage->subgraph) : run_control(state, s));
+    LG_TRY(stage->subgraph    ? run_subgraph(state, stage->subgraph)
+           : recorded->bodies ? run_control(state, s)
+                              : run_node(state, stage->task));
     stage->ended = lg_stream_advance(state->stream);
     if (state->graph->needs_caller) LG_TRY(lg_record_sync_event(state->stream));
   }

@@ -65,13 +65,17 @@ void lg_launch_accesses_free(lg_launch_accesses *accesses) {
 
 /* ---- Changing a parameter -------------------------------------------------------------------- */
 
+static bool same_length(lg_access a, lg_access b) { return a.end - a.begin == b.end - b.begin; }
+
 /* Two ranges need the same edges as before if they conflicted neither then nor now, or if they
- * conflict both times with the same distance between them. */
+ * conflict both times with the same lengths and the same distance between them. */
 static bool same_overlap(const lg_launch_accesses *accesses, int r, int s) {
   lg_access a = lg_resolve(accesses->ranges.at[r]), b = lg_resolve(accesses->ranges.at[s]);
   lg_access old_a = accesses->previous[r], old_b = accesses->previous[s];
+  if (accesses->ranges.at[r].buffer == accesses->ranges.at[s].buffer) return true;
   if (!lg_conflict(a, b)) return !lg_conflict(old_a, old_b);
-  return lg_conflict(old_a, old_b) && a.begin - b.begin == old_a.begin - old_b.begin;
+  return lg_conflict(old_a, old_b) && a.begin - b.begin == old_a.begin - old_b.begin &&
+         same_length(a, old_a) && same_length(b, old_b);
 }
 
 /* Comparing pairs takes quadratic time if many parameters view one buffer. So it stops after this
@@ -91,6 +95,7 @@ bool lg_launch_accesses_move(lg_launch_accesses *accesses, const lugra_param *pa
   const lg_param_ranges *own = &accesses->of_param[param->index];
   for (int i = 0; i < own->count; i++) {
     int r = own->at[i];
+    if (param->resized) accesses->ranges.at[r].end = param->placeholder->span;
     if (LG_PUSH(accesses->moved, accesses->ranges.at[r])) return false;
     if (too_many_pairs(accesses)) continue;
     const lg_buffer *memory = lg_resolve(accesses->ranges.at[r]).buffer;
@@ -123,7 +128,8 @@ static bool move_together(move *moves, int count) {
       const move *other = &moves[next];
       run.end = LG_MAX(run.end, other->here.end);
       run.write |= other->here.write;
-      together &= other->there.buffer == target.buffer &&
+      together &= same_length(moves[first].here, target) &&
+                  same_length(other->here, other->there) && other->there.buffer == target.buffer &&
                   other->there.begin - target.begin == other->here.begin - run.begin;
     }
     if (run.write && !together) return false;

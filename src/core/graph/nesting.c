@@ -130,7 +130,7 @@ static lugra_status lower_control(lugra_queue *queue, const lg_call *call, lg_co
   return LUGRA_OK;
 }
 
-const lg_command_type lg_control_type = {"control", lower_control};
+const lg_command_type lg_control_type = {"control", .lower = lower_control};
 
 lugra_status lugra_graph_control(lugra_graph *graph, lugra_control control, lugra_array *flag) {
   LG_CHECK(graph, flag);

@@ -21,15 +21,32 @@ static lugra_param *find_param(const lugra_graph *graph, const char *name) {
   return NULL;
 }
 
+/* Makes the placeholder stand for the parameter's value. For null or an empty array it keeps its
+ * length but has no memory, so that a plan keeps its accesses, and they conflict with no others. */
+static void update_placeholder(lugra_param *param) {
+  lugra_array *placeholder = param->placeholder;
+  lg_buffer *buffer = placeholder->buffer;
+  const lugra_array *array = param->value.kind == LUGRA_NULL ? NULL : param->value.as.array;
+  if (!array || (!array->span && placeholder->span)) {
+    buffer->backing = buffer->holder = buffer->whole = NULL;
+    buffer->address = NULL;
+    buffer->read_only = false;
+    return;
+  }
+  lg_buffer_alias(buffer, array->buffer, array->offset);
+  buffer->whole = array->span < array->buffer->size ? array->buffer : NULL;
+  if (array->span == placeholder->span) return;
+  placeholder->layout = array->layout;
+  placeholder->span = buffer->size = array->span;
+  param->resized = true;
+}
+
 /* Exchanges the parameter's value with `*value`. */
 static void swap_value(lugra_param *param, lugra_value *value) {
   lugra_value old = param->value;
   param->value = *value;
   *value = old;
-  if (!param->placeholder) return;
-  const lugra_array *array = param->value.as.array;
-  lg_buffer_alias(param->placeholder->buffer, array->buffer, array->offset);
-  param->placeholder->buffer->whole = array->span < array->buffer->size ? array->buffer : NULL;
+  if (param->placeholder) update_placeholder(param);
 }
 
 /* ---- Declaring ------------------------------------------------------------------------------ */
@@ -62,22 +79,23 @@ static lugra_status make_placeholder(lugra_graph *graph, lugra_param *param, lug
   if (array->buffer->role == LG_PLACEHOLDER)
     return lg_invalid("expected an ordinary array, got a graph's parameter");
   /* The plan cannot see a temporary's uses through a parameter, so it gets memory of its own. */
-  LG_TRY(lugra_graph_output(graph, array));
+  if (LG_IS(array)) LG_TRY(lugra_graph_output(graph, array));
   lg_buffer *buffer = lg_buffer_create(context, LG_PLACEHOLDER, array->buffer->place, array->span);
   if (!buffer) return LUGRA_OUT_OF_MEMORY;
   buffer->alignment = LG_MIN(lugra_array_alignment(array), MATCHED_ALIGNMENT);
   buffer->graph_local = true;
   buffer->graph = graph->serial;
   buffer->index = param->index;
-  lugra_status status = lg_array_over(buffer, 0, &array->layout, &param->placeholder);
+  lugra_status status = lg_view_like(array, buffer, 0, &param->placeholder);
   lugra_release(buffer);
   return status;
 }
 
 static lugra_status declare(lugra_graph *graph, const char *name, const lugra_value *initial,
                             lugra_param **param) {
-  if (!is_number(initial) && initial->kind != LUGRA_ARRAY)
-    return lg_invalid("expected a number or an array, got %s", lg_value_text(initial).at);
+  if (!is_number(initial) && initial->kind != LUGRA_ARRAY && initial->kind != LUGRA_TEXTURE)
+    return lg_invalid("expected a number, an array or a texture, got %s",
+                      lg_value_text(initial).at);
   LG_TRY(LG_RESERVE(graph->params, 1));
   lugra_param *made = lg_object_new(LG_A_PARAM, lg_graph_context(graph), sizeof *made, param_drop);
   if (!made) return LUGRA_OUT_OF_MEMORY;
@@ -85,8 +103,7 @@ static lugra_status declare(lugra_graph *graph, const char *name, const lugra_va
   made->index = graph->params.count;
   made->name = strdup(name);
   lugra_status status = made->name ? LUGRA_OK : lg_no_memory();
-  if (!status && initial->kind == LUGRA_ARRAY)
-    status = make_placeholder(graph, made, initial->as.array);
+  if (!status && lg_is_memory(initial)) status = make_placeholder(graph, made, initial->as.array);
   if (!status) status = lg_table_add(&graph->params_by_name, key_of(name));
   LG_TRY(lg_hand_out(status, made, param));
 
@@ -107,9 +124,9 @@ lugra_status lugra_graph_param(lugra_graph *graph, const char *name, const lugra
                             ? LUGRA_OK
                             : lg_invalid("it was declared before, with another value");
   if (status) return lg_fail(status, "parameter '%s': %s", name, lugra_error());
-  *placeholder =
-      lg_value_hold(param->placeholder ? &(lugra_value){LUGRA_ARRAY, .as.array = param->placeholder}
-                                       : &(lugra_value){LUGRA_PARAM, .as.param = param});
+  *placeholder = lg_value_hold(param->placeholder
+                                   ? &(lugra_value){initial->kind, .as.array = param->placeholder}
+                                   : &(lugra_value){LUGRA_PARAM, .as.param = param});
   return LUGRA_OK;
 }
 
@@ -128,19 +145,59 @@ lugra_value lugra_graph_param_at(const lugra_graph *graph, int index) {
 
 /* ---- Checking a new value ------------------------------------------------------------------- */
 
-static lugra_status check_array(const lugra_queue *queue, lugra_array *model,
-                                const lugra_value *value) {
+/* Whether a value names a part of the placeholder, or another view of it. */
+static bool has_view_of(const lugra_value *value, const lugra_array *placeholder) {
+  for (int i = 0; value->kind == LUGRA_LIST && i < value->count; i++)
+    if (has_view_of(&value->as.items[i], placeholder)) return true;
+  return lg_is_memory(value) && value->as.array != placeholder &&
+         value->as.array->buffer == placeholder->buffer;
+}
+
+/* Says why the recording depends on the shape of an array parameter, or returns NULL. */
+static const char *why_fixed(const lugra_graph *graph, const lugra_param *param) {
+  const lugra_array *placeholder = param->placeholder;
+  if (placeholder->buffer->returned) return "the graph returns it";
+  for (int i = 0; i < param->users.count; i++) {
+    const lg_call *call = &graph->calls.at[param->users.at[i]].call;
+    if (call->type != &lg_launch_type) return "not only kernels use it";
+    if (has_view_of(&call->operands, placeholder) || has_view_of(&call->settings, placeholder))
+      return "the graph uses a view of it";
+  }
+  if (placeholder->buffer->shape_read || !placeholder->layout.contiguous)
+    return "the script, an operation or a lugra::view has read its shape";
+  return NULL;
+}
+
+static lugra_status check_layout(const lugra_graph *graph, const lugra_param *param,
+                                 const lugra_value *value) {
+  const lugra_array *model = param->placeholder;
+  lugra_value wanted = {LG_IS(model) ? LUGRA_ARRAY : LUGRA_TEXTURE, .as.array = param->placeholder};
   const lugra_layout *a = &model->layout;
-  const lugra_layout *b = value->kind == LUGRA_ARRAY ? &value->as.array->layout : NULL;
-  if (!b || a->dtype != b->dtype || a->rank != b->rank ||
-      memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) != 0)
-    return lg_invalid("expected %s, got %s",
-                      lg_value_text(&(lugra_value){LUGRA_ARRAY, .as.array = model}).at,
-                      lg_value_text(value).at);
+  const lugra_layout *b = value->kind == wanted.kind ? &value->as.array->layout : NULL;
+  bool typed = b && a->dtype == b->dtype;
+  if (!typed || a->rank != b->rank || memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) != 0) {
+    bool reshapes = LG_IS(model) && ((typed && b->contiguous) || value->kind == LUGRA_NULL);
+    const char *reason = reshapes ? why_fixed(graph, param) : "";
+    if (!reason) return LUGRA_OK;
+    return lg_invalid("expected %s, got %s%s%s", lg_value_text(&wanted).at, lg_value_text(value).at,
+                      reshapes ? ". Its shape is fixed, because " : "", reason);
+  }
   for (int axis = 0; a->count && axis < a->rank; axis++)
     if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis])
       return lg_invalid("expected the strides %s, got %s", lg_extents_text(a->strides, a->rank).at,
                         lg_extents_text(b->strides, b->rank).at);
+  if (LG_IS(model) || lg_same_texels(lg_texture_of(model), lg_texture_of(value->as.array)))
+    return LUGRA_OK;
+  return lg_invalid("expected a texture with the same channels, layers and kind of storage");
+}
+
+static lugra_status check_array(const lugra_graph *graph, const lugra_queue *queue,
+                                const lugra_param *param, const lugra_value *value) {
+  const lugra_array *model = param->placeholder;
+  LG_TRY(check_layout(graph, param, value));
+  if (value->kind == LUGRA_NULL) return LUGRA_OK;
+  /* A parent's parameter takes on the limits of its child's. */
+  if (queue->records && model->buffer->shape_read) value->as.array->buffer->shape_read = true;
   size_t alignment = lugra_array_alignment(value->as.array);
   if (alignment < model->buffer->alignment)
     return lg_invalid("expected an alignment of %zu bytes, got %zu", model->buffer->alignment,
@@ -169,8 +226,7 @@ lugra_status lg_param_for(const lugra_graph *graph, const lugra_queue *queue,
     if (!nearest) return lg_invalid("unknown parameter '%s' (the graph has none)", value->name);
     return lg_invalid("unknown parameter '%s' (did you mean '%s'?)", value->name, nearest);
   }
-  if ((*param)->placeholder ? check_array(queue, (*param)->placeholder, value)
-                            : check_number(queue, value))
+  if ((*param)->placeholder ? check_array(graph, queue, *param, value) : check_number(queue, value))
     return lg_invalid("parameter '%s': %s", value->name, lugra_error());
   return LUGRA_OK;
 }
@@ -235,6 +291,9 @@ static lugra_status check_users(const lugra_graph *graph, const lugra_param *par
 static bool update_users(lugra_graph *graph, const lugra_param *param) {
   for (int i = 0; i < param->users.count; i++) {
     const lg_task *task = &graph->plan->tasks[param->users.at[i]];
+    for (int a = task->access; param->resized && a < task[1].access; a++)
+      if (graph->plan->accesses.at[a].buffer == param->placeholder->buffer)
+        graph->plan->accesses.at[a].end = param->placeholder->span;
     if (!task->call || task->host_driven || task->kind == LG_HOST) continue;
     if (!lg_update_task(graph, param->users.at[i])) return false;
   }

@@ -183,6 +183,18 @@ void lg_plan_free(lugra_graph *graph) {
   graph->last_stream = NULL;
 }
 
+/* A command that only a stream takes, such as a wait for an event, runs after all earlier tasks and
+ * before all later ones. So it gets a join on each side. */
+static void join_around_stream_commands(const lugra_graph *graph) {
+  bool after_one = false;
+  for (int i = 0; i < graph->calls.count; i++) {
+    lg_task *task = &graph->plan->tasks[i];
+    if (!task->call) continue;
+    if (after_one || task->call->type->issue) task->join = i;
+    after_one = task->call->type->issue;
+  }
+}
+
 static lugra_status run_steps(lugra_graph *graph, bool may_chain) {
   lg_plan *plan = graph->plan = calloc(1, sizeof *plan);
   if (!plan || !(plan->tasks = calloc((size_t)graph->calls.count + 1, sizeof(lg_task))))
@@ -193,6 +205,7 @@ static lugra_status run_steps(lugra_graph *graph, bool may_chain) {
     LG_TRY(lg_check_loop(graph, i));
   }
   LG_TRY(lg_choose_replacements(graph));
+  join_around_stream_commands(graph);
   LG_TRY(list_accesses(graph));
   LG_TRY(lg_infer_edges(graph));
   LG_TRY(place_temporaries(graph, may_chain));

@@ -26,7 +26,7 @@ static lugra_status note_users(lugra_graph *graph, const lugra_value *value, int
   for (int i = 0; value->kind == LUGRA_LIST && i < value->count; i++)
     LG_TRY(note_users(graph, &value->as.items[i], index, count_temporaries));
   lugra_param *param = value->kind == LUGRA_PARAM ? value->as.param : NULL;
-  const lg_buffer *buffer = value->kind == LUGRA_ARRAY ? value->as.array->buffer : NULL;
+  const lg_buffer *buffer = lg_is_memory(value) ? value->as.array->buffer : NULL;
   if (buffer && buffer->role == LG_PLACEHOLDER) param = graph->params.at[buffer->index];
   if (buffer && buffer->role == LG_TEMPORARY && count_temporaries) {
     lg_temporary *temporary = &graph->temporaries.at[buffer->index];
@@ -95,7 +95,7 @@ lugra_status lg_record(lugra_graph *graph, const lg_call *call) {
   if (lg_in_replacement(graph)) return lg_replacement_take(graph, call, command.accesses);
   /* A call that does nothing is dropped, unless it has settings: a parameter among those may later
    * give it work to do. */
-  if (command.op.kind == LG_NOTHING && !call->settings.kind) return LUGRA_OK;
+  if (command.op.kind == LG_NOTHING && !call->settings.kind && !call->type->issue) return LUGRA_OK;
   return lg_append(graph, call, NULL, NULL);
 }
 

@@ -43,7 +43,7 @@ static lugra_status check_passing(const lugra_graph *graph, move m, int step, ac
     if ((position - m.position) * step > 0) continue;
     lg_command command;
     LG_TRY(lg_lower(&recorded->call, &command));
-    *can = !command.accesses.everything;
+    *can = !command.accesses.everything && !recorded->call.type->issue;
     if (joins)
       *can &= lg_same_scope(recorded->scope, target->scope) &&
               recorded->user_node == target->user_node && command.op.kind != LG_CONTROL &&
@@ -133,7 +133,8 @@ lugra_status lg_check_not_in_replacement(const lugra_graph *graph) {
 
 lugra_status lg_replacement_take(lugra_graph *graph, const lg_call *call, lg_access_set accesses) {
   lg_replacement *replacement = &graph->replacements.at[graph->replacements.count - 1];
-  if (replacement->call.type || call->type == &lg_host_type || call->type == &lg_collective_type)
+  if (replacement->call.type || call->type->issue || call->type == &lg_host_type ||
+      call->type == &lg_collective_type)
     return lg_check_not_in_replacement(graph);
   return set_call(graph, replacement, call, accesses);
 }

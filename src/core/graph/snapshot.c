@@ -13,6 +13,16 @@ static lugra_status save(lugra_graph *undo, lugra_array *array) {
   return status;
 }
 
+static lugra_status save_texture(lugra_graph *undo, lg_buffer *texels) {
+  lugra_queue *now = lugra_stream_queue(lugra_context_stream(lg_graph_context(undo)));
+  LG_LOCAL lugra_texture *texture = NULL;
+  LG_LOCAL lugra_array *saved = NULL;
+  LG_TRY(lg_texture_over(texels, &texture));
+  LG_TRY(lg_array_like(now, &texture->view, &saved));
+  LG_TRY(lugra_copy_from_texture(now, saved, texture));
+  return lugra_copy_to_texture(&undo->queue, texture, saved);
+}
+
 /* A kernel counts as writing all of its module's variables. */
 static lugra_status save_variables(lugra_graph *undo, lg_buffer *code) {
   const lg_program *program = &((const lg_image *)code->data)->program;
@@ -38,6 +48,7 @@ typedef LG_LIST(region) regions;
 
 static lugra_status save_region(lugra_graph *undo, region part) {
   lg_access range = part.range;
+  if (range.buffer->role == LG_TEXELS) return save_texture(undo, range.buffer);
   if (range.buffer->role == LG_RESOURCE)
     return range.begin == LG_VARIABLES ? save_variables(undo, range.buffer) : LUGRA_OK;
   lugra_layout bytes;
@@ -58,7 +69,7 @@ static bool same_elements(const lugra_layout *a, const lugra_layout *b) {
 static bool find_strided(const lugra_value *value, region *part) {
   for (int i = 0; value->kind == LUGRA_LIST && i < value->count; i++)
     if (!find_strided(&value->as.items[i], part)) return false;
-  const lugra_array *array = value->kind == LUGRA_ARRAY ? value->as.array : NULL;
+  const lugra_array *array = lg_is_memory(value) ? value->as.array : NULL;
   if (!array || array->buffer != part->range.buffer || array->offset != part->range.begin ||
       array->offset + array->span != part->range.end)
     return true;
@@ -76,6 +87,7 @@ static lugra_status add_write(const lugra_graph *graph, const lg_call *call, lg_
   if (!find_strided(&call->operands, &part) || !find_strided(&call->settings, &part))
     part.strided = NULL;
   if (range.buffer->role == LG_PLACEHOLDER) {
+    if (!range.buffer->holder) return LUGRA_OK; /* it is null or empty */
     const lugra_array *actual = graph->params.at[range.buffer->index]->value.as.array;
     part.range.buffer = actual->buffer;
     part.range.begin += actual->offset;
@@ -127,6 +139,7 @@ static bool writes_indirectly(const lg_type *type, bool stored) {
   if (!type->has_pointers) return false;
   if (type->form == LG_POINTER || type->form == LG_VIEW)
     return (stored && !type->readonly) || writes_indirectly(type->item, true);
+  if (lg_is_descriptor(type)) return stored && !type->readonly;
   if (type->form == LG_ITEMS) return writes_indirectly(type->item, stored);
   if (stored) return true; /* the fields of such a struct are not known */
   for (int i = 0; type->members && i < type->count; i++)

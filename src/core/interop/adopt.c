@@ -79,6 +79,34 @@ lugra_status lg_adopt(lugra_stream *stream, void *address, size_t size, lugra_pl
   return lg_hand_out(lg_add_external_use(stream, made, own), made, buffer);
 }
 
+/* Memory of the host program's that lugra has pinned, with the program's own `release`. */
+typedef struct pinning {
+  lugra_context *context;
+  lugra_adopt_desc desc;
+} pinning;
+
+static void unpin(void *data) {
+  pinning *pinned = data;
+  pinned->context->backend->unpin(pinned->context->device, pinned->desc.address);
+  if (pinned->desc.release) pinned->desc.release(pinned->desc.data);
+  free(pinned);
+}
+
+/* Pins the memory, and changes `desc` so that its `release` unpins it first. */
+static lugra_status pin(lugra_context *context, lugra_adopt_desc *desc, size_t span) {
+  pinning *pinned = malloc(sizeof *pinned);
+  if (!pinned) return lg_no_memory();
+  *pinned = (pinning){context, *desc};
+  lugra_status status = LG_DEVICE(context, pin, desc->address, span);
+  if (status) {
+    free(pinned);
+    return lg_fail(status, "cannot pin %p: %s", desc->address, lugra_error());
+  }
+  desc->release = unpin;
+  desc->data = pinned;
+  return LUGRA_OK;
+}
+
 static lugra_status examine(lugra_context *context, const lugra_adopt_desc *desc, size_t span,
                             lugra_place *place) {
   size_t size = lugra_dtype_size(desc->dtype);
@@ -87,25 +115,31 @@ static lugra_status examine(lugra_context *context, const lugra_adopt_desc *desc
   if ((uintptr_t)desc->address % size)
     return lg_invalid("cannot adopt %p: %s elements must be aligned to %zu bytes", desc->address,
                       lugra_dtype_names()[desc->dtype], size);
-  if (!context->backend->memory_adopt) return LUGRA_OK;
+  if (desc->pin) *place = LUGRA_PLACE_PINNED;
+  if (desc->pin || !context->backend->memory_adopt) return LUGRA_OK;
   return LG_DEVICE(context, memory_adopt, desc->address, span, place);
 }
 
 lugra_status lugra_array_adopt(lugra_stream *stream, const lugra_adopt_desc *desc,
                                lugra_array **array) {
   LG_CHECK(stream, desc, array);
+  lugra_context *context = stream->queue.object.context;
   lugra_layout layout;
   lugra_place place = LUGRA_PLACE_DEVICE;
   size_t span;
   LG_LOCAL lg_buffer *buffer = NULL;
   LG_TRY(lg_accepts_work(&stream->queue));
   LG_TRY(lg_layout_foreign(desc, &layout, &span));
-  if (span) LG_TRY(examine(stream->queue.object.context, desc, span, &place));
+  if (span) LG_TRY(examine(context, desc, span, &place));
   LG_TRY(lg_adopt(stream, desc->address, span, place, &buffer));
-  LG_TRY(lg_array_over(buffer, 0, &layout, array));
-  buffer->release = desc->release;
-  buffer->data = desc->data;
-  if (desc->release) lg_resource_add_footprint(buffer, span);
+  lugra_array *made;
+  LG_TRY(lg_array_over(buffer, 0, &layout, &made));
+  lugra_adopt_desc kept = *desc;
+  bool pins = desc->pin && span && context->backend->pin;
+  LG_TRY(lg_hand_out(pins ? pin(context, &kept, span) : LUGRA_OK, made, array));
+  buffer->release = kept.release;
+  buffer->data = kept.data;
+  if (kept.release) lg_resource_add_footprint(buffer, span);
   return LUGRA_OK;
 }
 

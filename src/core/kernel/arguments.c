@@ -83,7 +83,7 @@ static inline lugra_status pack_pointer(packer *p, const lg_type *type, const lu
 
 static lugra_status pack_view(packer *p, const lg_type *type, const lugra_value *value, char *to) {
   LG_TRY(pack_address(p, type, value, to));
-  const lugra_layout *layout = &value->as.array->layout;
+  const lugra_layout *layout = lugra_array_layout(value->as.array);
   if (layout->rank != type->count)
     return lg_invalid("expected an array of rank %d, got %s", type->count, lg_value_text(value).at);
   if (type->item->size != lugra_dtype_size(layout->dtype))
@@ -93,6 +93,25 @@ static lugra_status pack_view(packer *p, const lg_type *type, const lugra_value 
   memcpy(to + sizeof(void *), layout->shape, size);
   memcpy(to + sizeof(void *) + size, layout->strides, size);
   return LUGRA_OK;
+}
+
+/* ---- Textures and tensor maps --------------------------------------------------------------- */
+
+static lugra_status pack_descriptor(packer *p, const lg_type *type, const lugra_value *value,
+                                    char *to) {
+  bool is_map = type->form == LG_TENSOR_MAP;
+  if (value->kind == LUGRA_NULL && !is_map) {
+    memset(to, 0, type->size);
+    return LUGRA_OK;
+  }
+  if (value->kind != (is_map ? LUGRA_TENSOR_MAP : LUGRA_TEXTURE))
+    return lg_invalid("expected a %s, got %s", is_map ? "tensor map" : "texture",
+                      lg_value_text(value).at);
+  const lugra_array *view = value->as.array;
+  LG_TRY(lg_usable(p->queue, view, !type->readonly));
+  LG_TRY(lg_add_access(p->context, lg_touch(view, !type->readonly, p->parameter)));
+  if (is_map) return lg_tensor_map_encode(value->as.tensor_map, to);
+  return lg_texture_handle_for(view, type, to);
 }
 
 /* ---- Structs and C arrays ------------------------------------------------------------------- */
@@ -163,6 +182,7 @@ static inline lugra_status pack(packer *p, const lg_type *type, const lugra_valu
                                 char *to) {
   if (type->form == LG_POINTER) return pack_pointer(p, type, value, to);
   if (type->form == LG_VIEW) return pack_view(p, type, value, to);
+  if (lg_is_descriptor(type)) return pack_descriptor(p, type, value, to);
   if (type->form != LG_SCALAR) return pack_aggregate(p, type, value, to);
   if (value->kind == LUGRA_PARAM) LG_TRY(lg_resolve_param(p->queue, &value));
   return lugra_encode(type->dtype, value, to);

@@ -6,7 +6,7 @@
 #define LG_KERNEL_H
 
 #include "core/module/module.h"
-#include "core/queue/command.h"
+#include "core/texture/texture.h"
 
 /* A global that a kernel uses, but that lives in an earlier image of its module. */
 typedef struct lg_import {

@@ -19,7 +19,7 @@ static void launcher_drop(void *object) {
 static bool varies(const lugra_value *value) {
   for (int i = 0; value->kind == LUGRA_LIST && i < value->count; i++)
     if (varies(&value->as.items[i])) return true;
-  return value->kind == LUGRA_ARRAY || value->kind == LUGRA_PARAM;
+  return lg_is_memory(value) || value->kind == LUGRA_PARAM;
 }
 
 static lugra_status apply_settings(lugra_queue *queue, const lugra_kernel *kernel,
@@ -54,6 +54,17 @@ static lg_caution caution_for(const lugra_kernel *kernel, const lugra_launch_des
   return signature->follows_addresses && !listed ? LG_FOLLOWS_ADDRESSES : LG_NO_CAUTION;
 }
 
+static lugra_status read_carveout(const lugra_value *value, lg_geometry *geometry) {
+  if (!value->kind) return LUGRA_OK;
+  LG_TRY(lg_check_values(value, 1));
+  uint8_t percent;
+  if (lugra_encode(LUGRA_U8, value, &percent) || percent > 100)
+    return lg_invalid("carveout: expected a percentage from 0 to 100, got %s",
+                      lg_value_text(value).at);
+  geometry->carveout = percent + 1;
+  return LUGRA_OK;
+}
+
 lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc *desc,
                                    lugra_launcher **launcher) {
   LG_CHECK(kernel, desc, launcher);
@@ -64,6 +75,7 @@ lugra_status lugra_launcher_create(lugra_kernel *kernel, const lugra_launch_desc
   lg_geometry geometry = {.cooperative = desc->cooperative};
   kernel->object.context->accesses.count = 0;
   lugra_status status = apply_settings(NULL, kernel, items, &geometry);
+  if (!status) status = read_carveout(&desc->carveout, &geometry);
   if (status) return lg_fail(status, "%s: %s", kernel->label, lugra_error());
 
   lugra_launcher *made =
@@ -165,7 +177,7 @@ static lugra_status lower_launch(lugra_queue *queue, const lg_call *call, lg_com
   return status ? blame(call->subject, status) : LUGRA_OK;
 }
 
-const lg_command_type lg_launch_type = {"kernel", lower_launch};
+const lg_command_type lg_launch_type = {"kernel", .lower = lower_launch};
 
 /* On a GPU each image has its own constant memory, so the module's values are first copied into the
  * kernel's mirrored globals. */

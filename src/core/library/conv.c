@@ -7,13 +7,13 @@ enum { X = LUGRA_CONV_DX, WEIGHT = LUGRA_CONV_DWEIGHT, Y = LUGRA_CONV_Y, TENSORS
 
 /* The three calls, by the operand that each computes. */
 static const lg_library_call calls[] = {
-    [Y] = {{"conv2d", lg_lower_library_call},
+    [Y] = {{"conv2d", .lower = lg_lower_library_call},
            LG_CONVOLUTION,
            LG_OPERANDS({"out", LG_OUTPUT}, {"x", LG_INPUT}, {"weight", LG_INPUT})},
-    [X] = {{"conv2d_backward", lg_lower_library_call},
+    [X] = {{"conv2d_backward", .lower = lg_lower_library_call},
            LG_CONVOLUTION,
            LG_OPERANDS({"dy", LG_INPUT}, {"dx", LG_OUTPUT}, {"weight", LG_INPUT})},
-    [WEIGHT] = {{"conv2d_backward", lg_lower_library_call},
+    [WEIGHT] = {{"conv2d_backward", .lower = lg_lower_library_call},
                 LG_CONVOLUTION,
                 LG_OPERANDS({"dy", LG_INPUT}, {"x", LG_INPUT}, {"dweight", LG_OUTPUT})}};
 

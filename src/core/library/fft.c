@@ -3,13 +3,13 @@
 
 enum { TO, FROM };
 
-static const lg_library_call fft = {{"fft", lg_lower_library_call},
+static const lg_library_call fft = {{"fft", .lower = lg_lower_library_call},
                                     LG_TRANSFORM,
                                     LG_OPERANDS({"to", LG_OUTPUT}, {"from", LG_INPUT}),
                                     .in_place = true};
 /* An inverse real transform may use its input as scratch memory. */
 static const lg_library_call inverse_real_fft = {
-    {"fft", lg_lower_library_call},
+    {"fft", .lower = lg_lower_library_call},
     LG_TRANSFORM,
     LG_OPERANDS({"to", LG_OUTPUT}, {"from", LG_INPUT_OUTPUT})};
 

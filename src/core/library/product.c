@@ -118,7 +118,7 @@ static lugra_status lower_product(lugra_queue *queue, const lg_call *call, lg_co
 }
 
 const lg_library_call lg_product_call = {
-    {"matmul", lower_product},
+    {"matmul", .lower = lower_product},
     LG_PRODUCT,
     LG_OPERANDS({"out", LG_OUTPUT}, {"a", LG_INPUT}, {"b", LG_INPUT}, {"bias", LG_INPUT})};
 

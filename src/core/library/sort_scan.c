@@ -10,7 +10,7 @@ static lugra_status check_count(const lugra_array *array) {
 
 enum { SORTED, INDICES, KEYS, VALUES };
 
-static const lg_library_call sort = {{"sort", lg_lower_library_call},
+static const lg_library_call sort = {{"sort", .lower = lg_lower_library_call},
                                      LG_SORT,
                                      LG_OPERANDS({"out", LG_OUTPUT}, {"indices", LG_OUTPUT},
                                                  {"keys", LG_INPUT}, {"values", LG_INPUT})};
@@ -66,7 +66,7 @@ enum { TO, FROM };
  * than this and they are longer than this, it is faster to transpose, so that the axis is last. */
 enum { FEW_COLUMNS = 4096, LONG_COLUMN = 256 };
 
-static const lg_library_call scan = {{"scan", lg_lower_library_call},
+static const lg_library_call scan = {{"scan", .lower = lg_lower_library_call},
                                      LG_SCAN,
                                      LG_OPERANDS({"out", LG_OUTPUT}, {"x", LG_INPUT}),
                                      .in_place = true};

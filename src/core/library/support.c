@@ -12,9 +12,9 @@ static const struct {
              {"telemetry", LG_TELEMETRY}};
 
 const char *const *lugra_feature_names(void) {
-  static const char *const names[] = {"ptx",      "cooperative",  "clusters",
-                                      "managed",  "programmatic", "conditionals",
-                                      "switches", "host_memory",  NULL};
+  static const char *const names[] = {
+      "ptx",          "cooperative", "clusters",    "managed",     "programmatic",
+      "conditionals", "switches",    "host_memory", "tensor_maps", NULL};
   return names;
 }
 

@@ -56,7 +56,9 @@ lugra_status lg_layout_dense(lugra_dtype dtype, int rank, const int64_t *shape,
 
 const lugra_layout *lugra_array_layout(const lugra_array *array) {
   static const lugra_layout none;
-  return LG_IS(array) ? &array->layout : &none;
+  if (!LG_IS(array)) return &none;
+  array->buffer->shape_read = true;
+  return &array->layout;
 }
 
 lugra_place lugra_array_place(const lugra_array *array) {

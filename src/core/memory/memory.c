@@ -107,6 +107,7 @@ void lg_memory_give_back(lugra_context *context) {
 
 void lg_memory_settle(lugra_context *context) {
   drain(context);
+  lg_destroy_retired(context); /* first, since a resource may hand memory to the cache */
   empty_caches(context);
   /* Buffers are still retired here only if the device has failed, and then nothing uses them. */
   for (lg_buffer *buffer; (buffer = context->retired); destroy(buffer))
@@ -131,12 +132,20 @@ static void detach(lg_buffer *buffer) {
   buffer->backing = buffer->holder = NULL;
 }
 
+/* The memory's next owner must not inherit the advice. A hint that fails does no harm. */
+__attribute__((cold)) static void forget_advice(lg_buffer *buffer) {
+  buffer->advised = false;
+  (void)LG_DEVICE_ONCE(buffer->object.context, advise, buffer->address, buffer->capacity,
+                       LUGRA_NO_ADVICE, false);
+}
+
 static void buffer_drop(void *object) {
   lg_buffer *buffer = object;
   lugra_context *context = buffer->object.context;
   if (buffer->context_owned || buffer->pins) return;
   if (buffer->external_uses) lg_drop_external_uses(buffer);
   if (buffer->role == LG_ADOPTED) detach(buffer);
+  if (buffer->advised) forget_advice(buffer);
   if (buffer->capacity) {
     lg_buffer **slot = slot_of(context, buffer->place, buffer->capacity);
     lg_enter_cache(context);
@@ -150,6 +159,7 @@ static void buffer_drop(void *object) {
     context->cached[buffer->place] += buffer->capacity;
     lg_leave_cache(context);
   } else if (buffer->release) {
+    if (buffer->counted) context->used -= buffer->size;
     lg_note_running_work(buffer);
     retire(buffer);
     lg_destroy_retired(context);

@@ -147,8 +147,16 @@ struct lugra_param {
   int index;                /* among that graph's parameters */
   lugra_value value;        /* the number or array that it is set to now */
   lugra_array *placeholder; /* of an array parameter: what recorded calls name in its place */
-  lg_ints users;            /* the graph's entries that name it */
+  bool resized;  /* its array has had another length, so each access to it is of all of it */
+  lg_ints users; /* the graph's entries that name it */
 };
+
+/* Whether a value is an array, a texture or a tensor map. `as.array` is valid for all three: see
+ * core/texture/texture.h. */
+static inline bool lg_is_memory(const lugra_value *value) {
+  return value->kind == LUGRA_ARRAY || value->kind == LUGRA_TEXTURE ||
+         value->kind == LUGRA_TENSOR_MAP;
+}
 
 /* Fails unless the values that a caller passed, and all values inside them, are well formed. */
 lugra_status lg_check_values(const lugra_value *values, int count);

@@ -39,6 +39,10 @@ lg_text lg_value_text(const lugra_value *value) {
   case LUGRA_PARAM: snprintf(at, size, "the number parameter '%s'", value->as.param->name); break;
   case LUGRA_LIST: snprintf(at, size, "a table of %d", value->count); break;
   case LUGRA_OTHER: snprintf(at, size, "%s", value->as.text); break;
+  case LUGRA_TEXTURE:
+    snprintf(at, size, "a texture of %.220s", lg_array_text(value->as.array).at);
+    break;
+  case LUGRA_TENSOR_MAP: snprintf(at, size, "a tensor map"); break;
   case LUGRA_ARRAY: snprintf(at, size, "an array of %.220s", lg_array_text(value->as.array).at);
   }
   return text;
@@ -47,7 +51,7 @@ lg_text lg_value_text(const lugra_value *value) {
 lugra_value lg_value_hold(const lugra_value *value) {
   lugra_value held = *value;
   held.name = NULL;
-  if (held.kind == LUGRA_ARRAY) lugra_retain(held.as.array);
+  if (lg_is_memory(&held)) lugra_retain(held.as.array);
   if (held.kind == LUGRA_PARAM) lugra_retain(held.as.param);
   return held;
 }
@@ -71,7 +75,7 @@ lugra_status lg_value_copy(const lugra_value *value, lugra_value *copy, lg_subst
 }
 
 void lg_value_free(lugra_value *value) {
-  if (value->kind == LUGRA_ARRAY) lugra_release(value->as.array);
+  if (lg_is_memory(value)) lugra_release(value->as.array);
   if (value->kind == LUGRA_PARAM) lugra_release(value->as.param);
   if (value->kind == LUGRA_LIST) {
     lugra_value *items = (lugra_value *)value->as.items;
@@ -99,6 +103,8 @@ static lugra_status check_value(const lugra_value *value, int depth) {
   case LUGRA_BOOLEAN:
   case LUGRA_NULL: return LUGRA_OK;
   case LUGRA_ARRAY: return check_member(value->as.array, LG_AN_ARRAY, "array");
+  case LUGRA_TEXTURE: return check_member(value->as.texture, LG_A_TEXTURE, "texture");
+  case LUGRA_TENSOR_MAP: return check_member(value->as.tensor_map, LG_A_TENSOR_MAP, "tensor_map");
   case LUGRA_PARAM: return check_member(value->as.param, LG_A_PARAM, "param");
   case LUGRA_OTHER: return check_member(value->as.text, LG_A_POINTER, "text");
   case LUGRA_LIST:

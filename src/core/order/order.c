@@ -9,10 +9,16 @@ static inline bool conflicts(const lg_use *use, const lg_access *access) {
   return (use->write || access->write) && use->begin < access->end && access->begin < use->end;
 }
 
+/* While a stream waits for a value, a kernel whose code is unknown is ordered by its signature.
+ * Otherwise on cpu, where all code is unknown, the value's writer would wait for that stream. */
+static inline bool touches_everything(const lugra_context *context, lg_access_set accesses) {
+  return accesses.everything && !(accesses.everything == LG_NOT_ANALYSED && context->value_waits);
+}
+
 lugra_status lg_order(lugra_context *context, lugra_stream *stream, lg_access_set accesses) {
   if (context->shared_streams) LG_TRY(lg_await_external_work(context, stream, accesses));
   if (context->barrier.stream) LG_TRY(lg_wait_until(stream, context->barrier));
-  for (int i = 0; accesses.everything && i < context->streams.count; i++)
+  for (int i = 0; touches_everything(context, accesses) && i < context->streams.count; i++)
     LG_TRY(lg_wait_until(stream,
                          (lg_timepoint){context->streams.at[i], context->streams.at[i]->issued}));
   for (int i = 0; i < accesses.count; i++) {
@@ -124,7 +130,7 @@ __attribute__((noinline)) static void note_shared(lg_timepoint point, lg_access_
 LG_HOT void lg_note_command(lugra_stream *stream, lg_access_set accesses) {
   lugra_context *context = stream->queue.object.context;
   lg_timepoint point = lg_stream_advance(stream);
-  if (accesses.everything) context->barrier = point;
+  if (touches_everything(context, accesses)) context->barrier = point;
   if (context->shared_streams && context->streams.count > 1)
     note_shared(point, accesses);
   else

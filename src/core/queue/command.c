@@ -54,7 +54,8 @@ lugra_status lg_add_declared(lugra_queue *queue, const lugra_value *arrays, bool
   int count = several ? arrays->count : arrays->kind != LUGRA_NIL;
   for (int i = 0; i < count; i++) {
     const lugra_value *value = several ? &arrays->as.items[i] : arrays;
-    if (value->kind != LUGRA_ARRAY)
+    if (value->kind == LUGRA_NULL) continue;
+    if (!lg_is_memory(value))
       return lg_invalid("%s: expected arrays, got %s", name, lg_value_text(value).at);
     if (lg_usable(queue, value->as.array, write)) return lg_invalid("%s: %s", name, lugra_error());
     LG_TRY(lg_add_access(value->as.array->object.context, lg_touch(value->as.array, write, name)));
@@ -81,7 +82,7 @@ lugra_status lg_submit(lugra_queue *queue, const lg_call *call) {
   if (queue->object.context->host_node) LG_TRY(lg_side_stream(queue->object.context, &stream));
   lg_command command;
   LG_TRY(call->type->lower(queue, call, &command));
-  return lg_run(stream, &command);
+  return call->type->issue ? call->type->issue(stream, call, &command) : lg_run(stream, &command);
 }
 
 lugra_status lg_resolve_param(const lugra_queue *queue, const lugra_value **value) {

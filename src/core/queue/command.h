@@ -22,6 +22,9 @@ typedef struct lg_command_type {
   const char *name;
   /* Fails unless the operands may be used on `queue`. That is NULL when a graph lowers again. */
   lugra_status (*lower)(lugra_queue *queue, const lg_call *call, lg_command *command);
+  /* A type has this if its commands can only go to a stream, and it then takes lg_run()'s place. A
+   * graph's launch issues such a command between the subgraphs before and after it. */
+  lugra_status (*issue)(lugra_stream *stream, const lg_call *call, const lg_command *command);
 } lg_command_type;
 
 struct lg_call {

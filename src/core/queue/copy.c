@@ -166,11 +166,11 @@ static lugra_status lower_copy(lugra_queue *queue, const lg_call *call, lg_comma
                                   pitched ? (size_t)walk.shape[1] : 1,
                                   (size_t)walk.to_strides[1],
                                   (size_t)walk.from_strides[1],
-                                  NULL};
+                                  .source = NULL};
   return LUGRA_OK;
 }
 
-const lg_command_type lg_copy_type = {"copy", lower_copy};
+const lg_command_type lg_copy_type = {"copy", .lower = lower_copy};
 
 lugra_status lg_move(lugra_queue *queue, lugra_array *to, lugra_array *from) {
   lugra_value operands[] = {lugra_operand(to), lugra_operand(from)};
@@ -237,25 +237,11 @@ static lugra_status lower_fill(lugra_queue *queue, const lg_call *call, lg_comma
   return LUGRA_OK;
 }
 
-const lg_command_type lg_fill_type = {"fill", lower_fill};
+const lg_command_type lg_fill_type = {"fill", .lower = lower_fill};
 
 lugra_status lugra_fill(lugra_queue *queue, lugra_array *array, const lugra_value *value) {
   LG_CHECK(queue, array, value);
   LG_TRY(lg_check_values(value, 1));
   lugra_value operands[] = {lugra_operand(array), *value};
   return lg_submit(queue, &(lg_call){.type = &lg_fill_type, .operands = lugra_list(operands, 2)});
-}
-
-lugra_status lugra_prefetch(lugra_queue *queue, lugra_array *array, bool to_host) {
-  LG_CHECK(queue, array);
-  LG_TRY(lg_accepts_work(queue));
-  LG_TRY(lg_usable(queue, array, false));
-  if (array->buffer->place != LUGRA_PLACE_MANAGED)
-    return lg_invalid("prefetch: the array is not in managed memory");
-  if (queue->records || !array->span) return LUGRA_OK;
-  lg_access access = lg_touch(array, false, "");
-  return lg_run(
-      (lugra_stream *)queue,
-      &(lg_command){.op = {LG_PREFETCH, .prefetch = {lg_address(array), array->span, to_host}},
-                    .accesses = {&access, 1, false}});
 }

@@ -4,7 +4,7 @@
 struct lugra_event {
   lg_object object;
   void *native;
-  lg_timepoint point, work; /* the event's own timepoint, and that of the work before it */
+  lg_timepoint point, work; /* its own and that of the work before it; zeros until it is recorded */
 };
 
 static void event_drop(void *object) {
@@ -30,31 +30,80 @@ void lg_free_spare_events(lugra_context *context) {
                                     context->spare_events[--context->spare_event_count]);
 }
 
-lugra_status lugra_stream_record(lugra_stream *stream, lugra_event **event) {
-  LG_CHECK(stream, event);
-  lugra_context *context = stream->queue.object.context;
-  LG_TRY(lg_accepts_work(&stream->queue));
+static lugra_status create(lugra_queue *queue, lugra_event **event) {
+  LG_TRY(lg_accepts_work(queue));
+  lugra_context *context = queue->object.context;
   lugra_event *made = lg_object_new(LG_AN_EVENT, context, sizeof *made, event_drop);
-  if (!made) return LUGRA_OUT_OF_MEMORY;
-  lugra_status status = take_native(context, &made->native);
-  if (!status) status = LG_DEVICE(context, event_record, made->native, stream->native);
+  return made ? lg_hand_out(take_native(context, &made->native), made, event) : LUGRA_OUT_OF_MEMORY;
+}
+
+static lugra_status record(lugra_stream *stream, lugra_event *event) {
+  LG_TRY(LG_DEVICE(event->object.context, event_record, event->native, stream->native));
   lg_count_external_work(stream);
   if (stream->issued != stream->last_event) stream->last_work = stream->issued;
-  made->work = (lg_timepoint){stream, stream->last_work};
-  made->point = lg_stream_advance(stream);
+  event->work = (lg_timepoint){stream, stream->last_work};
+  event->point = lg_stream_advance(stream);
   stream->last_event = stream->issued;
-  return lg_hand_out(status, made, event);
+  return LUGRA_OK;
+}
+
+lugra_status lugra_stream_record(lugra_stream *stream, lugra_event **event) {
+  LG_CHECK(stream, event);
+  lugra_event *made;
+  LG_TRY(create(&stream->queue, &made));
+  return lg_hand_out(record(stream, made), made, event);
+}
+
+/* ---- As commands, whose subject is the event ------------------------------------------------- */
+
+static lugra_status lower(lugra_queue *queue, const lg_call *call, lg_command *command) {
+  if (queue && lugra_context_of(call->subject) != queue->object.context)
+    return lg_invalid("the event belongs to another context");
+  *command = (lg_command){.op.kind = LG_NOTHING};
+  return LUGRA_OK;
+}
+
+static lugra_status issue_record(lugra_stream *stream, const lg_call *call,
+                                 const lg_command *command) {
+  (void)command;
+  return record(stream, call->subject);
+}
+
+static lugra_status issue_wait(lugra_stream *stream, const lg_call *call,
+                               const lg_command *command) {
+  (void)command;
+  const lugra_event *event = call->subject;
+  if (event->point.stream) LG_TRY(lg_wait_for_event(stream, event->native, event->point));
+  lg_stream_advance(stream);
+  return LUGRA_OK;
+}
+
+static const lg_command_type record_type = {"record an event", lower, issue_record};
+static const lg_command_type wait_type = {"wait for an event", lower, issue_wait};
+
+static lugra_status submit(lugra_queue *queue, const lg_command_type *type, lugra_event *event) {
+  LG_TRY(lg_accepts_work(queue));
+  return lg_submit(queue, &(lg_call){.type = type, .subject = event});
 }
 
 lugra_status lugra_stream_wait(lugra_stream *stream, lugra_event *event) {
   LG_CHECK(stream, event);
-  LG_TRY(lg_accepts_work(&stream->queue));
-  if (event->object.context != stream->queue.object.context)
-    return lg_invalid("the event belongs to another context");
-  LG_TRY(lg_wait_for_event(stream, event->native, event->point));
-  lg_stream_advance(stream);
-  return LUGRA_OK;
+  return submit(&stream->queue, &wait_type, event);
 }
+
+lugra_status lugra_graph_wait(lugra_graph *graph, lugra_event *event) {
+  LG_CHECK(graph, event);
+  return submit((lugra_queue *)graph, &wait_type, event);
+}
+
+lugra_status lugra_graph_record(lugra_graph *graph, lugra_event **event) {
+  LG_CHECK(graph, event);
+  lugra_event *made;
+  LG_TRY(create((lugra_queue *)graph, &made));
+  return lg_hand_out(submit((lugra_queue *)graph, &record_type, made), made, event);
+}
+
+/* ---- Waiting on the host --------------------------------------------------------------------- */
 
 lugra_status lugra_event_sync(lugra_event *event) {
   LG_CHECK(event);
@@ -79,6 +128,8 @@ lugra_status lugra_event_elapsed(lugra_event *event, lugra_event *later, double 
   LG_CHECK(event, later, seconds);
   lugra_context *context = event->object.context;
   if (later->object.context != context) return lg_invalid("the events belong to two contexts");
+  if (!event->point.stream || !later->point.stream)
+    return lg_invalid("the event has no time yet, as no launch of its graph has recorded it");
   LG_TRY(lugra_event_sync(event));
   LG_TRY(lugra_event_sync(later));
   return LG_DEVICE(context, event_elapsed, event->native, later->native, seconds);

@@ -1,6 +1,7 @@
 /* Passes objects between a C host and its Lua state, and sets where the state's work goes. */
 #include "core/object.h"
 #include "lua/embed/embed.h"
+#include "lua/objects/texture.h"
 
 static int open_module(lua_State *L) {
   luaL_requiref(L, "lugra", luaopen_lugra, false);
@@ -50,6 +51,11 @@ lugra_status lugra_lua_push_stream(lua_State *L, lugra_stream *stream) {
 lugra_status lugra_lua_push_array(lua_State *L, lugra_array *array) {
   LG_CHECK(array);
   return push(L, &ll_array, array);
+}
+
+lugra_status lugra_lua_push_texture(lua_State *L, lugra_texture *texture) {
+  LG_CHECK(texture);
+  return push(L, &ll_texture, texture);
 }
 
 lugra_status lugra_lua_push_graph(lua_State *L, lugra_graph *graph) {
@@ -103,6 +109,10 @@ lugra_status lugra_lua_get_stream(lua_State *L, int index, lugra_stream **stream
 
 lugra_status lugra_lua_get_array(lua_State *L, int index, lugra_array **array) {
   return get(L, index, &ll_array, array);
+}
+
+lugra_status lugra_lua_get_texture(lua_State *L, int index, lugra_texture **texture) {
+  return get(L, index, &ll_texture, texture);
 }
 
 lugra_status lugra_lua_get_world(lua_State *L, int index, lugra_world **world) {

@@ -1,10 +1,10 @@
 /* The list of classes, and what every class has: `close`, `context`, __gc and __tostring. */
 #include "core/object.h"
-#include "lua/objects/objects.h"
+#include "lua/objects/texture.h"
 
-static const ll_class *const classes[] = {&ll_context,  &ll_array,  &ll_module, &ll_kernel,
-                                          &ll_launcher, &ll_stream, &ll_event,  &ll_graph,
-                                          &ll_recorder, &ll_node,   &ll_param,  &ll_world};
+static const ll_class *const classes[] = {
+    &ll_context, &ll_array,    &ll_module, &ll_kernel, &ll_launcher, &ll_stream,  &ll_event,
+    &ll_graph,   &ll_recorder, &ll_node,   &ll_param,  &ll_world,    &ll_texture, &ll_tensor_map};
 
 const ll_class *ll_class_of(lua_State *L, int index) {
   for (int i = 0; i < LG_COUNT(classes); i++)

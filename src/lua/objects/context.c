@@ -1,5 +1,5 @@
 /* gpu.devices, gpu.open, and the class of contexts. */
-#include "lua/objects/objects.h"
+#include "lua/objects/texture.h"
 
 enum { MAX_DEVICES = 64 };
 
@@ -8,6 +8,7 @@ static void push_device(lua_State *L, const lugra_device_info *device) {
   ll_set_string(L, "id", device->id);
   ll_set_string(L, "name", device->name);
   ll_set_string(L, "arch", device->arch);
+  ll_set_string(L, "uuid", device->uuid);
   ll_set_integer(L, "memory", (lua_Integer)device->memory);
   ll_set_integer(L, "driver", device->driver);
   ll_set_integer(L, "multiprocessors", device->multiprocessors);
@@ -39,8 +40,19 @@ int ll_devices(lua_State *L) {
   return 1;
 }
 
+static void read_limits(lua_State *L, lugra_limits *limits) {
+  ll_option(L, 2, "limits", LUA_TTABLE);
+  int table = lua_gettop(L);
+  ll_options(L, table, (const char *[]){"stack", "heap", "printf", NULL});
+  limits->stack = (size_t)ll_integer_option(L, table, "stack", 1, LUA_MAXINTEGER, 0);
+  limits->heap = (size_t)ll_integer_option(L, table, "heap", 1, LUA_MAXINTEGER, 0);
+  limits->output = (size_t)ll_integer_option(L, table, "printf", 1, LUA_MAXINTEGER, 0);
+  lua_pop(L, 1);
+}
+
 static void read_open_options(lua_State *L, lugra_context_desc *desc) {
-  ll_options(L, 2, (const char *[]){"memory_limit", "shuffle", "without", NULL});
+  ll_options(L, 2, (const char *[]){"memory_limit", "limits", "shuffle", "without", NULL});
+  read_limits(L, &desc->limits);
   desc->memory_limit = (size_t)ll_integer_option(L, 2, "memory_limit", 1, LUA_MAXINTEGER, 0);
   desc->shuffle = (uint64_t)ll_integer_option(L, 2, "shuffle", 1, LUA_MAXINTEGER, 0);
   bool lacks = ll_option(L, 2, "without", LUA_TTABLE);
@@ -180,6 +192,7 @@ static const luaL_Reg methods[] = {{"supports", context_supports},
                                    {"empty", ll_context_empty},
                                    {"zeros", ll_context_zeros},
                                    {"array", ll_context_array},
+                                   {"texture", ll_context_texture},
                                    {"load", context_load},
                                    {"compile", ll_context_compile},
                                    {"module", ll_context_module},

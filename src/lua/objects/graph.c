@@ -153,13 +153,20 @@ static void push_param(lua_State *L, int index) {
   lua_createtable(L, 0, 4);
   lugra_value value = lugra_graph_param_at(ll_object(L, 1, &ll_graph), index);
   /* A finaliser may close the graph, so nothing that it owns is used after an allocation. */
-  bool is_array = value.kind == LUGRA_ARRAY;
-  lugra_layout layout = is_array ? *lugra_array_layout(value.as.array) : (lugra_layout){0};
+  bool is_texture = value.kind == LUGRA_TEXTURE, is_array = is_texture || value.kind == LUGRA_ARRAY;
+  lugra_layout layout = is_texture ? *lugra_texture_layout(value.as.texture)
+                        : is_array ? *lugra_array_layout(value.as.array)
+                                   : (lugra_layout){0};
   ll_set_string(L, "name", value.name);
-  ll_set_string(L, "kind", is_array ? "array" : "number");
+  ll_set_string(L, "kind",
+                is_texture                             ? "texture"
+                : is_array || value.kind == LUGRA_NULL ? "array"
+                                                       : "number");
   if (is_array) {
     ll_set_string(L, "dtype", lugra_dtype_names()[layout.dtype]);
     ll_push_extents(L, layout.shape, layout.rank);
+  } else if (value.kind == LUGRA_NULL) {
+    return;
   } else {
     ll_push_value(L, value);
   }

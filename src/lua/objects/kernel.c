@@ -36,9 +36,9 @@ static bool flag(lua_State *L, const char *name, const lugra_value *value) {
 }
 
 static int kernel_call(lua_State *L) {
-  static const char *const names[] = {"threads", "grid",  "block",  "cluster",
-                                      "shared",  "reads", "writes", "cooperative",
-                                      "apart",   "exact", NULL};
+  static const char *const names[] = {"threads",     "grid",  "block",  "cluster",
+                                      "shared",      "reads", "writes", "carveout",
+                                      "cooperative", "apart", "exact",  NULL};
   const char *name = info_of(L)->name;
   if (!lua_istable(L, 2) || lua_gettop(L) > 2)
     ll_error(L, "%s: give a launch its size first, as in kernel{threads = n}(...)", name);
@@ -47,8 +47,8 @@ static int kernel_call(lua_State *L) {
   const lugra_value *settings = ll_values(L, 2, 1, plain);
 
   lugra_launch_desc desc = {0};
-  lugra_value *values[] = {&desc.threads, &desc.grid,  &desc.block, &desc.cluster,
-                           &desc.shared,  &desc.reads, &desc.writes};
+  lugra_value *values[] = {&desc.threads, &desc.grid,  &desc.block,  &desc.cluster,
+                           &desc.shared,  &desc.reads, &desc.writes, &desc.carveout};
   bool *flags[] = {&desc.cooperative, &desc.apart, &desc.exact};
   for (const lugra_value *item = settings->as.items; item < settings->as.items + settings->count;
        item++) {

@@ -1,5 +1,5 @@
 /* Converts Lua values, and tables of them, to the core's lugra_value. */
-#include "lua/objects/objects.h"
+#include "lua/objects/texture.h"
 
 enum { MAX_VALUES = 1 << 20 };
 
@@ -12,16 +12,29 @@ static inline lugra_value convert_number(lua_State *L, int index) {
                                  : lugra_number(lua_tonumber(L, index));
 }
 
+static lugra_value convert_handle(lua_State *L, int index) {
+  static const struct {
+    const ll_class *class;
+    lugra_kind kind;
+    const char *closed;
+  } kinds[] = {{&ll_array, LUGRA_ARRAY, "a closed array"},
+               {&ll_param, LUGRA_PARAM, "a closed parameter"},
+               {&ll_texture, LUGRA_TEXTURE, "a closed texture"},
+               {&ll_tensor_map, LUGRA_TENSOR_MAP, "a closed tensor map"}};
+  const ll_handle *handle = lua_touserdata(L, index);
+  const ll_class *class = lua_rawlen(L, index) == sizeof *handle ? handle->class : NULL;
+  for (int i = 0; i < LG_COUNT(kinds); i++) {
+    if (kinds[i].class != class) continue;
+    if (!handle->object) return other(kinds[i].closed);
+    return (lugra_value){.kind = kinds[i].kind, .as.array = handle->object};
+  }
+  return other("a userdata that is not an array");
+}
+
 static lugra_value convert(lua_State *L, int index, int type) {
   switch (type) {
   case LUA_TNUMBER: return convert_number(L, index);
-  case LUA_TUSERDATA: {
-    const ll_handle *handle = ll_test(L, index, &ll_array);
-    if (handle) return handle->object ? lugra_operand(handle->object) : other("a closed array");
-    if (!(handle = ll_test(L, index, &ll_param))) return other("a userdata that is not an array");
-    if (!handle->object) return other("a closed parameter");
-    return (lugra_value){.kind = LUGRA_PARAM, .as.param = handle->object};
-  }
+  case LUA_TUSERDATA: return convert_handle(L, index);
   case LUA_TBOOLEAN:
     return (lugra_value){.kind = LUGRA_BOOLEAN, .as.integer = lua_toboolean(L, index)};
   case LUA_TLIGHTUSERDATA:

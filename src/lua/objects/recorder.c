@@ -1,6 +1,6 @@
 /* The recorder, which is the `g` that ctx:graph passes to its body. Its methods add parameters,
  * nodes, control flow and host nodes to the graph, and support fusion. */
-#include "lua/objects/objects.h"
+#include "lua/objects/texture.h"
 
 enum { MAX_CASES = 1024 };
 
@@ -27,11 +27,12 @@ static int recorder_param(lua_State *L) {
   self(L);
   lua_settop(L, 3);
   const char *name = ll_string(L, 2, "name");
-  ll_handle *made = ll_push(L, ll_test(L, 3, &ll_array) ? &ll_array : &ll_param, 1);
+  const ll_class *class = ll_class_of(L, 3);
+  ll_handle *made = ll_push(L, class == &ll_array || class == &ll_texture ? class : &ll_param, 1);
   lugra_value initial = ll_value(L, 3), placeholder;
   ll_raise_if(L, lugra_graph_param(self(L), name, &initial, &placeholder));
   made->object =
-      placeholder.kind == LUGRA_ARRAY ? (void *)placeholder.as.array : placeholder.as.param;
+      placeholder.kind == LUGRA_PARAM ? (void *)placeholder.as.param : placeholder.as.array;
   return 1;
 }
 

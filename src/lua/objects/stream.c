@@ -43,16 +43,39 @@ static int stream_sync(lua_State *L) {
   return 0;
 }
 
+/* Returns the graph that is recording, which takes the place of every stream, or else NULL. */
+static lugra_graph *recording(lua_State *L) {
+  const ll_scope *scope = ll_check(L, 1, &ll_stream)->scope;
+  lugra_graph *graph = ll_recording(L, scope);
+  if (graph) ll_queue(L, scope); /* gives the graph the user's line */
+  return graph;
+}
+
 static int stream_record(lua_State *L) {
-  ll_check(L, 1, &ll_stream);
+  lugra_graph *graph = recording(L);
   lugra_event **event = ll_push_empty(L, &ll_event, 1);
-  LL_RETRY(L, lugra_stream_record(ll_outside_recording(L, &ll_stream, "record an event"), event));
+  LL_RETRY(L, graph ? lugra_graph_record(graph, event)
+                    : lugra_stream_record(ll_object(L, 1, &ll_stream), event));
   return 1;
 }
 
 static int stream_wait(lua_State *L) {
-  lugra_stream *stream = ll_outside_recording(L, &ll_stream, "wait for an event");
-  ll_raise_if(L, lugra_stream_wait(stream, ll_object(L, 2, &ll_event)));
+  lugra_graph *graph = recording(L);
+  lugra_event *event = ll_object(L, 2, &ll_event);
+  ll_raise_if(L, graph ? lugra_graph_wait(graph, event)
+                       : lugra_stream_wait(ll_object(L, 1, &ll_stream), event));
+  return 0;
+}
+
+static int stream_wait_value(lua_State *L) {
+  lua_settop(L, 4);
+  ll_options(L, 4, (const char *[]){"equal", NULL});
+  lugra_comparison comparison = ll_flag_option(L, 4, "equal", false) ? LUGRA_EQUAL : LUGRA_AT_LEAST;
+  lugra_graph *graph = recording(L);
+  lugra_queue *queue =
+      graph ? lugra_graph_queue(graph) : lugra_stream_queue(ll_object(L, 1, &ll_stream));
+  lugra_value value = ll_value(L, 3);
+  ll_raise_if(L, lugra_wait_value(queue, ll_object(L, 2, &ll_array), &value, comparison));
   return 0;
 }
 
@@ -70,10 +93,14 @@ static int stream_callback(lua_State *L) {
   return 0;
 }
 
-static const luaL_Reg stream_methods[] = {
-    {"run", stream_run},   {"sync", stream_sync},      {"record", stream_record},
-    {"wait", stream_wait}, {"share", ll_stream_share}, {"callback", stream_callback},
-    {NULL, NULL}};
+static const luaL_Reg stream_methods[] = {{"run", stream_run},
+                                          {"sync", stream_sync},
+                                          {"record", stream_record},
+                                          {"wait", stream_wait},
+                                          {"wait_value", stream_wait_value},
+                                          {"share", ll_stream_share},
+                                          {"callback", stream_callback},
+                                          {NULL, NULL}};
 
 /* Each call of ctx:current_stream() makes a new handle. */
 static int stream_equals(lua_State *L) {

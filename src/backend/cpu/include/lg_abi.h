@@ -45,6 +45,26 @@ struct lg_fiber {
   unsigned short x, y, z, lane;
 };
 
+/* One call of tex2D() or its kin. */
+typedef enum lg_lookup_kind { LG_SAMPLE, LG_SAMPLE_LAYER, LG_FETCH, LG_GATHER } lg_lookup_kind;
+
+typedef struct lg_lookup {
+  lg_lookup_kind kind;
+  int rank;
+  float at[3];
+  int index;  /* of the layer, of the texel to fetch, or of the channel to gather */
+  int floats; /* whether the caller wants floats or integers */
+} lg_lookup;
+
+enum { LG_BOUNDARY_ZERO, LG_BOUNDARY_CLAMP, LG_BOUNDARY_TRAP };
+
+/* One call of surf2Dread() or its kin. */
+typedef struct lg_surface_access {
+  int rank, layered;
+  int at[3]; /* x in bytes, y, and z or the layer */
+  int boundary, write;
+} lg_surface_access;
+
 /* The block that one host thread is running.
  *
  * A block starts as a plain loop over its threads. The first thread that has to wait splits it: the
@@ -63,6 +83,10 @@ typedef struct lg_block {
   int (*inspect)(struct lg_block *block, const void *address, unsigned long size, int write,
                  const char *anchor, char *report);
   const void *failed_at; /* the return address of the call that failed */
+  /* These return NULL, or what the thread did wrong. The first gives the bits of four channels. */
+  const char *(*read_texture)(unsigned long long handle, const lg_lookup *lookup, unsigned *words);
+  const char *(*use_surface)(unsigned long long handle, const lg_surface_access *access,
+                             void *value, unsigned long size);
 } lg_block;
 
 /* Stops a thread for `wait`. It returns its own fiber, so that no caller has to keep that. */

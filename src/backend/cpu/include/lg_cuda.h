@@ -99,6 +99,7 @@ LG_INLINE To lg_bits(From from) {
 #include "lg_intrinsics.h"
 #include "lg_warp.h"
 #include "lg_atomics.h"
+#include "lg_textures.h"
 #include "lg_entries.h"
 #ifdef LG_CHECKED
 #include "lg_check.h"

@@ -68,6 +68,8 @@ static lg_runner *new_runner(lg_device *device) {
   }
   runner->device = device;
   runner->block.inspect = lg_inspect_access;
+  runner->block.read_texture = lg_cpu_read_texture;
+  runner->block.use_surface = lg_cpu_use_surface;
   return runner;
 }
 

@@ -53,6 +53,14 @@ void lg_cpu_free(lg_device *device, void *stream, lugra_place place, void *addre
 void lg_cpu_trim(lg_device *device);
 lugra_status lg_cpu_available(lg_device *device, size_t *bytes);
 
+/* texture.c. The last two implement lg_block.read_texture and lg_block.use_surface. */
+lugra_status lg_cpu_texture_create(lg_device *device, lg_texture *texture);
+void lg_cpu_texture_destroy(lg_device *device, const lg_texture *texture);
+const char *lg_cpu_read_texture(unsigned long long handle, const lg_lookup *lookup,
+                                unsigned words[4]);
+const char *lg_cpu_use_surface(unsigned long long handle, const lg_surface_access *access,
+                               void *value, unsigned long size);
+
 /* ipc.c */
 lugra_status lg_cpu_ipc_open(lg_device *device, lg_ipc_memory *memory);
 void lg_cpu_ipc_close(lg_device *device, const lg_ipc_memory *memory);

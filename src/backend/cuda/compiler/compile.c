@@ -155,8 +155,7 @@ static lugra_status analyse(const lg_job *job, lg_program *program, lg_ptx *code
   /* A kernel that launches kernels has not ended when its own threads have, so none starts early.
    */
   if (!program->linked) LG_TRY(lg_ptx_find_waits(code, program));
-  /* The checker holds a kernel to its signature, and reports any other access. */
-  return job->checked ? LUGRA_OK : lg_ptx_find_stores(code, program);
+  return lg_ptx_find_stores(code, program, job->checked);
 }
 
 static lugra_status build(const lg_route *route, lg_program *program) {

@@ -125,6 +125,7 @@ static lugra_status apply(lg_flow *flow, const lg_rule *rule) {
   case LG_RULE_STORE: return store(flow, a, b);
   case LG_RULE_PASS: return store(flow, indexed(a), cell(flow, ALL, b.frame, 0));
   case LG_RULE_READ: flow->read |= a.from; break;
+  case LG_RULE_FETCH: flow->fetched |= a.from; break;
   case LG_RULE_WRITE: flow->written |= a.from; break;
   case LG_RULE_ESCAPE:
     a = cell(flow, ALL, a.frame, 0);

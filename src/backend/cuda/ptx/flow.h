@@ -45,6 +45,7 @@ typedef struct lg_rule {
     LG_RULE_STORE,    /* a frame holds b at a + offset */
     LG_RULE_PASS,     /* the frame a holds all that the frame b does */
     LG_RULE_READ,     /* memory is read through a */
+    LG_RULE_FETCH,    /* the texture a is read by tex1Dfetch() */
     LG_RULE_WRITE,    /* memory is written through a */
     LG_RULE_ESCAPE    /* the frame a is an argument of unknown code */
   } kind;
@@ -54,9 +55,9 @@ typedef struct lg_rule {
 typedef struct lg_flow {
   LG_LIST(lg_node) nodes;
   LG_LIST(lg_rule) rules;
-  lg_table cell_keys;     /* finds a part of a frame in `cells` */
-  LG_LIST(lg_node) cells; /* what the frames hold */
-  uint64_t read, written; /* the result: the sources of the addresses that are used */
+  lg_table cell_keys;              /* finds a part of a frame in `cells` */
+  LG_LIST(lg_node) cells;          /* what the frames hold */
+  uint64_t read, fetched, written; /* the result: the sources of the addresses that are used */
   bool changed, zero_is_number;
 } lg_flow;
 
@@ -64,7 +65,7 @@ typedef struct lg_flow {
  * the offset of the same field in the array's first item. Elsewhere it is -1. */
 lugra_status lg_flow_set_parameter(lg_flow *flow, int frame, int offset, int in_first_item,
                                    uint64_t from);
-/* Applies the rules until nothing changes, and so sets `read` and `written`. */
+/* Applies the rules until nothing changes, and so sets the result. */
 lugra_status lg_flow_solve(lg_flow *flow);
 void lg_flow_free(lg_flow *flow);
 

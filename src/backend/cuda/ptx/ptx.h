@@ -84,8 +84,10 @@ const char *lg_ptx_variant(const lg_ptx *ptx, const char *symbol, lg_variant_kin
 /* Sets `waits` for each of the program's kernels. waits.c gives the rules. */
 lugra_status lg_ptx_find_waits(const lg_ptx *ptx, lg_program *program);
 /* Clears `readonly` in each kernel's pointers to const that it stores through, and sets its
- * `analysed`, `follows_addresses` and `writes_addresses`. */
-lugra_status lg_ptx_find_stores(const lg_ptx *ptx, lg_program *program);
+ * `analysed`, `follows_addresses` and `writes_addresses`.
+ * It also finds how each texture is read. That is all that it does for a `checked` program, since
+ * the checker holds a kernel to its signature. */
+lugra_status lg_ptx_find_stores(const lg_ptx *ptx, lg_program *program, bool checked);
 /* Sets each kernel's `bounds` and `untested`, from the PTX of a pass with -G. */
 lugra_status lg_ptx_find_bounds(const lg_ptx *debug, lg_program *program);
 

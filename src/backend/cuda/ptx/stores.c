@@ -31,6 +31,7 @@ typedef struct analysis {
   function *functions; /* by name */
   lg_program *program;
   int kernel, depth, const_pointers;
+  bool checked;
   lg_flow flow;
 } analysis;
 
@@ -159,6 +160,14 @@ static lugra_status read_frame_access(const site *s, int at) {
   return LUGRA_OK;
 }
 
+/* Replaces the node of a tensor map's address by that of the address in the map. */
+static lugra_status follow_tensor_map(const site *s, int *node) {
+  lg_rule load = {LG_RULE_LOAD, s->a->flow.nodes.count, .a = *node};
+  *node = load.to;
+  LG_TRY(LG_PUSH(s->a->flow.nodes, (lg_node){0}));
+  return add_rule(s, load);
+}
+
 /* Any instruction with an address writes through it, unless it is known to read. */
 static lugra_status read_access(const site *s, int at) {
   lg_token opcode = s->opcode;
@@ -182,12 +191,16 @@ static lugra_status read_access(const site *s, int at) {
     only = reads;
   }
   lg_rule rule = {reads ? LG_RULE_READ : LG_RULE_WRITE, .a = NUMBER_NODE};
-  if (lg_opcode_has(opcode, "tensor")) return add_rule(s, rule); /* a descriptor has the address */
+  /* The last type of a texture instruction is that of its coordinates. */
+  if (lg_token_starts(opcode, "tex.1d.") && !memcmp(opcode.at + opcode.size - 4, ".s32", 4))
+    rule.kind = LG_RULE_FETCH;
   for (int i = at; i < s->count; i++) {
     const lg_word *word = &s->words[i];
     if (!word->address || (i > at && word->operand == word[-1].operand)) continue;
     rule.a = node_of(s, i);
-    if (only < 0 || word->operand == only) LG_TRY(add_rule(s, rule));
+    if (only >= 0 && word->operand != only) continue;
+    if (lg_opcode_has(opcode, "tensor")) LG_TRY(follow_tensor_map(s, &rule.a));
+    LG_TRY(add_rule(s, rule));
   }
   return LUGRA_OK;
 }
@@ -321,6 +334,9 @@ static uint64_t next_const_bit(analysis *a) {
   return (uint64_t)1 << LG_MIN(bit, 63);
 }
 
+/* A tensor map counts as a pointer to const here, until a store through it is found. */
+static bool has_bit(const lg_type *type) { return type->readonly || type->form == LG_TENSOR_MAP; }
+
 /* Notes what a parameter holds. `first` is what `offset` would be if every index were 0. */
 static lugra_status describe(analysis *a, const lg_type *type, int frame, int offset, int first,
                              bool in_array) {
@@ -337,10 +353,9 @@ static lugra_status describe(analysis *a, const lg_type *type, int frame, int of
   }
   if (type->form == LG_ITEMS || type->form == LG_STRUCT) return LUGRA_OK;
   for (int at = 0; at < (int)type->size; at += 8) {
-    bool pointer = !at && (type->form == LG_POINTER || type->form == LG_VIEW);
-    uint64_t from = !pointer         ? LG_FROM_NUMBER
-                    : type->readonly ? next_const_bit(a)
-                                     : LG_FROM_TRACKED;
+    bool pointer =
+        !at && (type->form == LG_POINTER || type->form == LG_VIEW || lg_is_descriptor(type));
+    uint64_t from = !pointer ? LG_FROM_NUMBER : has_bit(type) ? next_const_bit(a) : LG_FROM_TRACKED;
     LG_TRY(lg_flow_set_parameter(flow, frame, offset + at, in_array || at ? first + at : -1, from));
   }
   return LUGRA_OK;
@@ -348,13 +363,20 @@ static lugra_status describe(analysis *a, const lg_type *type, int frame, int of
 
 static lugra_status mark_members(analysis *a, const lg_member **members, int count);
 
-/* Replaces `*type` by a copy in which the pointers that are written through are not `readonly`. It
+/* Replaces `*type` by a copy that says how each pointer or descriptor in it is used. It
  * makes a copy because other parameters and kernels share the type. */
 static lugra_status mark_written(analysis *a, const lg_type **type) {
   lg_type copy = **type;
   lg_arena *arena = &a->program->arena;
   if (!copy.has_pointers) return LUGRA_OK;
-  if (copy.readonly) copy.readonly = !(a->flow.written & next_const_bit(a));
+  uint64_t bit = has_bit(&copy) ? next_const_bit(a) : 0;
+  if (copy.form == LG_TEXTURE) {
+    copy.sampled = a->flow.read & bit;
+    copy.fetched = a->flow.fetched & (copy.sampled ? bit : bit | LG_FROM_NUMBER);
+  }
+  /* A kernel may copy a tensor map to memory, and a store through that copy is through a number. */
+  uint64_t stores = copy.form == LG_TENSOR_MAP ? bit | LG_FROM_NUMBER : bit;
+  if (bit && !a->checked) copy.readonly = !(a->flow.written & stores);
   if (copy.form == LG_ITEMS && copy.count) LG_TRY(mark_written(a, &copy.item));
   if (copy.form == LG_STRUCT && copy.members) LG_TRY(mark_members(a, &copy.members, copy.count));
   *type = (const lg_type *)lg_arena_copy(arena, &copy, sizeof copy);
@@ -389,12 +411,13 @@ static lugra_status examine(analysis *a, lg_signature *kernel) {
   }
   LG_TRY(add_rules(a, f));
   LG_TRY(lg_flow_solve(&a->flow));
-  kernel->analysed = true;
-  kernel->follows_addresses = (a->flow.read | a->flow.written) & LG_FROM_NUMBER;
-  kernel->writes_addresses = a->flow.written & LG_FROM_NUMBER;
+  if (!a->checked) {
+    kernel->analysed = true;
+    kernel->follows_addresses = (a->flow.read | a->flow.fetched | a->flow.written) & LG_FROM_NUMBER;
+    kernel->writes_addresses = a->flow.written & LG_FROM_NUMBER;
+  }
   a->const_pointers = 0;
-  if (!kernel->count || !(a->flow.written >> LG_FIRST_CONST_BIT)) return LUGRA_OK;
-  return mark_members(a, &kernel->params, kernel->count);
+  return kernel->count ? mark_members(a, &kernel->params, kernel->count) : LUGRA_OK;
 }
 
 static lugra_status examine_all(analysis *a, const lg_ptx *ptx) {
@@ -411,9 +434,10 @@ static lugra_status examine_all(analysis *a, const lg_ptx *ptx) {
   return LUGRA_OK;
 }
 
-lugra_status lg_ptx_find_stores(const lg_ptx *ptx, lg_program *program) {
+lugra_status lg_ptx_find_stores(const lg_ptx *ptx, lg_program *program, bool checked) {
   size_t room = (size_t)ptx->functions.count + 1;
-  analysis a = {.functions = calloc(room, sizeof *a.functions), .program = program};
+  analysis a = {
+      .functions = calloc(room, sizeof *a.functions), .program = program, .checked = checked};
   if (!a.functions) return lg_no_memory();
   lugra_status status = examine_all(&a, ptx);
   for (size_t i = 0; i < room; i++) lg_code_free(&a.functions[i].code);

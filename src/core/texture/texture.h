@@ -1,0 +1,47 @@
+/* Textures and tensor maps: the two kinds of descriptor through which a kernel reaches memory.
+ *
+ * Both start with a lugra_array, which holds a reference to a buffer. So the core orders them,
+ * keeps them alive and records them in graphs with the code that it has for arrays, and a
+ * lugra_value's `as.array` is valid for them too. Only their kinds keep them out of the functions
+ * that take arrays. */
+#ifndef LG_TEXTURE_H
+#define LG_TEXTURE_H
+
+#include "core/queue/command.h"
+
+/* Its buffer has no address, and the `data` of that buffer's owner is an lg_texture. */
+struct lugra_texture {
+  lugra_array view;
+};
+
+/* Its buffer is that of the array which it describes. */
+struct lugra_tensor_map {
+  lugra_array view;
+  lugra_tensor_map_desc desc;
+  const void *encoded_for; /* the address in `encoded`; a graph's array can move */
+  char encoded[LG_TENSOR_MAP_BYTES];
+};
+
+extern const lg_command_type lg_texture_copy_type;
+
+static inline const lg_texture *lg_texture_of(const lugra_array *view) {
+  return lg_owner(view->buffer)->data;
+}
+
+/* Whether two textures of one type and shape have the same axes and kinds of storage. */
+static inline bool lg_same_texels(const lg_texture *a, const lg_texture *b) {
+  return a->rank == b->rank && a->channels == b->channels && !a->array == !b->array &&
+         !a->texels == !b->texels;
+}
+
+/* Makes an array, texture or tensor map like `model`, at `offset` in another buffer. */
+lugra_status lg_view_like(const lugra_array *model, lg_buffer *buffer, size_t offset,
+                          lugra_array **view);
+/* Writes the one of a texture's handles that a parameter of this type needs. */
+lugra_status lg_texture_handle_for(const lugra_array *view, const lg_type *type, void *to);
+/* Makes another texture over a buffer of the role LG_TEXELS. */
+lugra_status lg_texture_over(lg_buffer *texels, lugra_texture **texture);
+/* Writes the map's bytes, for the address that its array has now. */
+lugra_status lg_tensor_map_encode(lugra_tensor_map *map, char *to);
+
+#endif
