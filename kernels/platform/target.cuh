@@ -33,3 +33,12 @@ __device__ inline void cudaGridDependencySynchronize() {
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
+
+// CUDA 13 removed these from the runtime, but older programs call them. Host code only has to
+// compile, so declarations will do. As above, any other declaration takes precedence.
+#if defined __NVCC__ && !defined __CUDACC_RTC__ && __CUDACC_VER_MAJOR__ >= 13
+template <class = void>
+cudaError_t cudaThreadSynchronize();
+template <class = void>
+cudaError_t cudaThreadExit();
+#endif

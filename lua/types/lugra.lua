@@ -41,7 +41,7 @@ function gpu.cache_folder() end
 ---@field follows_addresses boolean it uses addresses that come from none of its pointers
 
 --- Compiles for a GPU that need not be present.
----@param source string
+---@param source string CUDA C, or the path of a .cu file
 ---@param options lugra.CubinOptions
 ---@return string cubin
 ---@return table<string, lugra.CubinKernel> kernels by name

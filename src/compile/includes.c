@@ -1,5 +1,6 @@
 #include "compile/includes.h"
 
+#include <elf.h>
 #include <sys/stat.h>
 
 #include "compile/compile.h"
@@ -70,9 +71,10 @@ static lugra_status find_on_disk(lg_includes *self, const char *path, const char
     size_t size;
     LG_TRY(lg_read_file(path, &text, &size));
     lg_header header = {path, .on_disk = true, .device = about.st_dev, .inode = about.st_ino};
-    lugra_status status = add_header(self, header, (lg_bytes){text, size});
+    bool is_program = lg_starts_with(text, ELFMAG); /* such as ./vector, built from vector.cu */
+    lugra_status status = is_program ? LUGRA_OK : add_header(self, header, (lg_bytes){text, size});
     free(text);
-    LG_TRY(status);
+    if (status || is_program) return status;
   }
   *alias = self->headers.at[i].alias;
   return LUGRA_OK;

@@ -19,6 +19,7 @@ int main() {
   float *x;
   cudaMalloc(&x, 4);
   scale<float, 2><<<1, 1>>>(x);
+  cudaThreadSynchronize();
   std::fputs("done", stdout);
 }]]
 
@@ -63,7 +64,9 @@ describe("a file with host code", function()
   end)
 
   it_with_nvcc("gives every kernel, with its signature and its accesses", function()
-    local kernels, signatures = kernels_of(PROGRAM), {}
+    box:write("cstdio", "\127ELF\0") -- a program that was built beside the source
+    local path = box:write("program.cu", PROGRAM)
+    local kernels, signatures = kernels_of(path, { include = { box.folder } }), {}
     for name, kernel in pairs(kernels) do
       signatures[name] = kernel.signature
     end

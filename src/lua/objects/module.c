@@ -1,4 +1,6 @@
 /* Compiles CUDA C: ctx:compile, ctx:module, ctx:kernel, gpu.cubin, and the class of modules. */
+#include <errno.h>
+#include <limits.h>
 #include <math.h>
 
 #include "base/locale.h"
@@ -254,11 +256,22 @@ static void add_protected(void *data, const lugra_kernel_info *kernel) {
   c->failed = lua_pcall(c->L, 2, kernel ? 0 : 1, 0) != LUA_OK;
 }
 
+/* If `source` is the path of a .cu file, which no C++ can be, this makes it include that file. */
+static void include_if_path(lua_State *L, lugra_compile_desc *desc) {
+  const char *path = desc->source, *extension = strrchr(path, '.');
+  if (!extension || strcasecmp(extension, ".cu") != 0 || strpbrk(path, "\n;{\"")) return;
+  char real[PATH_MAX];
+  if (!realpath(path, real)) ll_error(L, "cannot read %s: %s", path, strerror(errno));
+  if (!desc->name) desc->name = path;
+  desc->source = lua_pushfstring(L, "#include \"%s\"", real);
+}
+
 int ll_cubin(lua_State *L) {
   lua_settop(L, 2);
   ll_options(L, 2, (const char *[]){COMPILE_OPTIONS, "arch", NULL});
   lugra_compile_desc desc = read_options(L, 2);
   desc.source = ll_string(L, 1, "source");
+  include_if_path(L, &desc);
   ll_option(L, 2, "arch", LUA_TSTRING);
   const char *arch = ll_string(L, -1, "arch");
   lua_newtable(L);

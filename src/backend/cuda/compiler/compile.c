@@ -80,6 +80,9 @@ static lugra_status merge(lg_program *program, const lg_program *unit) {
     int g = 0;
     while (g < count && strcmp(program->globals.at[g].symbol, unit->globals.at[i].symbol) != 0) g++;
     if (g == count) LG_TRY(LG_PUSH(program->globals, unit->globals.at[i]));
+    /* An extern array may have been declared with no length. */
+    if (g < count && !program->globals.at[g].type->size)
+      program->globals.at[g] = unit->globals.at[i];
   }
   return LUGRA_OK;
 }
@@ -219,7 +222,7 @@ static bool is_worth_nvcc(const lg_job *job, const char *message) {
   if (strstr(message, " has no kernel '")) return false; /* the source itself has compiled */
   if (job->signs & LG_HOST_CODE) return true;
   const char *extension = strrchr(job->desc.name, '.');
-  bool is_file = lg_starts_with(extension, ".cu");
+  bool is_file = extension && !strncasecmp(extension, ".cu", strlen(".cu"));
   return !(job->signs & LG_OWN_INCLUDES) && (is_file || job->signs & LG_INCLUDES);
 }
 
