@@ -33,7 +33,7 @@ static void take_turns(lugra_context *context, void *native, address memory) {
   lugra_stream *stream, *other;
   lugra_array *x;
   lugra_launcher *launcher = new_launcher(context, APPEND);
-  lugra_adopt_desc desc = {(void *)memory, LUGRA_I32, 1, {1}, NULL, count_call, &releases};
+  lugra_adopt_desc desc = {(void *)memory, LUGRA_I32, 1, {1}, .release = count_call, &releases};
   OK(lugra_stream_adopt(context, native, &stream));
   OK(lugra_stream_create(context, 0, &other));
   OK(lugra_array_adopt(stream, &desc, &x));
@@ -57,6 +57,39 @@ static void take_turns(lugra_context *context, void *native, address memory) {
   CHECK(releases == 1);
 }
 
+/* lugra fills a CUarray of the host's on a stream of its own, and the host reads it on `native`. */
+static void lend_a_texture(lugra_context *context, void *native) {
+  struct {
+    size_t width, height, depth;
+    unsigned format, channels, flags;
+  } shape = {2, 0, 0, 0x0a /* 32-bit integers */, 1, 0};
+  int releases = 0;
+  int32_t texels[2];
+  lugra_texture_desc desc = {LUGRA_I32, 1, {3}, .release = count_call, &releases};
+  CU(cuArray3DCreate_v2, (void **, void *), &desc.native, &shape);
+  lugra_texture *texture;
+  REFUSED(lugra_texture_create(lugra_context_stream(context), &desc, &texture), "not as described");
+  desc.shape[0] = 2;
+  OK(lugra_texture_create(lugra_context_stream(context), &desc, &texture));
+
+  lugra_stream *other;
+  OK(lugra_stream_create(context, 0, &other));
+  lugra_array *x = new_ints(other, 2, LUGRA_PLACE_DEVICE);
+  lugra_launcher *launcher = new_launcher(context, APPEND);
+  append(lugra_stream_queue(other), launcher, x, 7, SLOWLY);
+  OK(lugra_copy_to_texture(lugra_stream_queue(other), texture, x));
+  CU(cuMemcpyAtoHAsync_v2, (void *, void *, size_t, size_t, void *), texels, desc.native, 0,
+     sizeof texels, native);
+  CU(cuStreamSynchronize, (void *), native);
+  CHECK(texels[0] == 7);
+
+  void *objects[] = {x, launcher, texture, other};
+  for (int i = 0; i < 4; i++) lugra_release(objects[i]);
+  OK(lugra_context_sync(context));
+  CHECK(releases == 1);
+  CU(cuArrayDestroy, (void *), desc.native);
+}
+
 int main(void) {
   void *own, *stream;
   address memory;
@@ -76,6 +109,7 @@ int main(void) {
   CHECK(lugra_stream_native(lugra_context_stream(context)) == stream);
   take_turns(context, stream, memory);
   take_turns(context, NULL, memory);
+  lend_a_texture(context, stream);
   lugra_release(context);
 
   CHECK(current() == own);

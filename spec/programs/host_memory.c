@@ -80,6 +80,22 @@ static void pins_ordinary_memory(void) {
   lugra_release(launcher);
 }
 
+/* On a GPU this needs a CUarray, which host_cuda.c has. */
+static void wraps_texels(void) {
+  if (lugra_context_native(context)) return;
+  int32_t texels[24];
+  int calls = 0;
+  lugra_texture *texture;
+  lugra_texture_desc desc = {LUGRA_I32, 1, {24}, .native = texels, count_call, &calls};
+  size_t used = lugra_context_used(context);
+  OK(lugra_texture_create(stream, &desc, &texture));
+  CHECK(lugra_context_used(context) == used);
+  OK(lugra_copy_to_texture(lugra_stream_queue(stream), texture, numbers));
+  lugra_release(texture);
+  OK(lugra_context_sync(context));
+  CHECK(calls == 1 && texels[23] == 23);
+}
+
 static void imports_a_tensor(void) {
   int deletions = 0;
   DLDevice device = {lugra_context_native(context) ? kDLCUDA : kDLCPU,
@@ -136,7 +152,7 @@ static void lets_a_tensor_outlive_its_context(bool comes_back) {
   OK(lugra_context_open(NULL, &brief));
   lugra_stream *own = lugra_context_stream(brief);
   lugra_launcher *launcher = new_launcher(brief, APPEND);
-  lugra_adopt_desc desc = {base, LUGRA_I32, 1, {1}, NULL, count_call, &releases};
+  lugra_adopt_desc desc = {base, LUGRA_I32, 1, {1}, .release = count_call, &releases};
   OK(lugra_array_adopt(own, &desc, &x));
   OK(lugra_array_to_dlpack(own, x, &tensor));
   if (comes_back) {
@@ -163,6 +179,7 @@ int main(void) {
   takes_strides();
   takes_any_memory_only_on_cpu();
   pins_ordinary_memory();
+  wraps_texels();
   imports_a_tensor();
   passes_every_type_out_and_back();
   lets_a_tensor_outlive_its_context(false);

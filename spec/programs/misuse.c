@@ -127,6 +127,10 @@ static void arrays(void) {
   FAILS(3, lugra_fill(H(queue), H(array), P(&one)));
   FAILS(3, lugra_copy(H(queue), H(array), H(array)));
   FAILS(2, lugra_prefetch(H(queue), H(array), true));
+  FAILS(1, lugra_advise(H(array), LUGRA_READ_MOSTLY, false));
+  FAILS(3, lugra_wait_value(H(queue), H(array), P(&one), LUGRA_EQUAL));
+  REFUSED(lugra_advise(array, 9, false), "unknown advice");
+  REFUSED(lugra_wait_value(queue, array, &one, 9), "unknown comparison");
   FAILS(3, lugra_write(H(queue), H(array), P(OUT), 4));
   FAILS(2, lugra_read(H(array), P(OUT), 4));
   FAILS(2, lugra_encode(LUGRA_I32, P(&one), P(OUT)));
@@ -137,6 +141,26 @@ static void arrays(void) {
   REFUSED(lugra_array_slice(array, 0, 0, -1, OUT), "do not fit");
   REFUSED(lugra_read(array, OUT, 3), "expected 4 bytes");
   REFUSED(lugra_write(queue, array, OUT, 3), "expected 4 bytes");
+}
+
+static void textures(void) {
+  lugra_texture *texture = NULL;
+  lugra_texture_desc desc = {LUGRA_I32, 1, {1}, .channels = 0};
+  OK(lugra_texture_create(stream, &desc, &texture));
+  FAILS(3, lugra_texture_create(H(stream), P(&desc), P(OUT)));
+  EACH(1, !lugra_texture_layout(H(texture))->count);
+  FAILS(3, lugra_texture_handles(H(texture), P(OUT), P(OUT)));
+  FAILS(3, lugra_copy_to_texture(H(queue), H(texture), H(array)));
+  FAILS(3, lugra_copy_from_texture(H(queue), H(array), H(texture)));
+  FAILS(3, lugra_tensor_map_create(H(array), P(&(lugra_tensor_map_desc){0}), P(OUT)));
+  REFUSED(lugra_copy(queue, array, (lugra_array *)texture), "expected an array, got a texture");
+  desc.address[2] = 9;
+  REFUSED(lugra_texture_create(stream, &desc, OUT), "unknown address mode");
+  desc.filter = 9;
+  REFUSED(lugra_texture_create(stream, &desc, OUT), "unknown filter");
+  desc.channels = -1;
+  REFUSED(lugra_texture_create(stream, &desc, OUT), "expected 1 to 4");
+  lugra_release(texture);
 }
 
 static void sharing(void) {
@@ -174,6 +198,8 @@ static void graphs(void) {
   FAILS(1, lugra_graph_next_body(H(graph)));
   FAILS(1, lugra_graph_end(H(graph)));
   FAILS(2, lugra_graph_host(H(graph), P(&(lugra_host_desc){.run = run_nothing})));
+  FAILS(2, lugra_graph_record(H(graph), P(OUT)));
+  FAILS(2, lugra_graph_wait(H(graph), H(event)));
   FAILS(2, lugra_graph_output(H(graph), H(array)));
   FAILS(3, lugra_graph_joinable(H(graph), P(first), 1, P(OUT)));
   FAILS(2, lugra_graph_offer(H(graph), P(first), 1));
@@ -232,6 +258,7 @@ static void refuse_everywhere(lugra_value bad) {
   REFUSED(lugra_launch(queue, launcher, (lugra_value[]){x, zero, bad}, 3), cause);
   REFUSED(lugra_launcher_create(kernel, &(lugra_launch_desc){.threads = bad}, OUT), cause);
   REFUSED(lugra_launcher_create(kernel, &(lugra_launch_desc){zero, .writes = bad}, OUT), cause);
+  REFUSED(lugra_wait_value(queue, array, &bad, LUGRA_EQUAL), cause);
   REFUSED(lugra_graph_param(graph, "bad", &bad, OUT), cause);
   REFUSED(lugra_graph_host(graph, &(lugra_host_desc){run_nothing, .reads = bad}), cause);
   bad.name = "n";
@@ -246,7 +273,9 @@ static void values(void) {
                        {.kind = LUGRA_PARAM},
                        {.kind = LUGRA_PARAM, .as.array = array},
                        {.kind = LUGRA_OTHER},
-                       {.kind = LUGRA_OTHER + 1},
+                       {.kind = LUGRA_TENSOR_MAP + 1},
+                       lugra_texture_operand((lugra_texture *)array),
+                       lugra_tensor_map_operand(NULL),
                        lugra_list(NULL, 2),
                        lugra_list(&one, -1),
                        endless};
@@ -276,6 +305,7 @@ int main(void) {
   libraries();
   worlds();
   arrays();
+  textures();
   sharing();
   kernels();
   graphs();

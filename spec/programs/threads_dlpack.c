@@ -23,7 +23,7 @@ static void race(lugra_array *memory, int busy) {
   pthread_t threads[THREADS];
   OK(lugra_context_open(NULL, &context));
   lugra_stream *stream = lugra_context_stream(context);
-  lugra_adopt_desc desc = {NULL, LUGRA_I32, 1, {1}, NULL, count_call, &releases};
+  lugra_adopt_desc desc = {NULL, LUGRA_I32, 1, {1}, .release = count_call, &releases};
   OK(lugra_array_address(memory, &desc.address));
   for (int i = 0; i < THREADS * TENSORS; i++) {
     lugra_array *x = i % 2 ? new_ints(stream, 1, LUGRA_PLACE_DEVICE) : NULL;

@@ -38,6 +38,10 @@ function make.array()
   return ones(2, 4)
 end
 
+function make.texture()
+  return ctx:texture(make.array())
+end
+
 function make.module()
   return ctx:compile(SOURCE)
 end
@@ -138,6 +142,11 @@ local calls = {
   ["context.empty"] = { "f32", { 2, 4 }, placing },
   ["context.zeros"] = { "c64", 8, placing },
   ["context.array"] = { "i32", { { 1, 2 }, { 3, 4 } }, { shape = { 2, 2 }, place = "pinned" } },
+  ["context.texture"] = {
+    x,
+    { filter = "linear", address = { "wrap" }, normalized = true, channels = 4 },
+  },
+  ["texture.copy"] = { x },
   ["context.shareable"] = { "u8", { 8 } },
   ["context.load"] = { "x.safetensors", { place = "device", only = { "x" } } },
   ["context.compile"] = { "not CUDA", OPTIONS, fails = true },
@@ -169,6 +178,7 @@ local calls = {
   ["launcher.__call"] = { x, 1, { at = { 1, 2 }, scale = 1 } },
   ["stream.run"] = { clear },
   ["stream.wait"] = { make.event() },
+  ["stream.wait_value"] = { flag, 0, { equal = false } },
   ["stream.callback"] = { idle },
   ["event.elapsed"] = { make.event() },
   ["graph.launch"] = { { x = x, value = 2 } },

@@ -74,6 +74,8 @@ local function attempt(name, arguments, recorded)
     local self = arguments[1]
     entries[name](self == RECORDER and g or self, table.unpack(arguments, 2, arguments.n))
   end
+  -- A wait for a wrong value would never end, so it is only recorded.
+  recorded = recorded or name == "stream.wait_value"
   if not recorded and not name:find "^recorder" then return pcall(call) end
   return pcall(ctx.graph, ctx, function(g)
     fixtures.clear()

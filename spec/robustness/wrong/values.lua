@@ -63,7 +63,7 @@ return function(make, other)
   for name, value in pairs(PLAIN) do
     table.insert(list, { name, value })
   end
-  for _, class in ipairs { "context", "array", "stream", "event", "graph", "param" } do
+  for _, class in ipairs { "context", "array", "texture", "stream", "event", "graph", "param" } do
     local closed = make[class]()
     closed:close()
     table.insert(list, { "a closed " .. class, closed, useless = true })

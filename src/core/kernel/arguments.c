@@ -248,14 +248,27 @@ static inline bool pack_plain_number(const lg_slot *slot, const lugra_value *val
   return true;
 }
 
+static inline bool pack_plain_texture(lugra_context *context, const lg_slot *slot,
+                                      const lg_type *type, const lugra_texture *texture) {
+  if (!LG_IS(texture) || (type->form != LG_TEXTURE && type->form != LG_SURFACE)) return false;
+  const lugra_array *view = &texture->view;
+  if (view->object.context != context || view->buffer->graph_local ||
+      lg_texture_handle_for(view, type, context->arguments + slot->offset))
+    return false;
+  context->accesses.at[context->accesses.count++] = lg_touch(view, slot->write, slot->name);
+  return true;
+}
+
 /* The fast path, which packs a common and valid argument. It returns false for any other, and
- * pack() then converts it or reports the error. With a NULL `type` it refuses views too, which
- * saves registers in the commonest launches. */
+ * pack() then converts it or reports the error. With a NULL `type` it refuses views and textures
+ * too, which saves registers in the commonest launches. */
 __attribute__((always_inline)) static inline bool pack_plain(lugra_context *context,
                                                              const lg_slot *slot,
                                                              const lg_type *type,
                                                              const lugra_value *value) {
   char *to = context->arguments + slot->offset;
+  if (type && value->kind == LUGRA_TEXTURE)
+    return pack_plain_texture(context, slot, type, value->as.texture);
   if (value->kind != LUGRA_ARRAY) return pack_plain_number(slot, value, to);
   const lugra_array *array = value->as.array;
   if (!LG_IS(array) || array->object.context != context || array->buffer->graph_local ||

@@ -12,22 +12,17 @@ static inline lugra_value convert_number(lua_State *L, int index) {
                                  : lugra_number(lua_tonumber(L, index));
 }
 
-static lugra_value convert_handle(lua_State *L, int index) {
-  static const struct {
-    const ll_class *class;
-    lugra_kind kind;
-    const char *closed;
-  } kinds[] = {{&ll_array, LUGRA_ARRAY, "a closed array"},
-               {&ll_param, LUGRA_PARAM, "a closed parameter"},
-               {&ll_texture, LUGRA_TEXTURE, "a closed texture"},
-               {&ll_tensor_map, LUGRA_TENSOR_MAP, "a closed tensor map"}};
+static inline lugra_value of_handle(const ll_handle *handle, lugra_kind kind, const char *closed) {
+  return handle->object ? (lugra_value){.kind = kind, .as.array = handle->object} : other(closed);
+}
+
+static inline lugra_value convert_handle(lua_State *L, int index) {
   const ll_handle *handle = lua_touserdata(L, index);
   const ll_class *class = lua_rawlen(L, index) == sizeof *handle ? handle->class : NULL;
-  for (int i = 0; i < LG_COUNT(kinds); i++) {
-    if (kinds[i].class != class) continue;
-    if (!handle->object) return other(kinds[i].closed);
-    return (lugra_value){.kind = kinds[i].kind, .as.array = handle->object};
-  }
+  if (class == &ll_array) return of_handle(handle, LUGRA_ARRAY, "a closed array");
+  if (class == &ll_texture) return of_handle(handle, LUGRA_TEXTURE, "a closed texture");
+  if (class == &ll_param) return of_handle(handle, LUGRA_PARAM, "a closed parameter");
+  if (class == &ll_tensor_map) return of_handle(handle, LUGRA_TENSOR_MAP, "a closed tensor map");
   return other("a userdata that is not an array");
 }
 
@@ -126,11 +121,10 @@ __attribute__((hot)) const lugra_value *ll_operands(lua_State *L, int first, int
   if (count > LL_PLAIN_VALUES) return convert_trees(L, first, count, plain);
   for (int i = 0; i < count; i++) {
     int type = lua_type(L, first + i);
-    const ll_handle *array = type == LUA_TUSERDATA ? ll_test(L, first + i, &ll_array) : NULL;
     if (type == LUA_TTABLE) return convert_trees(L, first, count, plain);
-    plain[i] = type == LUA_TNUMBER      ? convert_number(L, first + i)
-               : array && array->object ? lugra_operand(array->object)
-                                        : convert(L, first + i, type);
+    plain[i] = type == LUA_TNUMBER     ? convert_number(L, first + i)
+               : type == LUA_TUSERDATA ? convert_handle(L, first + i)
+                                       : convert(L, first + i, type);
   }
   return plain;
 }
