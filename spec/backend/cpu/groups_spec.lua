@@ -23,8 +23,8 @@ local k = subset.kernels [[
     __shared__ int shared[64];
     cg::thread_block block = cg::this_thread_block();
     int rank = block.thread_rank();
-    out[cg::this_grid().thread_rank()] =
-        1000 * sum(block, shared, rank) + sum(cg::tiled_partition(block, 4), shared + (rank & -4), rank);
+    int in_tile = sum(cg::tiled_partition(block, 4), shared + (rank & -4), rank);
+    out[cg::this_grid().thread_rank()] = 1000 * sum(block, shared, rank) + in_tile;
   }
 
   template <int Size>

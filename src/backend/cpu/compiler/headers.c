@@ -22,16 +22,17 @@ static lugra_status wrap_toolkit_header(lg_cpu_build *build, const char *name) {
   if (!lg_is_toolkit_header(name) || strstr(name, "..") || exists(build, "include", name) ||
       exists(build, "include/whole", name))
     return LUGRA_OK;
-  if (lg_is_gpu_header(name) || !*build->toolkit)
-    return write_header(build, "include/whole", name, "");
-  /* These libraries include "cuda_fp16.h", which would find the toolkit's beside them. */
-  bool needs_halves = lg_starts_with_any(
-      name, LG_ONE_OF("cublas", "cusparse", "cusolver", "cufftXt", "nccl", "cuda_fp"));
-  const char *text =
-      lg_format(&build->arena,
-                "%s#if __has_include_next(<%s>)\n#include <lg_toolkit_begin.h>\n"
-                "#include_next <%s>\n#include <lg_toolkit_end.h>\n#endif\n",
-                needs_halves ? "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n" : "", name, name);
+  /* Sources rely on these to include the halves, and they would find the toolkit's own. */
+  const char *const *with_halves = LG_ONE_OF("cub", "cusparse", "cusolver", "cufftXt", "nccl",
+                                             "mma.h", "cuda_fp", "cuda/", "thrust/");
+  const char *text = lg_starts_with_any(name, with_halves)
+                         ? "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n#include <stdint.h>\n"
+                         : "";
+  if (*build->toolkit && !lg_is_gpu_header(name))
+    text = lg_format(&build->arena,
+                     "%s#if __has_include_next(<%s>)\n#include <lg_toolkit_begin.h>\n"
+                     "#include_next <%s>\n#include <lg_toolkit_end.h>\n#endif\n",
+                     text, name, name);
   return write_header(build, "include/whole", name, text);
 }
 

@@ -198,13 +198,21 @@ static void remove_statement(lg_unit *unit, int body, int token, const char *cau
   lg_replace_tokens(unit, first, last, text);
 }
 
-/* g++ reports an undeclared name only once in a function, so all its uses there are removed. */
-static void remove_statements(lg_unit *unit, const lg_declaration *function, const error *e) {
+/* The function gets a stub too, in case a kernel calls it. g++ reports an undeclared name only once
+ * in a function, so all its uses there are removed. */
+static lugra_status remove_statements(lg_unit *unit, const lg_declaration *function,
+                                      const error *e) {
+  if (!unit->tokens.at[function->body].replacement) {
+    lg_replace_tokens(unit, function->body, function->body,
+                      lg_format(unit->arena, "{ lg_stub<%d>();", unit->stubs.count));
+    LG_TRY(LG_PUSH(unit->stubs, e->text));
+  }
   remove_statement(unit, function->body, e->token, e->text);
   for (int at = e->token + 1; e->undeclared && at < function->last; at++)
     if (name_of(unit, at) == e->undeclared && !unit->tokens.at[at].replacement &&
         lg_is_toolkit_name(unit->tokens.at[at].text))
       remove_statement(unit, function->body, at, e->text);
+  return LUGRA_OK;
 }
 
 static void remove_declaration(lg_unit *unit, const lg_declaration *declaration,
@@ -236,12 +244,10 @@ static lugra_status remove_error(lg_unit *unit, const error *e) {
   if (!e->reason &&
       (declaration->is_device || (declaration->name < 0 && !mentions_toolkit(unit, declaration))))
     return LUGRA_OK;
-  if (!is_function || e->token < declaration->body || is_removed(unit, declaration->last))
-    remove_declaration(unit, declaration, reason);
-  else if (declaration->launches && is_only_for_host(declaration))
-    remove_statements(unit, declaration, e);
-  else
-    return remove_body(unit, declaration, reason);
+  if (is_function && e->token > declaration->body && !is_removed(unit, declaration->last))
+    return declaration->launches ? remove_statements(unit, declaration, e)
+                                 : remove_body(unit, declaration, reason);
+  remove_declaration(unit, declaration, reason);
   return LUGRA_OK;
 }
 

@@ -2,6 +2,10 @@
 // the parts of lg_math.h and lg_library.h that would clash with them.
 #pragma once
 
+#ifdef LG_REFLECTION_PASS
+#define __noreturn__ __unused__  // so that none of their functions passes for a kernel
+#endif
+
 #include <ctype.h>
 #include <limits.h>
 #include <math.h>
@@ -13,3 +17,5 @@
 
 #include <new>
 #include <utility>
+
+#undef __noreturn__
