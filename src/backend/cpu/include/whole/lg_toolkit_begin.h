@@ -6,6 +6,7 @@
 #undef __CUDACC__
 #undef __CUDA_ARCH__
 
+#define __SURFACE_TYPES_H__
 #define __VECTOR_TYPES_H__
 #define __VECTOR_FUNCTIONS_H__
 #define __NV_SILENCE_DEPRECATION_BEGIN
