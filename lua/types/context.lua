@@ -5,7 +5,7 @@
 ---| "cooperative" # cooperative launches
 ---| "clusters" # thread-block clusters
 ---| "managed" # managed memory
----| "programmatic" # programmatic dependent launch in graphs
+---| "programmatic" # programmatic dependent launch in graphs, and unrolled loops
 ---| "conditionals" # loops and one-armed branches decided on the device
 ---| "switches" # branches of several arms decided on the device
 ---| "host_memory" # the device's memory is the host's

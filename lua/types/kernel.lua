@@ -56,7 +56,7 @@ function Module:ptx() end
 ---@field local_memory integer bytes for each thread
 ---@field shared integer static bytes for each block
 ---@field max_threads integer in a block
----@field waits boolean it may start under a programmatic edge
+---@field waits boolean it waits for the kernels before it itself, so it needs no variant
 
 --- A `__global__` function. Calling it with a launch size makes a launcher.
 ---@class lugra.Kernel: lugra.Object

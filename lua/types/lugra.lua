@@ -35,7 +35,7 @@ function gpu.cache_folder() end
 
 ---@class lugra.CubinKernel
 ---@field signature string such as "float a, const float *x"
----@field waits boolean it may start under a programmatic edge
+---@field waits boolean it waits for the kernels before it itself, so it needs no variant
 ---@field writes string[] the parameters that count as written, by their types or by the code
 ---@field bounded string[] the pointers for which each launch can tell how far the code reaches
 ---@field follows_addresses boolean it uses addresses that come from none of its pointers
