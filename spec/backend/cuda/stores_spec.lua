@@ -210,6 +210,16 @@ describe("gpu.cubin", function()
     }]=]
     assert.same({ "to", "index" }, select(2, gpu.cubin(source, { arch = "sm_90" })).k.bounded)
   end)
+
+  sandbox.with_nvrtc(it, pending, "sm_90")("trusts no test that only a debug build has", function()
+    local source = [[__global__ void k(float *x, int n) {
+      #ifdef __CUDACC_DEBUG__
+      if (threadIdx.x < n)
+      #endif
+      x[threadIdx.x] = 1;
+    }]]
+    assert.same({}, select(2, gpu.cubin(source, { arch = "sm_90" })).k.bounded)
+  end)
 end)
 
 describe("on a GPU, a graph", function()

@@ -79,6 +79,7 @@ static lugra_status put_node(FILE *out, const lugra_graph *graph, int index) {
     LG_TRY(lg_lower(call, &command));
     put_text(out, ((const lugra_launcher *)call->subject)->kernel->label);
     fprintf(out, "\\n%s", lg_geometry_text(&command.op.launch.geometry).at);
+    if (command.accesses.everything == LG_NOT_ANALYSED) fputs("\\nnot exact", out);
   } else if (call->type == &lg_collective_type) {
     fputs(lg_collective_text(call).at, out);
   } else if (recorded->bodies || call->type == &lg_host_type || !call->operands.count) {
@@ -218,7 +219,7 @@ lugra_status lugra_graph_dot(lugra_graph *graph, const char **text) {
     fputs(
         "  order [shape=note, color=red, label=\"caution: lugra does not read kernels' code on "
         "this device,\\nso the graph runs in the order recorded\\nremedy: exact = true on each "
-        "launcher\"];\n",
+        "launcher that is not\"];\n",
         out);
   if (graph->queue.name) {
     fputs("  label=\"", out);

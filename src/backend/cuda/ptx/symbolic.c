@@ -9,6 +9,8 @@
 #ifdef LUGRA_CUDA
 #include "backend/cuda/ptx/symbolic.h"
 
+#include <limits.h>
+
 /* Past these limits, a function counts as unknown code. */
 enum { MOST_STEPS = 30000, MOST_DEPTH = 16, MOST_OPERANDS = 16 };
 
@@ -234,7 +236,7 @@ static void call(frame *f, const lg_instruction *instruction) {
   if (count > MOST_OPERANDS || instruction->predicated ||
       !run_function(&callee, text_of(f, &words[name]), arguments, count, &result)) {
     run->escaped |= all.pointer;
-    run->tested_axes |= all.axes;
+    run->tested_axes |= callee.code ? UINT_MAX : all.axes; /* it may read blockIdx by itself */
     result = lg_unknown(run, all.axes);
   } else if (!all.pointer && !result.bits) {
     /* A function such as sinf() would only use up comparisons, and its tests guard no access. */
@@ -286,7 +288,7 @@ static void step(frame *f, int index) {
       instruction->predicated ? f->values[instruction->predicate] : (lg_symbol){0};
   lg_facts holds = f->facts | (instruction->negated ? predicate.if_false : predicate.if_true);
   lg_facts fails = f->facts | (instruction->negated ? predicate.if_true : predicate.if_false);
-  f->run->cooperates |= lg_opcode_has(opcode, "shared sync") || lg_opcode_in(opcode, "activemask");
+  f->run->cooperates |= lg_opcode_has(opcode, "shared sync") || lg_opcode_in(opcode, "bar barrier activemask");
   if (lg_opcode_in(opcode, "bra ret exit trap")) {
     bool branches = lg_opcode_in(opcode, "bra") && instruction->count;
     label *target =
