@@ -100,7 +100,9 @@ static void examine_ptx(input *in, const lg_ptx *module) {
   if (lg_reflect(&in->program, &sections, entries))
     for (; *entries; entries++)
       HOLDS(!LG_PUSH(in->program.kernels, (lg_signature){.symbol = *entries}));
-  HOLDS(!lg_ptx_find_globals(module, &in->program) && !lg_ptx_find_waits(module, &in->program));
+  HOLDS(!lg_ptx_find_globals(module, &in->program) &&
+        !lg_ptx_find_stores(module, &in->program, false));
+  HOLDS(!lg_ptx_find_bounds(module, &in->program));
 }
 
 static void ptx(input *in) {

@@ -155,10 +155,16 @@ static lugra_status analyse(const lg_job *job, lg_program *program, lg_ptx *code
   drop_internals(program, code);
   LG_TRY(lg_ptx_find_globals(code, program));
   LG_TRY(drop_deleted_globals(program, scratch));
-  /* A kernel that launches kernels has not ended when its own threads have, so none starts early.
-   */
-  if (!program->linked) LG_TRY(lg_ptx_find_waits(code, program));
   return lg_ptx_find_stores(code, program, job->checked);
+}
+
+/* The bounds come from the pass with -G, so they hold only if both passes see the same code. */
+static bool wants_bounds(const lugra_compile_desc *desc) {
+  static const char macro[] = "__CUDACC_DEBUG__";
+  bool differs = strstr(desc->source, macro);
+  for (const char *const *header = desc->headers; *header; header += 2)
+    differs |= strstr(header[1], macro) != NULL;
+  return !differs && !lg_is_operation(desc->source);
 }
 
 static lugra_status build(const lg_route *route, lg_program *program) {
@@ -174,7 +180,7 @@ static lugra_status build(const lg_route *route, lg_program *program) {
   lg_ptx code = {0};
   if (!status) status = assemble(route, units, count, program);
   if (!status) status = analyse(route->job, program, &code, &units->debug.arena);
-  if (!status && !lg_is_operation(route->job->desc.source))
+  if (!status && wants_bounds(&route->job->desc))
     status = lg_ptx_find_bounds(&units->debug.ptx, program);
   if (!status) status = name_instances(program, &units->debug);
   lg_ptx_free(&code);

@@ -58,20 +58,10 @@ bool lg_opcode_in(lg_token opcode, const char *list);
 /* Whether any of the opcode's later parts, such as "global", is in the `list`. */
 bool lg_opcode_has(lg_token opcode, const char *list);
 
-/* Where the value in a register comes from. The values are bit sets, and `|` merges them: a
- * register that is a number on one path and an early address on another is unknown. */
-typedef enum lg_origin {
-  LG_UNSET,  /* no definition has given it a value */
-  LG_NUMBER, /* it is no address, so adding it to an address keeps that address's origin */
-  /* It is an address of memory that no running work writes: one made from a lugra::early parameter,
-   * or one in the maths library's tables. */
-  LG_EARLY,
-  LG_UNKNOWN /* it may be any address */
-} lg_origin;
-
-/* Sets `origins[name]` for each name in the code. The array must start zeroed. `kernel` gives the
- * types of the parameters, and is NULL for a function that is not a kernel. */
-lugra_status lg_code_find_origins(const lg_code *code, const lg_signature *kernel,
-                                  lg_origin *origins);
+/* waits.c. Whether a kernel waits for its predecessor before it does anything but load. If so, it
+ * sets `unwaited[i]` for each instruction that may load before the wait. */
+lugra_status lg_waits_first(const lg_code *code, bool *unwaited, bool *waits);
+/* Whether an instruction may read stale data even after the wait. */
+bool lg_is_non_coherent(lg_token opcode);
 
 #endif

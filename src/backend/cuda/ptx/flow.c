@@ -126,6 +126,7 @@ static lugra_status apply(lg_flow *flow, const lg_rule *rule) {
   case LG_RULE_PASS: return store(flow, indexed(a), cell(flow, ALL, b.frame, 0));
   case LG_RULE_READ: flow->read |= a.from; break;
   case LG_RULE_FETCH: flow->fetched |= a.from; break;
+  case LG_RULE_UNWAITED: flow->unwaited |= a.from; break;
   case LG_RULE_WRITE: flow->written |= a.from; break;
   case LG_RULE_ESCAPE:
     a = cell(flow, ALL, a.frame, 0);
@@ -143,7 +144,7 @@ static lugra_status settle(lg_flow *flow) {
     for (int i = 0; i < count; i++)
       LG_TRY(apply(flow, &flow->rules.at[sweep % 2 ? count - 1 - i : i]));
   }
-  if (flow->changed) flow->written = UINT64_MAX;
+  if (flow->changed) flow->written = flow->unwaited = UINT64_MAX;
   return LUGRA_OK;
 }
 
@@ -156,6 +157,7 @@ lugra_status lg_flow_solve(lg_flow *flow) {
     const lg_rule *rule = &flow->rules.at[i];
     if (flow->nodes.at[rule->a].from) continue;
     if (rule->kind == LG_RULE_READ) flow->read |= LG_FROM_NUMBER;
+    if (rule->kind == LG_RULE_UNWAITED) flow->unwaited |= LG_FROM_NUMBER;
     if (rule->kind == LG_RULE_WRITE) flow->written |= LG_FROM_NUMBER;
   }
   return LUGRA_OK;

@@ -19,7 +19,8 @@ enum {
   LG_FROM_FRAME = 4,   /* an address in a frame */
   LG_FROM_TRACKED = 8, /* a pointer that is not const, or a variable's or the heap's address */
   LG_FROM_DRIVER = 16, /* the address of the driver's memory for a grid's barrier */
-  LG_FIRST_CONST_BIT = 5
+  LG_FROM_FIXED = 32,  /* the address of memory that never changes, such as the tables of sinf() */
+  LG_FIRST_CONST_BIT = 6
 };
 
 /* How much is known of an address in a frame. */
@@ -46,6 +47,7 @@ typedef struct lg_rule {
     LG_RULE_PASS,     /* the frame a holds all that the frame b does */
     LG_RULE_READ,     /* memory is read through a */
     LG_RULE_FETCH,    /* the texture a is read by tex1Dfetch() */
+    LG_RULE_UNWAITED, /* memory may be read through a before earlier kernels have ended */
     LG_RULE_WRITE,    /* memory is written through a */
     LG_RULE_ESCAPE    /* the frame a is an argument of unknown code */
   } kind;
@@ -55,9 +57,10 @@ typedef struct lg_rule {
 typedef struct lg_flow {
   LG_LIST(lg_node) nodes;
   LG_LIST(lg_rule) rules;
-  lg_table cell_keys;              /* finds a part of a frame in `cells` */
-  LG_LIST(lg_node) cells;          /* what the frames hold */
-  uint64_t read, fetched, written; /* the result: the sources of the addresses that are used */
+  lg_table cell_keys;     /* finds a part of a frame in `cells` */
+  LG_LIST(lg_node) cells; /* what the frames hold */
+  uint64_t read, fetched, unwaited,
+      written; /* the result: the sources of the addresses that are used */
   bool changed, zero_is_number;
 } lg_flow;
 

@@ -3,8 +3,7 @@
  *
  *   ptx.c      splits the text into tokens, and lists a module's functions, variables and DWARF
  *   code.c     parses one function's body into instructions
- *   origins.c  finds where the value in each register comes from (a data-flow analysis)
- *   waits.c    finds the kernels that may overlap the kernel before them
+ *   waits.c    has the rules for a kernel that may overlap the kernel before it
  *   variant.c  rewrites a kernel so that it waits for the kernel before it
  *   globals.c  finds the globals that each kernel uses
  *   flow.c     solves rules about how addresses flow through registers and local memory
@@ -81,10 +80,8 @@ lugra_status lg_ptx_find_globals(const lg_ptx *ptx, lg_program *program);
  * if it can have none. */
 const char *lg_ptx_variant(const lg_ptx *ptx, const char *symbol, lg_variant_kind kind,
                            lg_arena *arena);
-/* Sets `waits` for each of the program's kernels. waits.c gives the rules. */
-lugra_status lg_ptx_find_waits(const lg_ptx *ptx, lg_program *program);
 /* Clears `readonly` in each kernel's pointers to const that it stores through, and sets its
- * `analysed`, `follows_addresses` and `writes_addresses`.
+ * `waits`, `analysed`, `follows_addresses` and `writes_addresses`.
  * It also finds how each texture is read. That is all that it does for a `checked` program, since
  * the checker holds a kernel to its signature. */
 lugra_status lg_ptx_find_stores(const lg_ptx *ptx, lg_program *program, bool checked);

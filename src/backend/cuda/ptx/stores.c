@@ -1,5 +1,6 @@
 /* Finds the accesses that a kernel's signature does not show: the pointers to const that it stores
  * through, and whether it follows addresses that come from none of its pointers or variables.
+ * The same rules show whether the loads that waits.c objects to all go through early pointers.
  *
  * This file turns a kernel's instructions into the rules of flow.h. The result of an instruction
  * with no rule is a number, so an access through it counts as following an address. The same holds
@@ -16,7 +17,7 @@ enum { MOST_NODES = 1 << 17, MOST_DEPTH = 64 };
 enum { MOST_BYTES = 1 << 15 }; /* of a parameter; no GPU launches a larger one */
 enum { NUMBER_NODE };          /* the first node is a number */
 
-/* These functions of the driver write no array. */
+/* These functions of the driver write no array, and load none non-coherently. */
 static const char runtime[] = "vprintf malloc free __assertfail cudaGraphSetConditional";
 
 typedef struct function {
@@ -32,6 +33,8 @@ typedef struct analysis {
   lg_program *program;
   int kernel, depth, const_pointers;
   bool checked;
+  const bool *unwaited; /* by instruction of the kernel: see lg_waits_first() */
+  uint64_t early;       /* the bits of the kernel's lugra::early pointers */
   lg_flow flow;
 } analysis;
 
@@ -214,6 +217,8 @@ static lg_node initial_value(lg_token name, int node) {
   if (lg_token_starts(name, "%envreg")) return (lg_node){.from = LG_FROM_DRIVER};
   if (lg_token_is_number(name) || *name.at == '%' || lg_token_is(name, "WARP_SZ"))
     return (lg_node){.from = LG_FROM_NUMBER};
+  if (lg_token_starts(name, "__cudart_") || lg_token_is(name, LG_INDEX_REPORT_VARIABLE))
+    return (lg_node){.from = LG_FROM_FIXED};
   if (lg_token_starts(name, "__local_depot")) return frame_at(node);
   return (lg_node){.from = lg_parameter_number(name) == LG_NO_PARAMETER ? LG_FROM_TRACKED : 0};
 }
@@ -236,6 +241,7 @@ static lugra_status add_rules(analysis *a, function *f);
 static lugra_status read_unknown_call(const site *s, int name) {
   bool harmless = lg_opcode_in(text_of(s, name), runtime);
   if (!harmless) LG_TRY(add_rule(s, (lg_rule){LG_RULE_WRITE, .a = NUMBER_NODE}));
+  if (!harmless) LG_TRY(add_rule(s, (lg_rule){LG_RULE_UNWAITED, .a = NUMBER_NODE}));
   for (int i = name + 1; !harmless && i < s->count; i++)
     if (value_of(s, i)->from == LG_FROM_FRAME)
       LG_TRY(add_rule(s, (lg_rule){LG_RULE_ESCAPE, .a = value_of(s, i)->frame}));
@@ -304,6 +310,14 @@ static lugra_status read_definitions(site *s, bool predicated) {
   return LUGRA_OK;
 }
 
+/* Notes an instruction that may read what an earlier kernel is still writing. */
+static lugra_status read_unwaited(const site *s) {
+  int at = 0;
+  while (at < s->count && !s->words[at].address) at++;
+  bool loads = at < s->count && !lg_opcode_in(s->opcode, "tex tld4 suld ?");
+  return add_rule(s, (lg_rule){LG_RULE_UNWAITED, .a = loads ? node_of(s, at) : NUMBER_NODE});
+}
+
 static lugra_status add_rules(analysis *a, function *f) {
   site s = {a, f, .latest = calloc((size_t)f->code.names.tokens.count + 1, sizeof *s.latest)};
   lugra_status status = s.latest ? LUGRA_OK : lg_no_memory();
@@ -312,10 +326,13 @@ static lugra_status add_rules(analysis *a, function *f) {
   for (int i = 0; !status && i < f->code.instructions.count; i++) {
     const lg_instruction *instruction = &f->code.instructions.at[i];
     if (!instruction->opcode.size) s.label = a->flow.nodes.count;
-    if (!instruction->opcode.size || !instruction->count) continue;
+    if (!instruction->opcode.size) continue;
     s.opcode = instruction->opcode;
     s.words = &f->code.words.at[instruction->first];
     s.count = instruction->count;
+    if (a->unwaited && ((a->depth == 1 && a->unwaited[i]) || lg_is_non_coherent(s.opcode)))
+      status = read_unwaited(&s);
+    if (status || !s.count) continue;
     status = lg_opcode_in(s.opcode, "call") ? read_call(&s)
                                             : read_definitions(&s, instruction->predicated);
   }
@@ -356,6 +373,7 @@ static lugra_status describe(analysis *a, const lg_type *type, int frame, int of
     bool pointer =
         !at && (type->form == LG_POINTER || type->form == LG_VIEW || lg_is_descriptor(type));
     uint64_t from = !pointer ? LG_FROM_NUMBER : has_bit(type) ? next_const_bit(a) : LG_FROM_TRACKED;
+    if (pointer && type->early && from < (uint64_t)1 << 63) a->early |= from & ~LG_FROM_TRACKED;
     LG_TRY(lg_flow_set_parameter(flow, frame, offset + at, in_array || at ? first + at : -1, from));
   }
   return LUGRA_OK;
@@ -394,12 +412,14 @@ static lugra_status mark_members(analysis *a, const lg_member **members, int cou
 /* ---- The module ----------------------------------------------------------------------------- */
 
 static lugra_status examine(analysis *a, lg_signature *kernel) {
+  LG_LOCAL_ARENA scratch = {0};
   lg_token symbol = {kernel->symbol, (int)strlen(kernel->symbol)};
   function *f = &a->functions[lg_names_find(&a->names, symbol)];
   LG_TRY(LG_PUSH(a->flow.nodes, (lg_node){.from = LG_FROM_NUMBER}));
   LG_TRY(add_nodes(a, f));
   int frames = a->flow.nodes.count;
   a->const_pointers = 0;
+  a->early = 0;
   for (int i = 0; i < kernel->count; i++) {
     LG_TRY(LG_PUSH(a->flow.nodes, frame_at(frames + i)));
     LG_TRY(describe(a, kernel->params[i].type, frames + i, 0, 0, false));
@@ -409,8 +429,14 @@ static lugra_status examine(analysis *a, lg_signature *kernel) {
     if (number >= 0 && number < kernel->count)
       a->flow.nodes.at[f->base + i] = frame_at(frames + number);
   }
+  bool *unwaited = lg_arena_alloc(&scratch, (size_t)f->code.instructions.count + 1);
+  LG_TRY(lg_arena_status(&scratch));
+  /* A kernel that launches kernels has not ended when its own threads have. */
+  if (!a->program->linked) LG_TRY(lg_waits_first(&f->code, unwaited, &kernel->waits));
+  a->unwaited = kernel->waits ? unwaited : NULL;
   LG_TRY(add_rules(a, f));
   LG_TRY(lg_flow_solve(&a->flow));
+  kernel->waits &= !(a->flow.unwaited & ~(a->early | LG_FROM_FIXED | LG_FROM_ZERO));
   if (!a->checked) {
     kernel->analysed = true;
     kernel->follows_addresses = (a->flow.read | a->flow.fetched | a->flow.written) & LG_FROM_NUMBER;

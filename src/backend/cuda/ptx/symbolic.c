@@ -288,7 +288,8 @@ static void step(frame *f, int index) {
       instruction->predicated ? f->values[instruction->predicate] : (lg_symbol){0};
   lg_facts holds = f->facts | (instruction->negated ? predicate.if_false : predicate.if_true);
   lg_facts fails = f->facts | (instruction->negated ? predicate.if_true : predicate.if_false);
-  f->run->cooperates |= lg_opcode_has(opcode, "shared sync") || lg_opcode_in(opcode, "bar barrier activemask");
+  f->run->cooperates |=
+      lg_opcode_has(opcode, "shared sync") || lg_opcode_in(opcode, "bar barrier activemask");
   if (lg_opcode_in(opcode, "bra ret exit trap")) {
     bool branches = lg_opcode_in(opcode, "bra") && instruction->count;
     label *target =
