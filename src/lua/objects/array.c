@@ -73,7 +73,8 @@ static int array_like(lua_State *L) {
 /* A recording graph records the copy even with `keep`, since its source may not be computed yet. */
 static int array_clone(lua_State *L) {
   bool keep = create_like(L).keep;
-  const ll_handle *made = lua_touserdata(L, -1);
+  if (ll_copy_as_map(L, lua_gettop(L), 1)) return 1;
+  const ll_handle *made = ll_check(L, -1, &ll_array);
   lugra_queue *queue = keep ? ll_array_queue(L, made->scope) : ll_queue(L, made->scope);
   ll_raise_if(L, lugra_copy(queue, made->object, self(L)));
   return 1;

@@ -177,6 +177,23 @@ int ll_context_array(lua_State *L) {
   return 1;
 }
 
+bool ll_copy_as_map(lua_State *L, int to, int from) {
+  enum { LEAST_BYTES = 16 << 20 }; /* for which a kernel of its own is worth compiling */
+  const ll_handle *target = ll_check(L, to, &ll_array), *source = ll_check(L, from, &ll_array);
+  if (target->scope != source->scope || target->scope->state->recording_scope) return false;
+  const lugra_layout *layout = lugra_array_layout(target->object);
+  if (layout->count * lugra_dtype_size(layout->dtype) < LEAST_BYTES ||
+      (layout->contiguous && lugra_array_layout(source->object)->contiguous))
+    return false;
+  ll_require(L, "lugra.expr.large_copy");
+  lua_pushvalue(L, to);
+  lua_pushvalue(L, from);
+  lua_call(L, 2, 1);
+  bool done = lua_toboolean(L, -1);
+  lua_pop(L, 1);
+  return done;
+}
+
 int ll_array_copy(lua_State *L) {
   lua_settop(L, 2);
   lugra_layout layout = *lugra_array_layout(ll_object(L, 1, &ll_array));
@@ -184,8 +201,9 @@ int ll_array_copy(lua_State *L) {
     const ll_scope *source = ll_check(L, 2, &ll_array)->scope;
     if (source != ll_check(L, 1, &ll_array)->scope)
       ll_check_not_recording(L, source, "copy to another context");
-    LL_RETRY(L,
-             lugra_copy(ll_queue_of(L, 1), ll_object(L, 1, &ll_array), ll_object(L, 2, &ll_array)));
+    if (!ll_copy_as_map(L, 1, 2))
+      LL_RETRY(
+          L, lugra_copy(ll_queue_of(L, 1), ll_object(L, 1, &ll_array), ll_object(L, 2, &ll_array)));
   } else {
     nested_data n = {.dtype = layout.dtype};
     size_t size;

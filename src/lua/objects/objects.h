@@ -115,6 +115,9 @@ int ll_context_from_dlpack(lua_State *L);
 int ll_context_shareable(lua_State *L);
 int ll_context_open_ipc(lua_State *L);
 int ll_array_copy(lua_State *L);
+/* Copies between the arrays at two absolute indices with gpu.map, and returns true, if they are
+ * large strided views that it copies faster than the core. It may run finalisers. */
+bool ll_copy_as_map(lua_State *L, int to, int from);
 int ll_array_totable(lua_State *L);
 int ll_array_bytes(lua_State *L);
 int ll_array_get(lua_State *L);
