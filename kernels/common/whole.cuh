@@ -35,6 +35,18 @@ struct lane {
   int k;
 };
 
+// An element, which means nothing unless its index was valid.
+template <class T>
+struct maybe {
+  T value;
+  bool valid;
+};
+
+template <class T, class Other>
+__device__ auto value_or(maybe<T> element, Other other) {
+  return element.valid ? element.value : other;
+}
+
 // A formula's member for a whole array. Offsets have the type Index.
 //
 // An index out of range reads the first element in its place and gives 0. It is reported only when
@@ -44,33 +56,33 @@ template <class T, int Rank, class Index, bool Contiguous, bool Empty>
 struct gather {
   whole<const T, Rank> array;
   mutable subscript<long long> wrong = {};
-  mutable long long wrong_extent = -1;
+  mutable Index wrong_limit = 0;  // one more than the extent, once an index has been out of range
   mutable bool wrong_is_u64 = false;
 
   __device__ ~gather() {
-    if (wrong_extent < 0) return;
+    if (!wrong_limit) return;
     if (wrong_is_u64)
-      in_range(wrong.op, (unsigned long long)wrong.index, wrong_extent, wrong.base);
+      in_range(wrong.op, (unsigned long long)wrong.index, wrong_limit - 1, wrong.base);
     else
-      in_range(wrong.op, wrong.index, wrong_extent, wrong.base);
+      in_range(wrong.op, wrong.index, wrong_limit - 1, wrong.base);
   }
 
   __device__ long long size() const {
-    long long count = 1;
+    Index count = 1;
 #pragma unroll
     for (int axis = 0; axis < Rank; axis++) count *= array.shape[axis];
     return count;
   }
 
   // Returns the index counted from 0, and clears `valid` if it is out of range.
-  template <class Integer>
-  __device__ Index check(subscript<Integer> at, long long extent, bool &valid) const {
+  template <bool Report, class Integer>
+  __device__ Index check(subscript<Integer> at, Index extent, bool &valid) const {
     static_assert(integers<Integer>(), "an index must be an integer: cast it, as in t[(int)x]");
     bool inside = sizeof(Integer) <= 4 && sizeof(Index) == 4 && Integer(-1) < Integer(1)
                       ? (unsigned)at.index - at.base < (unsigned)extent
                       : (unsigned long long)at.index - at.base < (unsigned long long)extent;
-    if (!inside) {
-      wrong = {at.op, (long long)at.index, at.base}, wrong_extent = extent;
+    if (Report && !inside) {
+      wrong = {at.op, (long long)at.index, at.base}, wrong_limit = extent + 1;
       wrong_is_u64 = sizeof(Integer) == 8 && Integer(-1) > Integer(1);
     }
     valid &= inside;
@@ -81,46 +93,46 @@ struct gather {
     return Contiguous && axis == Rank - 1 ? 1 : array.strides[axis];
   }
 
-  __device__ T load(Index offset, bool valid) const {
-    if (Empty) return T();
-    T value = array.data[valid ? offset : 0];
-    return valid ? value : T();
+  __device__ maybe<T> load(Index offset, bool valid) const {
+    if (Empty) return {T(), false};
+    return {array.data[valid ? offset : 0], valid};
   }
 
-  template <class Integer>
-  __device__ T at_position(subscript<Integer> at) const {
+  template <bool Report, class Integer>
+  __device__ maybe<T> at_position(subscript<Integer> at) const {
     bool valid = true;
-    Index position = check(at, size(), valid), offset = 0;
+    Index position = check<Report>(at, size(), valid), offset = 0;
 #pragma unroll
-    for (int axis = Rank - 1; !Contiguous && axis > 0; axis--) {
+    for (int axis = Rank - 1; !Contiguous && !Empty && axis > 0; axis--) {
       offset += position % (Index)array.shape[axis] * stride(axis);
       position /= (Index)array.shape[axis];
     }
     return load(offset + position * stride(Contiguous ? Rank - 1 : 0), valid);
   }
 
-  template <int Axis, class Integer, class... Rest>
-  __device__ T at(Index offset, bool valid, subscript<Integer> first, Rest... rest) const {
-    offset += check(first, array.shape[Axis], valid) * stride(Axis);
+  template <bool Report, int Axis, class Integer, class... Rest>
+  __device__ maybe<T> at(Index offset, bool valid, subscript<Integer> first, Rest... rest) const {
+    offset += check<Report>(first, array.shape[Axis], valid) * stride(Axis);
     if constexpr (sizeof...(rest) == 0)
       return load(offset, valid);
     else
-      return at<Axis + 1>(offset, valid, rest...);
+      return at<Report, Axis + 1>(offset, valid, rest...);
   }
 
   // Every element of a pack loads the same vector, and the compiler keeps one of those loads.
-  template <int Axis, int Width>
-  __device__ T at(Index offset, bool valid, lane<Width> last) const {
+  template <bool, int Axis, int Width>
+  __device__ maybe<T> at(Index offset, bool valid, lane<Width> last) const {
     using words = typename words_of<T, Width>::type;
     words loaded = *(const words *)(array.data + (valid ? offset + (Index)last.first : 0));
     T value;
     memcpy(&value, (const char *)&loaded + last.k * sizeof(T), sizeof value);
-    return valid ? value : T();
+    return {value, valid};
   }
 };
 
 // What a whole array's name stands for in an expression. Its elements have the type `As` there.
-template <class As, operation Op, int Rank, class Gather>
+// Within lugra::value_or it is `Optional`, and an index out of range is no error.
+template <class As, operation Op, int Rank, class Gather, bool Optional = false>
 struct indexed {
   const Gather &source;
 
@@ -130,7 +142,7 @@ struct indexed {
     __device__ long long operator[](long long axis) const {
       long long extent = 0;
       bool valid = true;
-      source.check(counted(Op, axis, 0), Rank, valid);
+      source.template check<true>(counted(Op, axis, 0), Rank, valid);
 #pragma unroll
       for (int each = 0; each < Rank; each++)
         if (each == axis) extent = source.array.shape[each];
@@ -151,16 +163,25 @@ struct indexed {
     return at;
   }
 
+  template <class T>
+  static __device__ auto converted(maybe<T> element) {
+    if constexpr (Optional)
+      return maybe<As>{convert<As>(element.value), element.valid};
+    else
+      return convert<As>(element.valid ? element.value : T());
+  }
+
+  __device__ indexed<As, Op, Rank, Gather, true> optional() const { return {source}; }
   __device__ long long size() const { return source.size(); }
 
   template <class Integer>
-  __device__ As operator[](Integer position) const {
-    return convert<As>(source.at_position(named(position)));
+  __device__ auto operator[](Integer position) const {
+    return converted(source.template at_position<!Optional>(named(position)));
   }
 
   template <class... Integer>
-  __device__ As operator()(Integer... index) const {
-    return convert<As>(source.template at<0>(0, true, named(index)...));
+  __device__ auto operator()(Integer... index) const {
+    return converted(source.template at<!Optional, 0>(0, true, named(index)...));
   }
 };
 

@@ -38,10 +38,16 @@ struct mapping {
   }
 
   template <int N, class T, class Formula>
-  __device__ void evaluate(T *out, Index first, const Formula &loaded) const {
+  static __device__ pack<T, N> evaluate(const Formula &loaded) {
     pack<T, N> values;
 #pragma unroll
     for (int k = 0; k < N; k++) values.at[k] = loaded[k];
+    return values;
+  }
+
+  template <int N, class T, class Formula>
+  __device__ void finish(T *out, Index first, const Formula &loaded,
+                         const pack<T, N> &values) const {
     store<packed>(out, at(first), values);
     loaded.template store<N>(at(first));
   }
@@ -58,7 +64,10 @@ struct mapping {
         });
       });
     });
-    wait();
+    if constexpr (PrefetchDistance > 0)
+      wait(ANY_GRID);
+    else
+      wait();
     Index head =
         Peel ? min(count, Index(-(size_t)out / sizeof(T) % (Width < 8 ? 8 * Width : 64))) : 0;
     Index packs = (unsigned long long)(count - head) / Width;
@@ -71,10 +80,17 @@ struct mapping {
         loaded[u].template load<Width>(
             at(head + position_or_first<Index>(first, u * Block, packs) * Width));
       }
+      // A formula that reads whole arrays, and so has a destructor, loads as it is evaluated. Those
+      // loads overlap only if no store or branch comes between them.
+      constexpr bool gathers = !__is_trivially_copyable(Formula);
+      pack<T, Width> values[Unroll];
+#pragma unroll
+      for (int u = 0; gathers && u < Unroll; u++) values[u] = evaluate<Width, T>(loaded[u]);
 #pragma unroll
       for (int u = 0; u < Unroll; u++)
         if (first + u * Block < packs)
-          evaluate<Width>(out, head + (first + u * Block) * Width, loaded[u]);
+          finish(out, head + (first + u * Block) * Width, loaded[u],
+                 gathers ? values[u] : evaluate<Width, T>(loaded[u]));
     }
 
     // The elements before the first whole pack and after the last.
@@ -82,7 +98,7 @@ struct mapping {
     if (Width > 1 && edge < count) {
       if (Peel && first < head) edge = first;
       formula.template load<1>(at(edge));
-      evaluate<1>(out, edge, formula);
+      finish(out, edge, formula, evaluate<1, T>(formula));
     }
   }
 };

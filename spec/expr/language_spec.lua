@@ -132,6 +132,8 @@ describe("gpu.whole", function()
     fails("reduce: index 0 is out of range", ctx.sync, ctx)
     local guarded = gpu.map("i < 2 ? t[i] : -1", { t = t, i = ctx:array("u8", { 1, 9 }) })
     assert.same({ 2, -1 }, guarded:totable())
+    local text = "lugra::value_or(t[i], 5)"
+    assert.same({ 2, 5 }, gpu.map(text, { t = t, i = ctx:array("u8", { 1, 9 }) }):totable())
   end)
 
   it("refuses an out that is the whole array, and subscripts that do not fit it", function()
@@ -139,6 +141,7 @@ describe("gpu.whole", function()
     local args = { t = gpu.whole(x), x = x }
     fails("'out' overlaps 't'", gpu.map, "t[3 - lugra::index()]", args, { out = x })
     fails("index it, as in t[i]", gpu.map, "t + 1", args)
+    fails("expected an element and a value", gpu.map, "lugra::value_or(x, 0)", args)
     fails("has rank 1", gpu.map, "t(0, 0)", args)
     fails("an index must be an integer", gpu.map, "t[x]", args)
     fails("expected an array", gpu.whole, 1)

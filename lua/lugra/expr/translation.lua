@@ -38,6 +38,7 @@ local is_floating, is_integer = typing.is_floating, typing.is_integer
 ---@field array string? the dtype of the integer arrays that it comes from, or "cast" after a cast
 ---@field inexact integer[]? the tokens of the Lua integers that would make it an integer if exact
 ---@field computed boolean? whether it is the result of arithmetic on Lua integers
+---@field element integer? the token of a whole array's name, if it is an element of that array
 ---@field index lugra.IndexUse? if it is nothing but a call of lugra::index
 
 ---@class lugra.Parser
@@ -240,6 +241,18 @@ end
 ---@return lugra.Term
 function Parser:call(at, arguments)
   local name, common = self.tokens[at], self:unify(arguments)
+  if name == "value_or" then
+    local element = #arguments == 2 and arguments[1].element
+    if element ~= at + 2 then
+      expression.refuse(
+        self.expression,
+        at,
+        "expected an element and a value, as in lugra::value_or(t[i], 0)"
+      )
+    end
+    self.code[at + 2] = self.code[at + 2] .. ".optional()"
+    return common
+  end
   local term = { type = typing.of_call(name, common.type) }
   if INTEGER_VERSIONS[name] then
     if not is_floating(common.type) then
@@ -379,7 +392,11 @@ function Parser:indexed(at, symbol)
   local last = subscripts[#subscripts].index
   if last and bracket == "(" then last.last_of = name end
   local integer = promotion.is_integer(symbol.dtype)
-  return { type = integer and "integer" or symbol.dtype, array = integer and symbol.dtype or nil }
+  return {
+    type = integer and "integer" or symbol.dtype,
+    array = integer and symbol.dtype or nil,
+    element = at,
+  }
 end
 
 --- Parses an argument, a constant, a call or a cast in the form of a call.

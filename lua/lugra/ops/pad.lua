@@ -45,7 +45,7 @@ return function(x, widths, options)
     fail("expected widths for each of the %d axes, got %d", #shape, #widths)
   end
 
-  local args, indices, tests = { x = gpu.whole(x) }, {}, {}
+  local args, indices, pads = { x = gpu.whole(x) }, {}, false
   for axis, extent in ipairs(shape) do
     local pair = type(widths) == "table" and widths[axis] or widths
     if type(pair) ~= "table" then pair = { pair, pair } end
@@ -55,15 +55,13 @@ return function(x, widths, options)
       if extent == 0 and mode ~= "constant" then fail("dim %d has no element to repeat", axis) end
       local words = { I = ("(%s - before%d)"):format(indices[axis], axis) }
       words.N, args["before" .. axis] = ("x.shape[%d]"):format(axis - 1), before
-      indices[axis] = MODES[mode]:gsub("[IN]", words)
-      table.insert(tests, (INSIDE:gsub("[IN]", words)))
+      indices[axis], pads = MODES[mode]:gsub("[IN]", words), true
     end
   end
-  if #tests == 0 then return x:to(x.dtype, { out = options.out }) end
+  if not pads then return x:to(x.dtype, { out = options.out }) end
   local text = ("x(%s)"):format(table.concat(indices, ", "))
   if mode == "constant" then
-    text, args.value =
-      ("%s ? %s : value"):format(table.concat(tests, " && "), text), options.value or 0
+    text, args.value = ("lugra::value_or(%s, value)"):format(text), options.value or 0
   end
   if gpu.type(options.out) == "array" then
     operands.expect("pad", "out", options.out, x.dtype, shape)
