@@ -123,20 +123,23 @@ function views.traffic(x, written)
   table.sort(axes, function(a, b)
     return a.step < b.step
   end)
-  -- A run has no gap that could hold a sector. The runs start at multiples of `alignment`.
-  local span, runs, bits, solid = size, 1, x.alignment | SECTOR, true
-  for _, axis in ipairs(axes) do
-    if runs == 1 and axis.step < span + SECTOR then
-      solid = solid and axis.step == span
-      span = span + (axis.extent - 1) * axis.step
-    else
-      runs, bits = runs * axis.extent, bits | axis.step
+  -- Merges elements into runs with gaps of at most `gap`, which start at multiples of `alignment`.
+  local function runs_within(gap)
+    local span, runs, bits = size, 1, x.alignment | SECTOR
+    for _, axis in ipairs(axes) do
+      if runs == 1 and axis.step <= span + gap then
+        span = span + (axis.extent - 1) * axis.step
+      else
+        runs, bits = runs * axis.extent, bits | axis.step
+      end
     end
+    return runs, span, bits & -bits
   end
-  local alignment = bits & -bits
-  local touched = span + -span % alignment + SECTOR - alignment
-  local filled = solid and math.max(span - span % alignment - SECTOR + alignment, 0) or 0
-  return runs * (written and 2 * touched - filled or touched)
+  local runs, span, alignment = runs_within(SECTOR - 1)
+  local touched = runs * (span + -span % alignment + SECTOR - alignment)
+  if not written then return touched end
+  runs, span, alignment = runs_within(0)
+  return 2 * touched - runs * math.max(span - span % alignment - SECTOR + alignment, 0)
 end
 
 ---Describes a map in a line: its expression, its shape, and the strides of each array.

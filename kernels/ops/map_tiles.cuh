@@ -8,6 +8,10 @@
 //    shared memory, and any other directly.
 // 3. The runs of each staged output are copied from shared memory, as aligned vectors.
 // So every array is read or written in its own order, whatever the order of the threads.
+//
+// Memory is much slower for a sector that two blocks each write in part. So where the result's rows
+// are misaligned, neighbouring tiles overlap along them by a halo. In each row, the border between
+// the cells of the two blocks is then the aligned address that lies in the halo.
 #pragma once
 #include <lugra/ops/map.cuh>
 
@@ -63,10 +67,12 @@ __device__ void copy_pieces(char *to, const char *from, int &begin, int end) {
   }
 }
 
-// `Box` has a tile's extents. A thread's place in the tile is threadIdx.x / ThreadStrides % Threads
-// on each axis, and it moves from there along the axis `Line`, `Unroll` cells at a time.
-template <int Block, int Unroll, int Line, int SharedBytes, int PrefetchDistance, class Index,
-          class Box, class Threads, class ThreadStrides, class... Footprints>
+// `Box` has a tile's extents, and the result's rows run along the axis `Along`. A thread's place in
+// the tile is threadIdx.x / ThreadStrides % Threads on each axis. It moves from there along the
+// axis `Line`, `Unroll` cells at a time, and takes more lines if the threads do not span a row.
+template <int Block, int Unroll, int Line, int Along, int Halo, int SharedBytes,
+          int PrefetchDistance, class Index, class Box, class Threads, class ThreadStrides,
+          class... Footprints>
 struct tiling {
   enum { Rank = Box::Rank, Arrays = sizeof...(Footprints), LineStep = Threads::at(Line) };
   template <int Array>
@@ -82,17 +88,30 @@ struct tiling {
     return (char *)all;
   }
 
+  // The cells from one tile to the next.
+  static __device__ constexpr int advance(int axis) {
+    return Box::at(axis) - (axis == Along) * Halo;
+  }
+
+  // The cells of a row of the result from `first` up to an aligned address.
+  template <class T>
+  static __device__ unsigned skew(const T *first) {
+    return Halo ? -(unsigned)(size_t)first / sizeof(T) & (Halo - 1) : 0;
+  }
+
   struct tile {
     const tiling &all;
     Index origins[Arrays] = {};
     unsigned counts[Rank];  // of the cells that are inside the arrays
+    bool starts_rows;
 
     __device__ tile(const tiling &all, Index number) : all(all) {
 #pragma unroll
       for (int a = 0; a < Rank; a++) {
         auto &axis = all.axes[a];
         Index rest = a + 1 < Rank ? divide(number, axis.magic, axis.shift) : 0;
-        Index first = (number - rest * ((axis.extent + Box::at(a) - 1) / Box::at(a))) * Box::at(a);
+        Index first = (number - rest * ((axis.extent + advance(a) - 1) / advance(a))) * advance(a);
+        if (a == Along) starts_rows = first == 0;
         counts[a] = Box::at(a) > 1 ? min(axis.extent - first, (Index)Box::at(a)) : 1;
 #pragma unroll
         for (int array = 0; array < Arrays; array++) origins[array] += first * axis.strides[array];
@@ -132,8 +151,15 @@ struct tiling {
           offset += index * all.axes[a].strides[Array], staged += index * F::at(a);
           inside &= index < counts[a], rest /= Box::at(a);
         }
+        int begin = 0, end = length;
+        if constexpr (Array == 0 && Halo > 0) {
+          begin = starts_rows ? 0 : skew(data + offset) * sizeof(T);
+          end = min(length, int((advance(Along) + skew(data + offset)) * sizeof(T)));
+          inside &= begin < end;
+        }
         if (inside)
-          visit((char *)(data + offset), staged_origin<Array>(data) + staged, length, item % Parts);
+          visit((char *)(data + offset) + begin, staged_origin<Array>(data) + staged + begin,
+                end - begin, item % Parts);
       }
     }
 
@@ -165,13 +191,20 @@ struct tiling {
     __device__ Index operator()(int, int) const { return 0; }
   };
 
+  // Views that lie close together, as those of a stencil do, need only one prefetch between them.
   struct prefetcher : mover {
+    size_t &last;
+
     template <int Array, int, class T>
     __device__ void load(const T *data, T *) const {
-      if constexpr (footprint_of<Array>::how != path::direct)
+      if constexpr (footprint_of<Array>::how != path::direct) {
+        constexpr size_t NEAR = 1 << 18;
+        if ((size_t)data - last + NEAR < 2 * NEAR) return;
+        last = (size_t)data;
         this->where.template each_chunk<Array, platform::CACHE_LINE_BYTES>(
             data,
             [](char *run, char *, int start, int) { platform::prefetch_l2(run + max(start, 0)); });
+      }
     }
   };
 
@@ -212,7 +245,9 @@ struct tiling {
       Index offset = where.origins[array];
 #pragma unroll
       for (int a = 0; a < Rank; a++) offset += place[a] * where.all.axes[a].strides[array];
-      return offset + (steps + k) * LineStep * where.all.axes[Line].strides[array];
+      // Most indices are the same all along a line, and the compiler should know that.
+      bool moves = per_axis<Footprints::at(Line)...>::at(array);
+      return offset + moves * (steps + k) * LineStep * where.all.axes[Line].strides[array];
     }
 
     template <int Array, class T>
@@ -258,19 +293,23 @@ struct tiling {
   __device__ void run(T *out, Formula formula, unsigned block = blockIdx.x,
                       unsigned blocks = gridDim.x) const {
     prefetch_blocks<PrefetchDistance>(block, blocks, [&](unsigned other) {
-      formula.template load<1>(prefetcher{{tile(*this, other)}});
+      size_t last = 0;
+      formula.template load<1>(prefetcher{{tile(*this, other)}, last});
     });
     tile own(*this, block);
     cells at = {own};
-    unsigned threads = 1, line_length = 0;
+    unsigned threads = 1;
     bool inside = true;
 #pragma unroll
     for (int a = 0; a < Rank; a++) {
       at.place[a] = threadIdx.x % Block / ThreadStrides::at(a) % Threads::at(a);
-      inside &= at.place[a] < own.counts[a], threads *= Threads::at(a);
+      inside &= a == Along || at.place[a] < own.counts[a], threads *= Threads::at(a);
     }
-    if (inside && threadIdx.x % Block < threads)
-      line_length = (own.counts[Line] - at.place[Line] + LineStep - 1) / LineStep;
+    unsigned column = at.place[Along];
+    at.place[Along] = 0;
+    unsigned shift = skew(out + at(0, 0)), end = min(own.counts[Along], advance(Along) + shift);
+    column = Halo && own.starts_rows ? (column + shift) % Threads::at(Along) : column + shift;
+    if (!inside || threadIdx.x % Block >= threads) end = 0;
 
     wait();
     if constexpr (SharedBytes > 0) {
@@ -279,9 +318,16 @@ struct tiling {
       __syncthreads();
     }
 #pragma unroll 1
-    for (; at.steps + Unroll <= line_length; at.steps += Unroll) compute<Unroll>(out, formula, at);
+    for (; column < end; column += Threads::at(Along)) {
+      at.place[Along] = column, at.steps = 0;
+      unsigned length =
+          ((Line == Along ? end : own.counts[Line]) - at.place[Line] + LineStep - 1) / LineStep;
 #pragma unroll 1
-    for (; Unroll > 1 && at.steps < line_length; at.steps++) compute<1>(out, formula, at);
+      for (; at.steps + Unroll <= length; at.steps += Unroll) compute<Unroll>(out, formula, at);
+#pragma unroll 1
+      for (; Unroll > 1 && at.steps < length; at.steps++) compute<1>(out, formula, at);
+      if (Line == Along || Threads::at(Along) >= Box::at(Along)) break;
+    }
     if constexpr (SharedBytes > 0) {
       __syncthreads();
       stager{{own}}.template store<0, 1>(out, out);

@@ -6,7 +6,6 @@
 // one of those are read twice.
 #pragma once
 #include <lugra/common/formula.cuh>
-#include <lugra/common/prefetch.cuh>
 #include <lugra/ops/exponential.cuh>
 
 namespace lugra {
@@ -17,16 +16,15 @@ struct column_softmax {
 
   Index packs, length;      // the packs of columns, and the rows of each
   Index out_step, in_step;  // from one row to the next
-  int prefetch_distance;    // in blocks
   Walk walk;                // over the columns
 
   // Combines each column's values from all groups, and gives every thread the results.
   template <class C, class Combine>
   static __device__ void combine_groups(pack<C, Width> &values, Combine combine) {
     if constexpr (Groups > 1) {
-      constexpr int Span = Lanes < 32 ? 32 : Lanes, Parts = Block / Span;
+      constexpr int Span = 32 % Lanes || Block % 32 ? Lanes : 32, Parts = Block / Span;
 #pragma unroll
-      for (int step = Lanes; step < 32; step *= 2)
+      for (int step = Lanes; step < Span; step *= 2)
 #pragma unroll
         for (C &value : values.at) value = combine(value, __shfl_xor_sync(~0u, value, step));
       __shared__ pack<C, Width> parts[Parts][Lanes];
@@ -48,15 +46,6 @@ struct column_softmax {
     using C = compute<T>;
     using words = typename words_of<T, Width>::type;
     unsigned lane = threadIdx.x % Lanes, group = threadIdx.x % Block / Lanes;
-    constexpr unsigned LINE_PACKS = platform::CACHE_LINE_BYTES / sizeof(words);
-    prefetch_ahead(blockIdx.x, prefetch_distance, [&](int ahead) {
-      constexpr unsigned lines = (Lanes + LINE_PACKS - 1) / LINE_PACKS;
-      for (unsigned i = threadIdx.x; i < lines * RoundRows; i += Block) {
-        Index own = Index(blockIdx.x + ahead) * Lanes + i % lines * LINE_PACKS;
-        if (own < packs && i / lines < length)
-          platform::prefetch_l2(x + (walk.offset(1, own * Width) + i / lines * in_step));
-      }
-    });
     Index own = (Index)blockIdx.x * Lanes + lane, column = min(own, packs - 1) * Width;
     x += walk.offset(1, column), out += walk.offset(0, column);
 

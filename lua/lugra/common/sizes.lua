@@ -10,13 +10,15 @@
 ---@field resident_tiles integer? blocks that should fit in a multiprocessor's registers
 ---@field least_tiles integer that a map is cut into, if its tiles stay large enough for a block
 ---@field tile_bytes integer of one array in a tile, at most
+---@field staged_tile_bytes integer the same, where an array goes through shared memory
 ---@field tile_shared integer bytes of shared memory for a tile, roughly
 ---@field tile_registers integer that hold a thread's elements
 ---@field long_run integer bytes; a tile gains nothing from longer runs
 ---@field stages boolean whether arrays may go through shared memory
 ---@field least_direct_load integer bytes from one element to the next; nearer ones are staged
 ---@field least_direct_store integer the same, for results
----@field staged_prefetch integer as `prefetch_distance`, for tiles with staged arrays
+---@field most_prefetched integer bytes of one array in a tile
+---@field store_alignment integer bytes, of the borders between tiles in the result
 ---@field column_block integer threads of a softmax down columns, unless long columns need more
 ---@field column_registers integer that hold such a thread's elements
 ---@field column_width integer the most columns of such a thread
@@ -46,18 +48,22 @@ tuning.gpu = {
   tile_block = 256,
   resident_tiles = 4,
   least_tiles = 512,
-  tile_bytes = 16 << 10,
-  tile_shared = 40 << 10,
+  tile_bytes = 8 << 10,
+  staged_tile_bytes = 16 << 10,
+  tile_shared = 44 << 10,
   tile_registers = 24,
   long_run = 1024,
   stages = true,
   least_direct_load = 4,
   least_direct_store = 4,
-  staged_prefetch = 0,
+  most_prefetched = 8 << 10,
+  store_alignment = 32,
+  favour_out = 4,
   column_block = 256,
   column_registers = 32,
   column_width = 4,
   column_bytes = 128,
+  column_wider = 4,
   shifts = true,
   reduce_block = 256,
   reduce_bytes = 64,
@@ -87,17 +93,21 @@ tuning.cpu = {
   tile_block = 32,
   least_tiles = 1,
   tile_bytes = 8 << 10,
+  staged_tile_bytes = 0,
   tile_shared = 0,
   tile_registers = 24,
   long_run = 1024,
   stages = false,
   least_direct_load = 0,
   least_direct_store = 0,
-  staged_prefetch = 0,
+  most_prefetched = 0,
+  store_alignment = 0,
+  favour_out = 4,
   column_block = 16,
   column_registers = 256,
   column_width = 8,
   column_bytes = 64,
+  column_wider = 1,
   shifts = false,
   reduce_block = 16,
   reduce_bytes = 64,

@@ -29,10 +29,18 @@ local map_kernel = {}
 ---@param arrays lugra.Broadcast[]
 ---@return integer width
 ---@return boolean peel whether the elements before the first aligned pack are done singly
-local function choose_width(axes, arrays)
+local function choose_width(axes, arrays, sizes)
   local width = walk.VECTOR // arrays[1].size
   for _, array in ipairs(arrays) do
     width = math.min(width, 2 * walk.VECTOR // array.size)
+  end
+  -- A small map is bound by latency, so it takes more threads where they would load singly anyway.
+  if
+    sizes.small_width
+    and walk.count(axes) < sizes.least_tiled
+    and tiles.save_traffic(axes, arrays)
+  then
+    width = math.min(width, sizes.small_width)
   end
   if walk.access(axes, 1, arrays[1], width) == "packed" then return width, false end
   local peel = walk.is_linear(axes, 1, 1)
@@ -45,7 +53,7 @@ end
 ---@param fields lugra.Fields
 ---@return lugra.MapGeometry
 local function in_packs(axes, arrays, sizes, fields)
-  local width, peel = choose_width(axes, arrays)
+  local width, peel = choose_width(axes, arrays, sizes)
   local count, accesses, bytes, dense = walk.count(axes), {}, 0, true
   for i, array in ipairs(arrays) do
     accesses[i] = peel and walk.unaligned_access(axes, i, width)

@@ -7,12 +7,15 @@ local ceil_div, VECTOR = walk.ceil_div, walk.VECTOR
 local WARP, WORD, BANKS = 32, 4, 32
 local SECTOR, LINE = 32, 128 -- the bytes that memory and the cache move at once
 local MAX_SHARED = 48 << 10
+local CACHE = 8 << 20 -- bytes that a kernel may stream through L2 and still find there
+local MAX_UNROLL = 8
 local MAX_LINE_CELLS = 128 -- for one thread
+local SPLIT_SECTOR = 160 -- bytes that could move in the time lost to a sector that blocks share
 local CANDIDATES = 3 -- sizes of tile that are compared
 
--- The estimate of a multiprocessor's time: for a warp to start, and to compute a cell; and what
--- memory moves for it meanwhile.
-local STARTING_CYCLES, ARITHMETIC_CYCLES, BYTES_PER_CYCLE = 40, 1, 12
+-- The estimate of a multiprocessor's time: for a warp to start, to start a line and to compute a
+-- cell; and what memory moves for it meanwhile.
+local STARTING_CYCLES, LINE_CYCLES, ARITHMETIC_CYCLES, BYTES_PER_CYCLE = 32, 8, 1, 12
 
 local OFTEN = 8 -- an array whose elements are each read so often stays in the cache
 
@@ -23,6 +26,15 @@ local OFTEN = 8 -- an array whose elements are each read so often stays in the c
 ---@field written boolean
 ---@field cached boolean whether it is an index, or small enough to stay in the cache
 ---@field staged boolean
+
+--- A map whose tiles are being chosen.
+---@class lugra.TiledMap
+---@field axes lugra.Walk
+---@field arrays lugra.TiledArray[]
+---@field sizes lugra.Tuning
+---@field stages boolean whether any array is staged
+---@field misaligned boolean whether the result's rows may start inside a sector
+---@field halo integer the cells by which tiles overlap if they cut those rows
 
 --- The threads' places in a tile.
 ---@class lugra.Placement
@@ -76,7 +88,8 @@ local function describe(axes, layouts)
     table.sort(array.order, function(a, b)
       return array.steps[a] < array.steps[b] or array.steps[a] == array.steps[b] and a < b
     end)
-    array.cached = layout.bytes * OFTEN <= walk.count(axes) * layout.size and layout.bytes < 1 << 20
+    array.cached = layout.bytes * OFTEN <= walk.count(axes) * layout.size
+      and layout.bytes < CACHE // 2
     arrays[i] = array
   end
   return arrays
@@ -86,8 +99,7 @@ end
 ---@param array lugra.TiledArray
 ---@param box integer[]
 ---@param staged boolean? whether they are copied as vectors. Each vector must then hold an element,
---- a result's runs have no gaps, and a run ends where
---- the threads across it would share a few banks of shared memory
+--- a result's runs have no gaps, and a run ends where threads would share a few banks
 ---@return integer span the bytes of a run
 ---@return integer runs how many there are
 ---@return table<integer, true> axes those that a run extends along
@@ -124,22 +136,69 @@ local function should_stage(axes, array, sizes)
   return not is_coalesced(axes, array) or step < least and not array.cached
 end
 
--- ---- Tiles -------------------------------------------------------------------------------------
+---@param axes lugra.Walk
+---@param layouts lugra.Broadcast[]
+---@param sizes lugra.Tuning
+---@return lugra.TiledMap
+local function new_map(axes, layouts, sizes)
+  local arrays, results, stages = describe(axes, layouts), 0, false
+  local out, bits = arrays[1], LINE
+  for axis = 2, #axes do
+    bits = bits | out.steps[axis]
+  end
+  local misaligned = out.steps[1] == out.size and (out.alignment < VECTOR or bits % SECTOR ~= 0)
+  for _, array in ipairs(arrays) do
+    array.staged = should_stage(axes, array, sizes)
+    stages, results = stages or array.staged, results + (array.written and 1 or 0)
+  end
+  if misaligned and stages and sizes.stage_skewed then
+    out.staged =
+      should_stage(axes, out, setmetatable({ least_direct_store = 16 }, { __index = sizes }))
+  end
+  -- A halo costs only staged arrays anything. Several results would each need their own borders.
+  local alignment = math.max(sizes.store_alignment, not stages and bits & -bits or 0)
+  local halo = misaligned and results == 1 and sizes.store_alignment > 0 and alignment // out.size
+    or 0
+  return {
+    axes = axes,
+    arrays = arrays,
+    sizes = sizes,
+    stages = stages,
+    misaligned = misaligned,
+    halo = halo,
+  }
+end
+
+-- ---- Tiles. A box has a tile's extents without its halo. ---------------------------------------
+
+--- Returns the extents of a tile with its halo, if it can have one.
+---@param map lugra.TiledMap
+---@param box integer[]
+---@return integer[]
+local function with_halo(map, box)
+  local fits = map.halo > 0 and box[1] % map.halo == 0 and box[1] + map.halo < map.axes[1].extent
+  return fits and { box[1] + map.halo, table.unpack(box, 2) } or box
+end
 
 --- Estimates what a tile moves for each cell. A run wastes about a sector at each end.
----@param arrays lugra.TiledArray[]
+---@param map lugra.TiledMap
 ---@param box integer[]
----@param sizes lugra.Tuning
 ---@return number traffic
 ---@return integer shared the bytes of the staged arrays
-local function estimate(arrays, box, sizes)
-  local traffic, shared = 0, 0
-  for _, array in ipairs(arrays) do
-    local span, runs = runs_of(array, box)
-    local waste = 2 * SECTOR * math.max(1, span / sizes.long_run) * (array.written and 1.25 or 1)
-    if array.staged or not array.cached then traffic = traffic + runs * (span + waste) end
+local function estimate(map, box)
+  local traffic, shared, window = 0, 0, with_halo(map, box)
+  for i, array in ipairs(map.arrays) do
+    local short = box[1] * array.size < map.sizes.long_run
+    local span, runs = runs_of(array, array.staged and i > 1 and short and window or box)
+    local waste = 2 * SECTOR * math.max(1, span / map.sizes.long_run)
+    if i == 1 and map.misaligned then
+      waste = waste + SPLIT_SECTOR * (window == box and 1 or box[1] / map.axes[1].extent)
+    end
+    if array.staged or not array.cached then
+      traffic = traffic + runs * (span + waste * (array.written and 1.25 or 1))
+    end
     if array.staged then
-      span, runs = runs_of(array, box, true)
+      span, runs = runs_of(array, window, true)
       shared = shared + runs * (span + SECTOR)
     end
   end
@@ -147,76 +206,111 @@ local function estimate(arrays, box, sizes)
 end
 
 --- Shrinks a tile so that the last one along each axis is not nearly empty.
----@param axes lugra.Walk
+---@param map lugra.TiledMap
 ---@param box integer[]
 ---@return integer[]
-local function balance(axes, box)
+local function balance(map, box)
   local even = {}
-  for axis, each in ipairs(axes) do
-    local quarter, count = math.max(box[axis] // 4, 1), ceil_div(each.extent, box[axis])
-    even[axis] = count > 1 and ceil_div(each.extent, count * quarter) * quarter or each.extent
+  for axis, each in ipairs(map.axes) do
+    local unit =
+      math.max(1 << walk.log2(box[axis]) >> 2, axis == 1 and math.min(map.halo, box[1]) or 1, 1)
+    local count = ceil_div(each.extent, box[axis])
+    even[axis] = count > 1 and math.min(ceil_div(each.extent, count * unit) * unit, box[axis])
+      or each.extent
   end
   return even
 end
 
---- Grows a tile by doubling it along the axis that saves the most traffic. Threads cover all of its
---- axes but one. This returns the sizes that it went through, the largest first.
----@param axes lugra.Walk
----@param arrays lugra.TiledArray[]
----@param sizes lugra.Tuning
+--- Whether threads can cover a tile. They span all its axes but their line and the rows.
+---@param box integer[]
+---@param block integer
+---@return boolean
+local function is_coverable(box, block)
+  local rows = product(box) // box[1]
+  return rows <= block or rows // math.max(table.unpack(box, 2)) * math.min(box[1], WARP) <= block
+end
+
+--- Grows a tile along the axis that saves the most traffic: by doubling, and at last by a half.
+--- This returns the sizes that it went through, the largest first.
+---@param map lugra.TiledMap
 ---@return integer[][]
-local function grow_boxes(axes, arrays, sizes)
-  local boxes, box, bytes, block = {}, {}, 0, sizes.tile_block
+local function grow_boxes(map)
+  local axes, sizes, boxes, box, bytes = map.axes, map.sizes, {}, {}, 0
   for axis = 1, #axes do
     box[axis] = 1
   end
-  for _, array in ipairs(arrays) do
+  for _, array in ipairs(map.arrays) do
     bytes = math.max(bytes, array.cached and 0 or array.size)
   end
-  local most_cells = math.min(block * MAX_LINE_CELLS, sizes.tile_bytes // bytes)
-  most_cells = math.min(most_cells, math.max(walk.count(axes) // sizes.least_tiles, 4 * block))
-  while true do
-    table.insert(boxes, 1, balance(axes, box))
-    local best, least = nil, math.huge
+  local block = sizes.tile_block
+  local most_cells = math.min(
+    block * MAX_LINE_CELLS,
+    (map.stages and sizes.staged_tile_bytes or sizes.tile_bytes) // bytes,
+    math.max(walk.count(axes) // sizes.least_tiles, 4 * block)
+  )
+  local function grow(halves)
+    local best, extent, least = nil, nil, math.huge
     for axis, each in ipairs(axes) do
       local old = box[axis]
-      box[axis] = math.min(2 * old, each.extent)
-      local traffic, shared = estimate(arrays, box, sizes)
-      local cells = product(box)
-      local fits = cells <= most_cells and shared <= sizes.tile_shared
-      -- Of axes that save the same, the later ones come first: a stencil reuses its rows then.
-      local tied = traffic < least * 1.0001 and axis == 2
-      if box[axis] > old and fits and cells // math.max(table.unpack(box)) <= block then
-        if tied or traffic < least * 0.9999 then
-          best, least = axis, traffic
-        end
+      box[axis] = math.min(old * halves // 2, each.extent)
+      local traffic, shared = estimate(map, box)
+      local fits = product(box) <= most_cells and shared <= sizes.tile_shared
+      -- If it saves as much, a tile takes more rows, which a stencil reuses.
+      local better = traffic < least * (axis == 2 and 1.0001 or 0.9999)
+      if box[axis] > old and fits and better and is_coverable(box, block) then
+        best, extent, least = axis, box[axis], traffic
       end
       box[axis] = old
     end
-    if not best then return boxes end
-    box[best] = math.min(2 * box[best], axes[best].extent)
+    if best then box[best] = extent end
+    return best
   end
+  repeat
+    table.insert(boxes, 1, balance(map, box))
+  until not grow(4)
+  if map.stages and grow(3) then table.insert(boxes, 1, balance(map, box)) end
+  return boxes
 end
 
 -- ---- Threads -----------------------------------------------------------------------------------
 
---- Lists ways to spread a block's threads over a tile.
+--- Spreads a block's threads over a tile, if they are enough.
 ---@param box integer[]
 ---@param block integer
+---@param line integer
+---@param columns integer the threads along a row, unless that is the line
+---@param line_first boolean whether neighbouring threads differ on the line, and not along a row
+---@return lugra.Placement?
+local function place(box, block, line, columns, line_first)
+  local threads, strides = { columns, table.unpack(box, 2) }, {}
+  threads[line] = 1
+  local across = product(threads)
+  if across > block then return nil end
+  threads[line] = math.min(box[line], 1 << walk.log2(block // across + 1) - 1)
+  local stride = line_first and threads[line] or 1
+  for axis, count in ipairs(threads) do
+    strides[axis] = line_first and axis == line and 1 or stride
+    if not (line_first and axis == line) then stride = stride * count end
+  end
+  return { line = line, threads = threads, strides = strides }
+end
+
+--- Lists the ways to spread a block's threads over a tile. With a halo, all the cells of a thread's
+--- line must be in rows of the same alignment.
+---@param map lugra.TiledMap
+---@param box integer[]
 ---@return lugra.Placement[]
-local function placements(box, block)
-  local list, cells = {}, product(box)
-  for line, length in ipairs(box) do
-    local across = cells // length
-    for _, line_first in ipairs(across <= block and { false, true } or {}) do
-      local threads, strides = { table.unpack(box) }, {}
-      threads[line] = math.min(length, 1 << walk.log2(block // across + 1) - 1)
-      local stride = line_first and threads[line] or 1
-      for axis, count in ipairs(threads) do
-        strides[axis] = line_first and axis == line and 1 or stride
-        if not (line_first and axis == line) then stride = stride * count end
+local function placements(map, box)
+  local block, out = map.sizes.tile_block, map.arrays[1]
+  local list = { place(box, block, 1, box[1], false) }
+  local alignment = with_halo(map, box) ~= box and map.halo * out.size or 1
+  for line = 2, #box do
+    local ways = { { box[1], false }, { box[1], true }, box[1] > WARP and { WARP, false } or nil }
+    for _, way in ipairs(box[line] > 1 and ways or {}) do
+      local placement = place(box, block, line, table.unpack(way))
+      if placement and placement.threads[line] * out.steps[line] % alignment == 0 then
+        table.insert(list, placement)
       end
-      table.insert(list, { line = line, threads = threads, strides = strides })
     end
   end
   return list
@@ -266,18 +360,18 @@ local function lay_out(array, box, alignment, padding)
 end
 
 --- Describes where an array lies in a tile, for one placement of the threads.
----@param axes lugra.Walk
+---@param map lugra.TiledMap
 ---@param array lugra.TiledArray
----@param box integer[]
+---@param advance integer[] the tile's box
 ---@param placement lugra.Placement
----@return { cycles: integer, bytes: integer, alignment: integer, mask: integer, steps: integer[] }
-local function footprint_of(axes, array, box, placement)
+---@return { cycles: integer, bytes: integer, alignment: integer, in_run: table, steps: integer[] }
+local function footprint_of(map, array, advance, placement)
+  local box = with_halo(map, advance)
   local _, _, in_run = runs_of(array, box, array.staged)
-  local best, bits = { mask = 0, bytes = 0 }, array.alignment | VECTOR
+  local best, bits = { in_run = in_run, bytes = 0 }, array.alignment | VECTOR
   for axis, step in ipairs(array.steps) do
-    local repeats = box[axis] < axes[axis].extent and box[axis] or 0
+    local repeats = advance[axis] < map.axes[axis].extent and advance[axis] or 0
     bits = bits | step * (in_run[axis] and repeats or 1)
-    best.mask = best.mask | (in_run[axis] and 1 << axis - 1 or 0)
   end
   best.alignment = bits & -bits
   for padding = 0, array.staged and 2 * VECTOR or -1, VECTOR do
@@ -301,25 +395,25 @@ end
 
 --- Chooses among the largest tiles, and the placements of threads in them, by an estimate of the
 --- cycles for each cell.
----@param axes lugra.Walk
----@param arrays lugra.TiledArray[]
----@param sizes lugra.Tuning
+---@param map lugra.TiledMap
 ---@return { box: integer[], placement: lugra.Placement, footprints: table[], shared: integer }
-local function choose(axes, arrays, sizes)
-  local best, least, block = nil, math.huge, sizes.tile_block
-  for rank, box in ipairs(grow_boxes(axes, arrays, sizes)) do
+local function choose(map)
+  local best, least = nil, math.huge
+  for rank, box in ipairs(grow_boxes(map)) do
     if best and rank > CANDIDATES then break end
-    local traffic = estimate(arrays, box, sizes)
-    for _, placement in ipairs(placements(box, block)) do
+    local traffic = estimate(map, box)
+    for _, placement in ipairs(placements(map, box)) do
       local footprints, shared, cycles = {}, 0, ARITHMETIC_CYCLES
-      for i, array in ipairs(arrays) do
-        local footprint = footprint_of(axes, array, box, placement)
+      for i, array in ipairs(map.arrays) do
+        local footprint = footprint_of(map, array, box, placement)
         footprints[i], footprint.offset = footprint, shared
         shared, cycles = shared + footprint.bytes, cycles + footprint.cycles
       end
-      local length = ceil_div(box[placement.line], placement.threads[placement.line])
-      local warps = ceil_div(product(placement.threads), WARP)
-      cycles = cycles * length * warps + STARTING_CYCLES * block / WARP
+      local line, threads = placement.line, placement.threads
+      local lines = ceil_div(product(threads), WARP)
+        * (line > 1 and ceil_div(box[1], threads[1]) or 1)
+      cycles = (cycles * ceil_div(box[line], threads[line]) + LINE_CYCLES) * lines
+        + STARTING_CYCLES * map.sizes.tile_block / WARP
       local cost = cycles / product(box) + traffic / BYTES_PER_CYCLE
       if cost < least and shared < MAX_SHARED - VECTOR then
         best, least =
@@ -342,7 +436,7 @@ function tiles.save_traffic(axes, layouts)
     if array.bytes > 0 and not is_coalesced(axes, array) then return true end
     local between = array.size -- the bytes that are read before an element is read again
     for axis, step in ipairs(array.bytes > 0 and array.steps or {}) do
-      if step == 0 and between > 8 << 20 then return true end
+      if step == 0 and between > CACHE then return true end
       between = between * (step > 0 and axes[axis].extent or 1)
     end
   end
@@ -360,22 +454,42 @@ local function per_axis(list, order)
   return ("lugra::per_axis<%s>"):format(table.concat(items, ", "))
 end
 
---- Orders the axes for the grid. Tiles that share sectors, or the elements of a broadcast array,
---- should run at about the same time.
----@param arrays lugra.TiledArray[]
+--- Orders the axes for the grid, so that tiles that are near each other in some array run at about
+--- the same time. They may share sectors and pages, or the elements of a broadcast array.
+---@param map lugra.TiledMap
 ---@param box integer[]
 ---@return integer[]
-local function grid_order(arrays, box)
-  local groups = { {}, {}, {} }
+local function grid_order(map, box)
+  local order, distances = {}, {}
   for axis, extent in ipairs(box) do
-    local group = extent > 1 and 2 or 3
-    for _, array in ipairs(arrays) do
-      if array.steps[axis] == 0 and array.bytes > 8 << 20 then group = 1 end
+    order[axis], distances[axis] = axis, math.huge
+    for _, array in ipairs(map.arrays) do
+      local distance = array.steps[axis] * extent * (array.written and 1 or map.sizes.favour_out)
+      if array.bytes > CACHE or distance > 0 and not array.cached then
+        distances[axis] = math.min(distances[axis], distance)
+      end
     end
-    table.insert(groups[group], axis)
   end
-  table.move(groups[2], 1, #groups[2], #groups[1] + 1, groups[1])
-  return table.move(groups[3], 1, #groups[3], #groups[1] + 1, groups[1])
+  table.sort(order, function(a, b)
+    return distances[a] < distances[b] or distances[a] == distances[b] and a < b
+  end)
+  return order
+end
+
+--- How many cells a thread loads at once: if possible, a number that divides its line.
+---@param map lugra.TiledMap
+---@param length integer of a line
+---@return integer
+local function choose_unroll(map, length)
+  local registers = 0
+  for _, array in ipairs(map.arrays) do
+    registers = registers + (array.cached and 0 or ceil_div(array.size, WORD))
+  end
+  local most = math.max(math.min(map.sizes.tile_registers // registers, MAX_UNROLL, length), 1)
+  for unroll = most, ceil_div(most, 2), -1 do
+    if length % unroll == 0 then return unroll end
+  end
+  return most
 end
 
 ---@param axes lugra.Walk
@@ -384,59 +498,47 @@ end
 ---@param fields lugra.Fields
 ---@return lugra.MapGeometry
 function tiles.geometry(axes, layouts, sizes, fields)
-  local arrays, block, registers = describe(axes, layouts), sizes.tile_block, 0
-  for _, array in ipairs(arrays) do
-    array.staged = should_stage(axes, array, sizes)
-    registers = registers + (array.cached and 0 or ceil_div(array.size, WORD))
-  end
-  local chosen = choose(axes, arrays, sizes)
-  local box, placement, footprints, shared =
-    chosen.box, chosen.placement, chosen.footprints, chosen.shared
-
-  local order, index, grid, line = grid_order(arrays, box), walk.index_type(axes), 1, nil
+  local map = new_map(axes, layouts, sizes)
+  local chosen = choose(map)
+  local box, placement = chosen.box, chosen.placement
+  local order, index, grid, positions = grid_order(map, box), walk.index_type(axes), 1, {}
   for i, axis in ipairs(order) do
     local count = ceil_div(axes[axis].extent, box[axis])
     fields:add(index, axes[axis].extent, walk.reciprocal(count, index))
     fields:add(index, table.unpack(axes[axis].strides))
-    grid, line = grid * count, axis == placement.line and i - 1 or line
+    grid, positions[axis] = grid * count, i - 1
   end
 
   local types, accesses, fetched = {}, {}, 0
-  for i, footprint in ipairs(footprints) do
-    local array, mask = arrays[i], 0
-    for position, axis in ipairs(order) do
-      mask = mask | (footprint.mask >> axis - 1 & 1) << position - 1
+  for i, footprint in ipairs(chosen.footprints) do
+    local array, mask = map.arrays[i], 0
+    for axis in pairs(footprint.in_run) do
+      mask = mask | 1 << positions[axis]
     end
     local span, runs = runs_of(array, box)
     local fetches = not (array.written or array.cached) and span >= SECTOR
     local path = array.staged and "staged" or fetches and "prefetched" or "direct"
-    fetched = fetched + (fetches and span * runs or 0)
+    local settings =
+      { path, footprint.offset, footprint.alignment, mask, per_axis(footprint.steps, order) }
     accesses[i], types[i] =
-      "tiled",
-      ("lugra::footprint<lugra::path::%s, %d, %d, %d, %s>"):format(
-        path,
-        footprint.offset,
-        footprint.alignment,
-        mask,
-        per_axis(footprint.steps, order)
-      )
+      "tiled", ("lugra::footprint<lugra::path::%s>"):format(table.concat(settings, ", "))
+    fetched = math.max(fetched, fetches and span * runs or 0)
   end
 
-  local length = box[placement.line] // placement.threads[placement.line]
-  local most = math.max(math.min(sizes.tile_registers // registers, 8, length), 1)
-  local unroll = most
-  for candidate = ceil_div(most, 2), most do
-    if length % candidate == 0 then unroll = candidate end
-  end
-  local ahead = shared > 0 and sizes.staged_prefetch or sizes.prefetch_distance
+  -- What all running blocks prefetch must fit in the cache, so large tiles do without.
+  local prefetches = fetched > 0 and fetched <= sizes.most_prefetched
+  local unroll = choose_unroll(map, box[placement.line] // placement.threads[placement.line])
+  local window = with_halo(map, box)
   local settings = {
-    block,
+    sizes.tile_block,
     unroll,
-    line,
-    shared,
-    fetched > 0 and ceil_div(ahead, 1 << walk.log2(fetched)) or 0,
+    positions[placement.line],
+    positions[1],
+    window[1] - box[1],
+    chosen.shared,
+    prefetches and sizes.prefetch_distance >> walk.log2(fetched) or 0,
     index,
-    per_axis(box, order),
+    per_axis(window, order),
     per_axis(placement.threads, order),
     per_axis(placement.strides, order),
     table.concat(types, ", "),
@@ -447,7 +549,7 @@ function tiles.geometry(axes, layouts, sizes, fields)
     width = 1 << walk.log2(unroll),
     accesses = accesses,
     grid = grid,
-    block = block,
+    block = sizes.tile_block,
     resident = sizes.resident_tiles,
   }
 end

@@ -8,7 +8,7 @@ local walk = require "lugra.common.walk"
 
 local ceil_div = walk.ceil_div
 
-local MAX_BLOCK = 1024
+local MAX_BLOCK, SECTOR = 1024, 32
 local MAX_ROUNDS = 8 -- unless there are enough columns to fill the device
 
 local columns = {}
@@ -26,27 +26,37 @@ function columns.suit(x)
   if #shape == 0 or length <= 1 or nearest > strides[#shape] then return false end
   local bytes = #x // length * gpu.sizeof(x.dtype)
   return length <= MAX_ROUNDS * sizes.column_block * sizes.column_registers // 16
-    or bytes >= sizes.column_bytes * x.context:attributes().multiprocessors
+    or bytes >= SECTOR * x.context:attributes().multiprocessors
 end
 
 --- Chooses how a block's threads divide the columns.
 ---@param length integer
 ---@param size integer the bytes of an element
 ---@param width integer
+---@param misaligned integer? the packs in a row, if rows start inside a sector
 ---@param sizes lugra.Tuning
 ---@return integer lanes
 ---@return integer groups
 ---@return integer rows
-local function choose_block(length, size, width, sizes)
-  local rows, block = sizes.column_registers // (width * ceil_div(size, 4)), sizes.column_block
-  local groups = sizes.groups and 1 << walk.log2(ceil_div(length, rows)) or 1
-  local least_lanes = math.min(sizes.column_bytes // (width * size), 32)
-  -- To hold whole columns, a block first takes more threads, and then half as many columns.
-  local lanes = math.max(block // groups, least_lanes)
-  if lanes * groups > MAX_BLOCK // 2 then lanes = lanes // 2 end
-  if lanes * groups > MAX_BLOCK then lanes = lanes // 2 end
-  if lanes * groups > MAX_BLOCK then
-    lanes, groups = least_lanes // 2, MAX_BLOCK // least_lanes
+local function choose_block(length, size, width, misaligned, sizes)
+  local rows = sizes.column_registers // (width * ceil_div(size, 4))
+  local groups = sizes.groups and ceil_div(length, rows) or 1
+  -- A sector that two blocks write is slow, so a block takes whole rows or else long parts of them.
+  if misaligned and misaligned >= 24 and sizes.groups and misaligned * groups <= MAX_BLOCK then
+    groups = math.min(math.max(groups, sizes.column_block // misaligned), length)
+    rows = ceil_div(length, groups)
+    return misaligned, ceil_div(length, rows), rows
+  end
+  groups = 1 << walk.log2(groups)
+  local least_lanes = sizes.column_bytes * (misaligned and sizes.column_wider or 1)
+    // (width * size)
+  -- To hold whole columns, a block takes more threads, and then narrower rows.
+  local lanes = math.max(sizes.column_block // groups, math.min(least_lanes, MAX_BLOCK // groups))
+  if lanes * groups > MAX_BLOCK // 2 and lanes * width * size > 2 * SECTOR and not misaligned then
+    lanes = lanes // 2
+  elseif lanes * width * size < SECTOR then
+    lanes = 2 * SECTOR // (width * size)
+    groups = MAX_BLOCK // 2 // lanes
   end
   return lanes, groups, math.min(rows, ceil_div(length, groups))
 end
@@ -77,10 +87,10 @@ function columns.plan(x, out)
       width = width // 2
     end
   end
-  local lanes, groups, rows = choose_block(down.extent, size, width, sizes)
+  local misaligned = down.strides[1] * size % SECTOR ~= 0 and axes[1].extent // width or nil
+  local lanes, groups, rows = choose_block(down.extent, size, width, misaligned, sizes)
   local packs, rounds = walk.count(axes) // width, groups * rows < down.extent
   fields:add(index, packs, down.extent, table.unpack(down.strides))
-  fields:add("int", sizes.prefetch_distance // (lanes * width * size * down.extent))
   local walk_type = walk.describe(axes, #arrays, index, fields)
   local settings = { lanes, groups, rows, width, tostring(rounds), index, walk_type }
   ---@type lugra.Entry
