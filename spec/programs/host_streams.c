@@ -34,7 +34,7 @@ static void close_side(side s) {
 /* `count` elements of an array from `first` on, adopted by address. */
 static lugra_array *alias(lugra_stream *stream, lugra_array *array, int first, int count,
                           int *releases) {
-  lugra_adopt_desc desc = {NULL,    LUGRA_I32, 1, {count}, NULL, releases ? count_call : NULL,
+  lugra_adopt_desc desc = {NULL,    LUGRA_I32, 1, {count}, .release = releases ? count_call : NULL,
                            releases};
   lugra_array *made;
   OK(lugra_array_address(array, &desc.address));

@@ -70,7 +70,7 @@ static lugra_status build(lg_device *device, const lg_node *nodes, int count, vo
 }
 
 static const lg_library_call sum = {
-    {"sum", lg_lower_library_call},
+    {"sum", .lower = lg_lower_library_call},
     LG_SCAN,
     LG_OPERANDS({"out", LG_OUTPUT}, {"a", LG_INPUT}, {"b", LG_INPUT}, {"c", LG_INPUT},
                 {"d", LG_INPUT}, {"e", LG_INPUT})};

@@ -15,11 +15,32 @@ enum { WARP = 32, REGISTERS = 65536, MAX_PARAMS = 256, RESERVED_SHARED = MAJOR >
 
 /* ---- The device ----------------------------------------------------------------------------- */
 
-static const int attributes[128] = {
-    [1] = 1024,          [2] = 1024,   [3] = 1024,    [4] = 64,  [5] = INT32_MAX,
-    [6] = 65535,         [7] = 65535,  [16] = SMS,    [38] = L2, [39] = THREADS,
-    [75] = MAJOR,        [76] = MINOR, [81] = SHARED, [95] = 1,  [97] = BLOCK_SHARED,
-    [120] = CLUSTER > 1, [10] = WARP};
+static const int attributes[128] = {[1] = 1024,
+                                    [2] = 1024,
+                                    [3] = 1024,
+                                    [4] = 64,
+                                    [5] = INT32_MAX,
+                                    [6] = 65535,
+                                    [7] = 65535,
+                                    [16] = SMS,
+                                    [38] = L2,
+                                    [39] = THREADS,
+                                    [75] = MAJOR,
+                                    [76] = MINOR,
+                                    [81] = SHARED,
+                                    [95] = 1,
+                                    [97] = BLOCK_SHARED,
+                                    [120] = CLUSTER > 1,
+                                    [10] = WARP,
+                                    /* the widths of textures and surfaces: in 1-D, in linear
+                                       memory, and in 2-D with their heights */
+                                    [21] = 1 << 17,
+                                    [55] = 1 << 15,
+                                    [69] = 1 << 28,
+                                    [22] = 1 << 17,
+                                    [23] = 1 << 16,
+                                    [56] = 1 << 17,
+                                    [57] = 1 << 16};
 
 static int give(int *to, int value) { return *to = value, OK; }
 
@@ -43,6 +64,9 @@ int cuMemAlloc(uintptr_t *address, size_t size) {
 int cuDevicePrimaryCtxRetain(uintptr_t *context) { return cuMemAlloc(context, 1); }
 int cuStreamCreateWithPriority(uintptr_t *stream) { return cuMemAlloc(stream, 1); }
 int cuEventCreate(uintptr_t *event) { return cuMemAlloc(event, 1); }
+int cuArray3DCreate(uintptr_t *array) { return cuMemAlloc(array, 1); }
+int cuTexObjectCreate(uintptr_t *texture) { return cuMemAlloc(texture, 1); }
+int cuSurfObjectCreate(uintptr_t *surface) { return cuMemAlloc(surface, 1); }
 int cuMemHostAlloc(void **address, size_t size) { return *address = calloc(1, size), OK; }
 int cuMemFreeHost(void *address) { return free(address), OK; }
 

@@ -5,6 +5,7 @@
 typedef unsigned long long cudaTextureObject_t;
 typedef unsigned long long cudaSurfaceObject_t;
 
+#define __SURFACE_TYPES_H__  // so that a whole file does not get the toolkit's enum as well
 enum cudaSurfaceBoundaryMode {
   cudaBoundaryModeZero = LG_BOUNDARY_ZERO,
   cudaBoundaryModeClamp = LG_BOUNDARY_CLAMP,
