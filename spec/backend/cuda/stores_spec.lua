@@ -106,6 +106,18 @@ local HIDDEN = {
   { "updates const atomically", "atomicAdd((float *)x + at64[T], 1);", "x y" },
   { "writes a mutable member", "h->hits = g->n;", "h", "const Header *g, const Header *h" },
   { "selects const to write", "(n ? (float *)x : y)[T] = 1;", "x y" },
+  {
+    "skips the instruction that would replace a const pointer",
+    [[asm volatile("{ .reg .b64 to; .reg .pred p; setp.ne.s64 p, %2, 0; mov.b64 to, %0; @p bra on;"
+      "mov.b64 to, %1; on: st.f32 [to], 0f00000000; }" :: "l"(x), "l"(y), "l"(n));]],
+    "x y",
+  },
+  {
+    "comes back to a store with a const pointer",
+    [[asm volatile("{ .reg .b64 to; .reg .pred p; mov.b64 to, %1; again: st.f32 [to], 0f00000000;"
+      "setp.ne.s64 p, to, %0; mov.b64 to, %0; @p bra again; }" :: "l"(x), "l"(y));]],
+    "x y",
+  },
   { "writes const in PTX", [[asm volatile("st.global.f32 [%0], 0f00000000;" :: "l"(x));]], "x y" },
   { "writes const in a function", "put(at(x, n), 1);", "x y" },
   { "writes const in a recursion", "dig(x, n);", "x y" },

@@ -47,8 +47,11 @@ typedef struct site {
   int count;
   int results, first_result; /* its first words that have new nodes, and the first of those nodes */
   int *latest;               /* by name: the node of its latest definition, or 0 */
-  int label;                 /* how many nodes there were at the latest label */
-  int inverse, inverted;     /* the nodes of the latest "not": its result, or 0, and its input */
+  lg_ints defined;           /* the names that have been given such a node, in order */
+  /* By the name of a label: how many nodes there were at the first branch to it, or 0 if there has
+   * been none. It is -1 if a later instruction may go there. */
+  int *first_branch;
+  int inverse, inverted; /* the nodes of the latest "not": its result, or 0, and its input */
 } site;
 
 static lg_token text_of(const site *s, int word) {
@@ -58,7 +61,7 @@ static lg_token text_of(const site *s, int word) {
 static int node_of(const site *s, int word) {
   if (word < s->results) return s->first_result + word;
   int name = s->words[word].name, latest = s->latest[name];
-  return latest && latest >= s->label ? latest : s->f->base + name;
+  return latest ? latest : s->f->base + name;
 }
 
 static lg_node *value_of(const site *s, int word) { return &s->a->flow.nodes.at[node_of(s, word)]; }
@@ -284,8 +287,9 @@ static lugra_status read_call(const site *s) {
 }
 
 /* The compiler reuses registers, for example as a loop's variable. So each unpredicated definition
- * gets a node of its own, which stands for the register until the next label. After that label,
- * the register's own node does, which holds the merge of all its definitions. */
+ * gets a node of its own, which stands for the register until a label that can be reached without
+ * passing the definition. After that, the register's own node does, which holds the merge of all
+ * its definitions. */
 static lugra_status read_definitions(site *s, bool predicated) {
   lg_flow *flow = &s->a->flow;
   s->results = 0;
@@ -304,10 +308,38 @@ static lugra_status read_definitions(site *s, bool predicated) {
   }
   for (int i = 0; i < s->results; i++) {
     int name = s->words[i].name, node = s->latest[name] = s->first_result + i;
+    LG_TRY(LG_PUSH(s->defined, name));
     LG_TRY(add_rule(s, (lg_rule){LG_RULE_COPY, s->f->base + name, .a = node}));
   }
   s->results = 0;
   return LUGRA_OK;
+}
+
+/* Marks the labels that a backward or indirect branch may go to. */
+static void find_loops(site *s) {
+  const lg_code *code = &s->f->code;
+  bool indirect = false;
+  for (int i = 0; i < code->instructions.count; i++) {
+    const lg_instruction *instruction = &code->instructions.at[i];
+    indirect |= lg_opcode_in(instruction->opcode, "brx ?");
+    int *label =
+        instruction->count ? &s->first_branch[code->words.at[instruction->first].name] : NULL;
+    if (label && (*label || !instruction->opcode.size)) *label = *label ? -1 : 1;
+  }
+  for (int name = 0; name < code->names.tokens.count; name++)
+    s->first_branch[name] = indirect || s->first_branch[name] < 0 ? -1 : 0;
+}
+
+/* At a label, forgets the definitions that a branch to it may have skipped. At a branch, notes how
+ * many have been made. */
+static void follow_control(site *s) {
+  int *first = &s->first_branch[s->words[0].name];
+  if (!*first) *first = s->a->flow.nodes.count;
+  for (; !s->opcode.size && s->defined.count; s->defined.count--) {
+    int *latest = &s->latest[s->defined.at[s->defined.count - 1]];
+    if (*latest && *latest < *first) break;
+    *latest = 0;
+  }
 }
 
 /* Notes an instruction that may read what an earlier kernel is still writing. */
@@ -319,17 +351,19 @@ static lugra_status read_unwaited(const site *s) {
 }
 
 static lugra_status add_rules(analysis *a, function *f) {
-  site s = {a, f, .latest = calloc((size_t)f->code.names.tokens.count + 1, sizeof *s.latest)};
-  lugra_status status = s.latest ? LUGRA_OK : lg_no_memory();
+  size_t names = (size_t)f->code.names.tokens.count + 1;
+  site s = {a, f, .latest = calloc(names, sizeof(int)), .first_branch = calloc(names, sizeof(int))};
+  lugra_status status = s.latest && s.first_branch ? LUGRA_OK : lg_no_memory();
+  if (!status) find_loops(&s);
   f->active = true;
   a->depth++;
   for (int i = 0; !status && i < f->code.instructions.count; i++) {
     const lg_instruction *instruction = &f->code.instructions.at[i];
-    if (!instruction->opcode.size) s.label = a->flow.nodes.count;
-    if (!instruction->opcode.size) continue;
     s.opcode = instruction->opcode;
     s.words = &f->code.words.at[instruction->first];
     s.count = instruction->count;
+    if (s.count && (!s.opcode.size || lg_opcode_in(s.opcode, "bra"))) follow_control(&s);
+    if (!s.opcode.size) continue;
     if (a->unwaited && ((a->depth == 1 && a->unwaited[i]) || lg_is_non_coherent(s.opcode)))
       status = read_unwaited(&s);
     if (status || !s.count) continue;
@@ -339,6 +373,8 @@ static lugra_status add_rules(analysis *a, function *f) {
   a->depth--;
   f->active = false;
   free(s.latest);
+  free(s.first_branch);
+  free(s.defined.at);
   return status;
 }
 
