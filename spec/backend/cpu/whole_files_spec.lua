@@ -3,7 +3,7 @@ local gpu = require "lugra"
 local sandbox = require "spec.support.sandbox"
 local support = require "spec.support"
 
-local PROGRAM = [[
+local PROGRAM = [=[
 #include <algorithm>
 #include <array>
 #include <complex>
@@ -39,6 +39,8 @@ __device__ int total(int x) { return cub::WarpReduce<int>().Sum(x); }
 __global__ void reduces(int *x) { *x = total(*x); }
 __global__ void parent(float *x) { standard<<<1, 1>>>(x); }
 __global__ void reads_host(int *x) { *x = on_host; }
+[[noreturn]] __device__ void give_up() { __trap(); }
+__device__ int unsupported() { give_up(); }
 __device__ int sign(int x) { if (x) return 1; }
 
 template <class T> struct Launcher {
@@ -59,7 +61,7 @@ int main() try {
   Launcher<double>()(x, 0);
   return nowhere(large[0]);
 } catch (...) { return 1; }
-]]
+]=]
 
 describe("a whole file on the cpu device", function()
   local box, cpu, module

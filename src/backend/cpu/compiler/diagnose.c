@@ -134,6 +134,12 @@ lugra_status lg_diagnose(lg_arena *arena, const char *name, const char *folder, 
   return lg_fail(LUGRA_COMPILE_ERROR, "%.*s", (int)strlen(message) - 1, message);
 }
 
+/* The reflection pass ignores the user's `noreturn`, so the compiler takes a function that ends by
+ * calling such a function to lack a `return`. */
+static bool is_false_alarm(const lg_unit *unit, const char *line) {
+  return strstr(line, "[-Wreturn-type") && lg_calls_noreturn(unit, line);
+}
+
 void lg_keep_warnings(lg_program *program, const lg_toolchain *toolchain, const char *folder,
                       char *log, const lg_unit *unit) {
   lg_arena *arena = &program->arena;
@@ -141,7 +147,8 @@ void lg_keep_warnings(lg_program *program, const lg_toolchain *toolchain, const 
   for (char *rest, *line = strtok_r(log, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
     /* lugra's headers are in the folder, and mark each kernel as noreturn. */
     if (strstr(line, ": warning: ") && !lg_starts_with(line, own) && !strstr(line, "noreturn") &&
-        strlen(kept) < 8192 && (!unit || lg_is_about_device_code(unit, line)))
+        strlen(kept) < 8192 &&
+        (!unit || (lg_is_about_device_code(unit, line) && !is_false_alarm(unit, line))))
       kept = lg_format(arena, "%s\n%s", kept, line);
   lg_set_log(program, basename(toolchain->real), kept + (*kept != '\0'),
              LG_ONE_OF("[-Wreturn-type", "[-Wuninitialized", "[-Wdiv", "[-Wshift-count-",

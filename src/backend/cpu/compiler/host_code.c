@@ -137,6 +137,8 @@ lugra_status lg_remove_host_code(lg_unit *unit) {
   }
   for (int i = 0; i < unit->declarations.count; i++) {
     const lg_declaration *declaration = &unit->declarations.at[i];
+    for (int at = declaration->first; at < declaration->name; at++)
+      name_of(unit, declaration->name)->never_returns |= lg_unit_has(unit, at, "noreturn");
     if (is_removed(unit, declaration->last)) continue;
     if (declaration->body < 0)
       mark_variable(unit, declaration);
@@ -160,6 +162,13 @@ lugra_status lg_remove_launches(lg_unit *unit) {
 bool lg_is_about_device_code(const lg_unit *unit, const char *message) {
   const lg_declaration *declaration = lg_declaration_of(unit, lg_unit_locate(unit, message));
   return declaration && declaration->on_device;
+}
+
+bool lg_calls_noreturn(const lg_unit *unit, const char *message) {
+  const lg_declaration *function = lg_declaration_of(unit, lg_unit_locate(unit, message));
+  for (int at = function ? function->body : -1; at >= 0 && at < function->last; at++)
+    if (name_of(unit, at)->never_returns || lg_unit_has(unit, at, "__trap")) return true;
+  return false;
 }
 
 /* ---- After an error -------------------------------------------------------------------------- */

@@ -30,9 +30,10 @@ typedef struct lg_unit_token {
 
 /* What is known of all the tokens that have one spelling. */
 typedef struct lg_name {
-  bool on_device;    /* device code mentions it */
-  bool instantiates; /* it names a kernel template, or a template that launches one */
-  const char *error; /* why a declaration that mentions it was removed, or NULL */
+  bool on_device;     /* device code mentions it */
+  bool instantiates;  /* it names a kernel template, or a template that launches one */
+  bool never_returns; /* it names a function that is declared noreturn */
+  const char *error;  /* why a declaration that mentions it was removed, or NULL */
 } lg_name;
 
 /* A declaration in a namespace or a class. Its fields are indices of tokens, or -1 for none. */
@@ -103,6 +104,8 @@ lugra_status lg_remove_host_code(lg_unit *unit);
 lugra_status lg_remove_errors(lg_unit *unit, const char *log, bool *changed);
 /* Whether a line that starts with "file:line:column" is about code that a kernel may run. */
 bool lg_is_about_device_code(const lg_unit *unit, const char *message);
+/* Whether such a line is about a function that calls one which never returns. */
+bool lg_calls_noreturn(const lg_unit *unit, const char *message);
 /* Removes the rest of the host code, once the instances that it launches are known. */
 lugra_status lg_remove_launches(lg_unit *unit);
 
