@@ -1,5 +1,5 @@
 /* The class of arrays: creating them, their views and their properties. */
-#include "lua/objects/objects.h"
+#include "lua/objects/texture.h"
 
 static const char *const places[] = {"device", "pinned", "managed", NULL};
 
@@ -90,9 +90,22 @@ static int array_fill(lua_State *L) {
   return 1;
 }
 
+static bool names_host(lua_State *L, int index, const char *what) {
+  return !lua_isnoneornil(L, index) &&
+         ll_choice(L, index, what, (const char *[]){"device", "host", NULL});
+}
+
+static int array_advise(lua_State *L) {
+  static const char *const names[] = {"none", "read_mostly", "preferred_location", "accessed_by",
+                                      NULL};
+  lugra_advice advice = ll_choice(L, 2, "advice", names);
+  ll_raise_if(L, lugra_advise(self(L), advice, names_host(L, 3, "location")));
+  lua_settop(L, 1);
+  return 1;
+}
+
 static int array_prefetch(lua_State *L) {
-  bool to_host = !lua_isnoneornil(L, 2) &&
-                 ll_choice(L, 2, "destination", (const char *[]){"device", "host", NULL});
+  bool to_host = names_host(L, 2, "destination");
   const ll_handle *array = ll_check(L, 1, &ll_array);
   ll_raise_if(L, lugra_prefetch(ll_queue(L, array->scope), array->object, to_host));
   lua_settop(L, 1);
@@ -286,6 +299,8 @@ static const luaL_Reg methods[] = {{"slice", array_slice},
                                    {"clone", array_clone},
                                    {"like", array_like},
                                    {"prefetch", array_prefetch},
+                                   {"advise", array_advise},
+                                   {"tensor_map", ll_array_tensor_map},
                                    {"totable", ll_array_totable},
                                    {"bytes", ll_array_bytes},
                                    {"get", ll_array_get},

@@ -1,7 +1,7 @@
 /* Converts Lua's tables and strings to an array's bytes, for ctx:array and x:copy. */
 #include <math.h>
 
-#include "lua/objects/objects.h"
+#include "lua/objects/texture.h"
 
 #define MAX_TABLE_BYTES ((double)((int64_t)1 << 36))
 
@@ -197,7 +197,10 @@ bool ll_copy_as_map(lua_State *L, int to, int from) {
 int ll_array_copy(lua_State *L) {
   lua_settop(L, 2);
   lugra_layout layout = *lugra_array_layout(ll_object(L, 1, &ll_array));
-  if (lua_isuserdata(L, 2)) {
+  if (ll_test(L, 2, &ll_texture)) {
+    LL_RETRY(L, lugra_copy_from_texture(ll_queue_of(L, 1), ll_object(L, 1, &ll_array),
+                                        ll_object(L, 2, &ll_texture)));
+  } else if (lua_isuserdata(L, 2)) {
     const ll_scope *source = ll_check(L, 2, &ll_array)->scope;
     if (source != ll_check(L, 1, &ll_array)->scope)
       ll_check_not_recording(L, source, "copy to another context");
