@@ -45,6 +45,16 @@ linkoptions "-fsanitize=thread"
 
 filter {}
 
+---Builds files into the current project, as text.
+---@param arguments string the name of the array for them, and their paths
+local function embed(arguments)
+  files "tools/embed"
+  filter "files:tools/embed"
+  buildinputs "prebuild" -- is never up to date, so added and removed files are noticed too
+  buildcommands("tools/embed $@ " .. arguments)
+  buildoutputs "$(OBJDIR)/embedded.c"
+end
+
 -- The archive from which all else is linked, and liblugra.a, the copy of it that hosts get.
 -- A host with no Lua never pulls in the binding.
 local ARCHIVE = "$(OUT)/obj/libprivate.a"
@@ -52,17 +62,14 @@ project "static"
 kind "StaticLib"
 targetdir "$(OUT)/obj"
 targetname "private"
-files { "src/**.c", "tools/embed" }
+files "src/**.c"
 removefiles "src/cli/*.c"
 prelinkmessage "Linking Jansson in, and removing the old archive"
 prelinkcommands "@tools/link-jansson $(OBJDIR)/src-lua-io-json.o $(CC)"
 prelinkcommands "@rm -f $(TARGET)" -- or ar would keep the objects of deleted sources
 postbuildcommands "@tools/prefix-symbols $(TARGET) $(OUT)/liblugra.a"
 
-filter "files:tools/embed"
-buildinputs "prebuild" -- is never up to date, so added and removed files are noticed too
-buildcommands "tools/embed $@ lua kernels src/backend/cpu/include"
-buildoutputs "$(OBJDIR)/embedded.c"
+embed "lg_files lua/lugra kernels src/backend/cpu/include"
 
 ---Starts a project that makes a shared object of the whole archive. It is never unloaded, because
 ---the cpu device's threads and the driver's callbacks run its code. Its references to Lua are weak,
@@ -128,6 +135,7 @@ linkoptions "-Wl,--whole-archive,$(OUT)/liblugra.a,--no-whole-archive"
 -- A module that has an editor or curses of its own must not be given these.
 linkoptions "-Wl,--exclude-libs,libedit.a:libtinfo.a:libbsd.a"
 makesettings "LIBS += $(EDIT_LIBRARY) -lrt"
+embed "cli_files lua/prompt docs/reference.md"
 
 -- Each program of the specs, benchmarks and examples is one source file. They share this project,
 -- which tools/gmake.lua runs once for each of them, with $(NAME) and $(SOURCE) set.

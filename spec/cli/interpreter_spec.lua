@@ -259,6 +259,38 @@ describe("the interpreter", function()
       assert.equal("> 100000\n> \n", (session("#'" .. ("x"):rep(100000) .. "'")))
     end)
 
+    it("has gpu, and keeps an entry's locals open for later ones", function()
+      local input =
+        "local ctx <close>, none = gpu.open 'cpu'\nlocal function f() return 1 end\nlocal f2\n"
+      has(session(input .. "ctx:zeros('u8', 1):get(), f(), none, f2"), "0\t1\tnil\tnil")
+    end)
+
+    it("prints what is in a table, but not without end", function()
+      has(session "{ 2, 3, b = { 'x\\n' }, [false] = 1 }", '{2, 3, b = {"x\\n"}, [false] = 1}')
+      has(session "t = {} t[1] = t\nt", "{{{{...}}}}")
+      has(session "{ ('x'):rep(99):byte(1, -1) }", "120, ...}")
+    end)
+
+    it("has help on a function, an object or a name", function()
+      local out = session "help(gpu.map)\nx = gpu.open('cpu'):empty('u8', 1)\nhelp(x.fill)\nhelp(x)"
+      assert.matches("gpu.map%(text, args.*dtype.*x:fill%(value%)\nSets every.*x:totable%(%)", out)
+      has(session "help 'ctx:sync'", "ctx:sync()")
+      has(session "help 'nothing'", "The reference has nothing on that")
+    end)
+
+    it("names the remedy for a beginner's mistake", function()
+      for mistake, remedy in pairs {
+        ["gpu:open()"] = "with a dot",
+        ["gpu:map('x', {})"] = "with a dot",
+        ["ctx:kernel 'k.cu'"] = "ctx:module",
+        ["ctx:module '__global__ void f() {}'"] = "ctx:compile",
+        ["ctx:kernel 'void f(float *x) {}'"] = "__global__",
+        ["gpu.matmul(x, x, { residual_ = x })"] = "(expected '",
+      } do
+        has(select(2, session("ctx = gpu.open 'cpu' x = ctx:zeros('f32', 1)\n" .. mistake)), remedy)
+      end
+    end)
+
     it("goes on after an error", function()
       local bad_value = "setmetatable({}, { __tostring = function() error 'third' end })"
       local out, err =

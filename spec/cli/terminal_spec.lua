@@ -85,6 +85,17 @@ describe("on a terminal,", function()
       converse { "#'é\t' * 111, os.setlocale()" .. ENTER, "333\tC\r\n" }
     end)
 
+    it("completes a name, or lists the candidates", function()
+      converse {
+        "gpu.siz\t 'f64' * 111" .. ENTER,
+        "888\r\n",
+        "x = gpu.open('cpu'):zeros('u8', 77) return #x * 3" .. ENTER,
+        "231\r\n",
+        "x:arg\t\tax()" .. CTRL_A .. "--" .. ENTER,
+        "argmax  argmin",
+      }
+    end)
+
     it("recalls and searches lines, also those of earlier runs", function()
       converse { "6 * 7" .. ENTER, "42\r\n", "5 * 5" .. ENTER, "25\r\n", UP .. ENTER, "25\r\n" }
       converse { UP .. UP .. ENTER, "42\r\n", CTRL_R .. "5 *" .. ENTER, "25\r\n" }

@@ -39,12 +39,27 @@ static int distance(const char *a, const char *b) {
   return row[width];
 }
 
+/* A part of a name counts as one edit: "limit" is many edits from "memory_limit", but is probably
+ * what the user meant. So do the same letters in another order. */
+static int edits(const char *name, const char *known) {
+  size_t length = strlen(name);
+  bool shuffled =
+      length == strlen(known) && strspn(name, known) == length && strspn(known, name) == length;
+  int apart = distance(name, known);
+  return length > 2 && (shuffled || strstr(known, name)) ? LG_MIN(apart, 1) : apart;
+}
+
+lg_text lg_suggestion(const char *name, const char *nearest) {
+  lg_text text = {""};
+  if (nearest && edits(name, nearest) <= (int)(strlen(nearest) + 2) / 3)
+    snprintf(text.at, sizeof text.at, " (did you mean '%s'?)", nearest);
+  return text;
+}
+
 const char *lugra_nearest(const char *name, const char *const *names) {
   const char *nearest = NULL;
   for (int least = INT_MAX; name && names && *names; names++) {
-    /* A part of a name counts as close: "limit" is many edits from "memory_limit", but is probably
-     * what the user meant. */
-    int apart = strlen(name) > 2 && strstr(*names, name) ? 1 : distance(name, *names);
+    int apart = edits(name, *names);
     if (apart >= least) continue;
     least = apart;
     nearest = *names;

@@ -83,6 +83,15 @@ unsigned lg_count_forks(void);
 /* Makes lugra_checking() true, so that kernels are compiled for the checker from now on. */
 void lg_start_checking(void);
 
+/* Text for a message. It is returned by value, so nobody has to free it. */
+typedef struct lg_text {
+  char at[256];
+} lg_text;
+
+/* Returns " (did you mean 'NEAREST'?)" if `name` could be a slip for `nearest`, and otherwise "".
+ * `nearest` may be NULL. */
+lg_text lg_suggestion(const char *name, const char *nearest);
+
 /* The files built into the library, by their paths in the source tree; a NULL path ends them. */
 typedef struct lg_file {
   const char *path, *text;

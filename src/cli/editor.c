@@ -19,6 +19,8 @@ struct cli_editor {
   History *history;
   locale_t locale; /* the terminal's locale, used only during calls to libedit */
   const char *prompt;
+  lua_State *state;
+  int completer;       /* the stack index of the function that completes names */
   char file[PATH_MAX]; /* the path of the history file, or "" for none */
 };
 
@@ -66,22 +68,47 @@ static locale_t terminal_locale(void) {
   return unicode ? unicode : named;
 }
 
-static const char *prompt_of(EditLine *line) {
+static const cli_editor *editor_of(EditLine *line) {
   void *editor;
   el_get(line, EL_CLIENTDATA, &editor);
-  return ((const cli_editor *)editor)->prompt;
+  return editor;
+}
+
+static const char *prompt_of(EditLine *line) { return editor_of(line)->prompt; }
+
+/* Runs in protected mode, because an error must not unwind through libedit. */
+static int call_completer(lua_State *L) {
+  EditLine *line = lua_touserdata(L, 1);
+  const LineInfo *typed = el_line(line);
+  lua_pushlstring(L, typed->buffer, (size_t)(typed->cursor - typed->buffer));
+  lua_call(L, 1, 2);
+  el_insertstr(line, lua_tostring(L, 2));
+  if (lua_isstring(L, 3)) printf("\n%s\n", lua_tostring(L, 3));
+  return 1;
+}
+
+static unsigned char complete(EditLine *line, int key) {
+  (void)key;
+  lua_State *L = editor_of(line)->state;
+  lua_pushcfunction(L, call_completer);
+  lua_pushlightuserdata(L, line);
+  lua_pushvalue(L, editor_of(line)->completer);
+  bool listed = lua_pcall(L, 2, 1, 0) == LUA_OK && lua_isstring(L, -1);
+  lua_pop(L, 1);
+  return listed ? CC_REDISPLAY : CC_REFRESH;
 }
 
 static void configure(cli_editor *editor) {
   static const char *const keys[][2] = {
       {"^R", "em-inc-search-prev"}, {"^W", "ed-delete-prev-word"},
-      {"^I", "ed-insert"},          {"\\e[3~", "ed-delete-next-char"},
+      {"^I", "complete"},           {"\\e[3~", "ed-delete-next-char"},
       {"\\e[1;5C", "em-next-word"}, {"\\e[1;5D", "ed-prev-word"}};
   el_set(editor->line, EL_CLIENTDATA, editor);
   el_set(editor->line, EL_PROMPT, prompt_of);
   el_set(editor->line, EL_HIST, history, editor->history);
   el_set(editor->line, EL_SIGNAL, 1); /* libedit restores the terminal on a signal */
   el_set(editor->line, EL_EDITOR, "emacs");
+  el_set(editor->line, EL_ADDFN, "complete", "Complete a name", complete);
   for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
     el_set(editor->line, EL_BIND, keys[i][0], keys[i][1], NULL);
   el_source(editor->line, NULL);
@@ -104,6 +131,8 @@ cli_editor *cli_push_editor(lua_State *L) {
   lua_setfield(L, -2, "__gc");
   lua_setmetatable(L, -2);
 
+  editor->state = L;
+  editor->completer = lua_gettop(L) - 1;
   history_path(editor->file);
   editor->locale = terminal_locale();
   locale_t before = uselocale(editor->locale);

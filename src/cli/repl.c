@@ -6,6 +6,33 @@
 #include "editor.h"
 #include "interrupt.h"
 
+/* The files that tools/embed has built into the interpreter, up to one with no path. */
+extern const struct lg_file { const char *path, *text; } cli_files[];
+
+/* Runs lua/prompt/prompt.lua, and returns its table of functions. */
+static int open_prompt(lua_State *L) {
+  lua_newtable(L);
+  for (const struct lg_file *file = cli_files; file->path; file++) {
+    lua_pushstring(L, file->text);
+    lua_setfield(L, 1, file->path);
+  }
+  lua_getfield(L, 1, "lua/prompt/prompt.lua");
+  if (luaL_loadbufferx(L, lua_tostring(L, 2), lua_rawlen(L, 2), "=lugra.prompt", "t")) lua_error(L);
+  lua_pushvalue(L, 1);
+  luaL_requiref(L, "lugra", luaopen_lugra, false);
+  lua_call(L, 2, 1);
+  return 1;
+}
+
+/* The registry key of that table. */
+static const char prompt_key;
+
+static void push_function(lua_State *L, const char *name) {
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &prompt_key);
+  lua_getfield(L, -1, name);
+  lua_remove(L, -2);
+}
+
 /* Reads a line. The prompt is the value of the global `name`, or `standard` if that is nil. */
 static cli_input ask(lua_State *L, cli_editor *editor, const char *name, const char *standard) {
   int top = lua_gettop(L);
@@ -46,7 +73,9 @@ static int compile_entry(lua_State *L, bool *unfinished) {
   if (status == LUA_OK) return status;
   lua_pop(L, 1);
 
-  lua_pushvalue(L, -1);
+  push_function(L, "keep_locals");
+  lua_pushvalue(L, -2);
+  lua_call(L, 1, 1);
   status = compile(L);
   *unfinished = status != LUA_OK && (*unfinished || wants_more(L, status));
   return status;
@@ -77,12 +106,16 @@ static int print_results(lua_State *L, int base) {
   int count = lua_gettop(L) - base;
   if (count == 0) return LUA_OK;
   luaL_checkstack(L, LUA_MINSTACK, "too many results to print");
-  lua_getglobal(L, "print");
+  push_function(L, "show");
   lua_insert(L, base + 1);
   return cli_call(L, count, 0);
 }
 
 void cli_repl(lua_State *L) {
+  lua_pushcfunction(L, open_prompt);
+  lua_call(L, 0, 1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &prompt_key);
+  push_function(L, "complete");
   cli_editor *editor = cli_push_editor(L);
   int base = lua_gettop(L);
   cli_set_prompting(true);
@@ -94,6 +127,6 @@ void cli_repl(lua_State *L) {
     cli_report(L, status, "");
   }
   cli_set_prompting(false);
-  lua_pop(L, 1);
+  lua_pop(L, 2);
   putchar('\n');
 }

@@ -9,6 +9,26 @@ int ll_find(const char *name, const char *const *names) {
   return -1;
 }
 
+void ll_refuse_module(lua_State *L, int index) {
+  int top = lua_gettop(L);
+  if (ll_push_main_module(L) && lua_rawequal(L, index, -1))
+    ll_error(L, "call the module's functions with a dot, as in gpu.open(), not with a colon");
+  lua_settop(L, top);
+}
+
+/* Raises an error that suggests the name that was meant or, if none is close, lists them all. */
+static _Noreturn void refuse_name(lua_State *L, const char *what, const char *name,
+                                  const char *const *names) {
+  lg_text suggestion = lg_suggestion(name, lugra_nearest(name, names));
+  if (*suggestion.at) ll_error(L, "unknown %s '%s'%s", what, name, suggestion.at);
+  lua_pushfstring(L, "'%s'", names[0]);
+  for (int i = 1; names[i]; i++) {
+    lua_pushfstring(L, "%s'%s'", names[i + 1] ? ", " : " or ", names[i]);
+    lua_concat(L, 2);
+  }
+  ll_error(L, "unknown %s '%s' (expected %s)", what, name, lua_tostring(L, -1));
+}
+
 bool ll_options(lua_State *L, int index, const char *const *names) {
   if (lua_isnoneornil(L, index)) return false;
   if (!lua_istable(L, index))
@@ -17,8 +37,7 @@ bool ll_options(lua_State *L, int index, const char *const *names) {
     if (lua_type(L, -2) != LUA_TSTRING)
       ll_error(L, "options go by name, such as '%s', not by %s", names[0], luaL_typename(L, -2));
     const char *key = lua_tostring(L, -2);
-    if (ll_find(key, names) < 0)
-      ll_error(L, "unknown option '%s' (did you mean '%s'?)", key, lugra_nearest(key, names));
+    if (ll_find(key, names) < 0) refuse_name(L, "option", key, names);
   }
   return true;
 }
@@ -76,8 +95,7 @@ const char *ll_string(lua_State *L, int index, const char *what) {
 int ll_choice(lua_State *L, int index, const char *what, const char *const *names) {
   const char *name = ll_string(L, index, what);
   int found = ll_find(name, names);
-  if (found < 0)
-    ll_error(L, "unknown %s '%s' (did you mean '%s'?)", what, name, lugra_nearest(name, names));
+  if (found < 0) refuse_name(L, what, name, names);
   return found;
 }
 

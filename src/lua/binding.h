@@ -264,6 +264,8 @@ void ll_wrap_exit(lua_State *L);
 
 /* Returns whether there is a table of options at `index`, and raises if it has an unknown key. */
 bool ll_options(lua_State *L, int index, const char *const *names);
+/* Raises an error if this argument is the module itself, as it is in `gpu:open()`. */
+void ll_refuse_module(lua_State *L, int index);
 /* Pushes an option or nil, and returns whether it was given. It raises if the type is wrong. */
 bool ll_option(lua_State *L, int index, const char *name, int type);
 bool ll_flag_option(lua_State *L, int index, const char *name, bool otherwise);

@@ -81,7 +81,10 @@ endif
 
 GENERATED :=
 OBJECTS :=
+SOURCES :=
 
+GENERATED += $(OBJDIR)/embedded.c
+GENERATED += $(OBJDIR)/embedded.o
 GENERATED += $(OBJDIR)/src-cli-call.o
 GENERATED += $(OBJDIR)/src-cli-editor.o
 GENERATED += $(OBJDIR)/src-cli-exit.o
@@ -92,6 +95,7 @@ GENERATED += $(OBJDIR)/src-cli-notices.o
 GENERATED += $(OBJDIR)/src-cli-options.o
 GENERATED += $(OBJDIR)/src-cli-repl.o
 GENERATED += $(OBJDIR)/src-cli-tools.o
+OBJECTS += $(OBJDIR)/embedded.o
 OBJECTS += $(OBJDIR)/src-cli-call.o
 OBJECTS += $(OBJDIR)/src-cli-editor.o
 OBJECTS += $(OBJDIR)/src-cli-exit.o
@@ -102,6 +106,7 @@ OBJECTS += $(OBJDIR)/src-cli-notices.o
 OBJECTS += $(OBJDIR)/src-cli-options.o
 OBJECTS += $(OBJDIR)/src-cli-repl.o
 OBJECTS += $(OBJDIR)/src-cli-tools.o
+SOURCES += $(OBJDIR)/embedded.c
 
 # Rules
 # #############################################
@@ -109,7 +114,7 @@ OBJECTS += $(OBJDIR)/src-cli-tools.o
 all: $(TARGET)
 	@:
 
-$(TARGET): $(GENERATED) $(OBJECTS) $(LDDEPS) | $(TARGETDIR)
+$(TARGET): $(GENERATED) $(SOURCES) $(OBJECTS) $(LDDEPS) | $(TARGETDIR)
 	$(PRELINKCMDS)
 	@echo Linking lugra
 	$(SILENT) $(LINKCMD)
@@ -146,6 +151,7 @@ endif
 prebuild: | $(OBJDIR)
 	$(PREBUILDCMDS)
 
+$(SOURCES): | prebuild
 ifneq (,$(PCH))
 $(OBJECTS): $(GCH) | $(PCH_PLACEHOLDER)
 $(GCH): $(PCH) | prebuild
@@ -193,6 +199,11 @@ $(OBJDIR)/src-cli-repl.o: src/cli/repl.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/src-cli-tools.o: src/cli/tools.c
+	@echo "$(notdir $<)"
+	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
+$(OBJDIR)/embedded.c: tools/embed prebuild
+	$(SILENT) tools/embed $@ cli_files lua/prompt docs/reference.md
+$(OBJDIR)/embedded.o: $(OBJDIR)/embedded.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 

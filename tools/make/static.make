@@ -1214,7 +1214,7 @@ $(OBJDIR)/src-lua-scope.o: src/lua/scope.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"
 $(OBJDIR)/embedded.c: tools/embed prebuild
-	$(SILENT) tools/embed $@ lua kernels src/backend/cpu/include
+	$(SILENT) tools/embed $@ lg_files lua/lugra kernels src/backend/cpu/include
 $(OBJDIR)/embedded.o: $(OBJDIR)/embedded.c
 	@echo "$(notdir $<)"
 	$(SILENT) $(CC) $(ALL_CFLAGS) $(FORCE_INCLUDE) -o "$@" -MF "$(@:%.o=%.d)" -c "$<"

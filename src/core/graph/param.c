@@ -224,7 +224,8 @@ lugra_status lg_param_for(const lugra_graph *graph, const lugra_queue *queue,
       nearest =
           lugra_nearest(value->name, (const char *[]){graph->params.at[i]->name, nearest, NULL});
     if (!nearest) return lg_invalid("unknown parameter '%s' (the graph has none)", value->name);
-    return lg_invalid("unknown parameter '%s' (did you mean '%s'?)", value->name, nearest);
+    return lg_invalid("unknown parameter '%s'%s", value->name,
+                      lg_suggestion(value->name, nearest).at);
   }
   if ((*param)->placeholder ? check_array(graph, queue, *param, value) : check_number(queue, value))
     return lg_invalid("parameter '%s': %s", value->name, lugra_error());

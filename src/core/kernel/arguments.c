@@ -133,7 +133,7 @@ static lugra_status check_names(const lg_type *type, const lugra_value *list) {
     if (m < type->count || !name) continue;
     for (m = 0; m < type->count; m++)
       nearest = lugra_nearest(name, (const char *[]){type->members[m].name, nearest, NULL});
-    return lg_invalid("unknown field '%s' (did you mean '%s'?)", name, nearest ? nearest : "");
+    return lg_invalid("unknown field '%s'%s", name, lg_suggestion(name, nearest).at);
   }
   return LUGRA_OK;
 }

@@ -61,7 +61,10 @@ static lugra_status find_compiled(lugra_module *module, const char *name, lg_buf
   if (!name && matches)
     return lg_invalid("%s has several kernels, so name one: %s", where, names.at);
   if (!name)
-    return lg_invalid("%s has no kernel; a template needs a name such as \"f<float>\"", where);
+    return lg_invalid(
+        "%s has no kernel: declare one as `__global__ void`, or name a template's instance, such "
+        "as \"f<float>\"",
+        where);
   if (matches)
     return lg_invalid("'%s' is overloaded: name it as, for example, \"%s\"", name,
                       lg_unique_name(&module->strings, lg_program_of(*code), *signature));

@@ -172,11 +172,6 @@ void lg_value_free(lugra_value *value);
 /* Copies a value that is not a list, without its name, and takes a reference to its object. */
 lugra_value lg_value_hold(const lugra_value *value);
 
-/* Text for a message. It is returned by value, so nobody has to free it. */
-typedef struct lg_text {
-  char at[256];
-} lg_text;
-
 lg_text lg_extents_text(const int64_t *extents, int count); /* "{4, 8}" */
 lg_text lg_array_text(const lugra_array *array);            /* "f32 {4, 8}" */
 lg_text lg_value_text(const lugra_value *value);            /* "1.5", "an array of f32 {4, 8}" */

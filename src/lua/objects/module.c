@@ -132,6 +132,10 @@ static void warn(lua_State *L, const lugra_module *module) {
 /* Compiles the source at index 2 on the context at index 1, and pushes the module. */
 static void push_compiled(lua_State *L, lugra_compile_desc *desc) {
   desc->source = ll_string(L, 2, "source");
+  if (strchr(desc->source, '.') && !strpbrk(desc->source, "\n#;({") &&
+      !strstr(desc->source, "//") && !strstr(desc->source, "/*"))
+    ll_error(L, "expected CUDA source, got a file's name: load it with ctx:module(\"%s\")",
+             desc->source);
   ll_pace_objects(L);
   lugra_module **module = ll_push_empty(L, &ll_module, 1);
   int top = lua_gettop(L);
@@ -172,6 +176,8 @@ int ll_context_module(lua_State *L) {
     desc.link = paths + 1;
   } else {
     path = ll_string(L, 2, "path");
+    if (strstr(path, "__global__"))
+      ll_error(L, "expected a file's name, got CUDA source: compile it with ctx:compile");
   }
   ll_pace_objects(L);
   lugra_module **module = ll_push_empty(L, &ll_module, 1);

@@ -142,6 +142,7 @@ __attribute__((always_inline)) static inline void read_call(lua_State *L, call *
 
 /* Replaces options that have a metatable with a plain table, and reads the call again. */
 __attribute__((cold, noinline)) static void read_flattened(lua_State *L, call *c, int arguments) {
+  ll_refuse_module(L, 1);
   lua_settop(L, arguments);
   lua_pushvalue(L, FLATTEN);
   lua_insert(L, 1);
