@@ -49,12 +49,28 @@ static int loop_term(builder *b, int expression) {
   return is_unknown(term.a) || is_unknown(term.b) ? UNKNOWN : add(b, term);
 }
 
+/* `row * width + first + column` adds `column` last, though the test is of `first + column`. If a
+ * comparison has such a sum, this regroups `sum` so that it has that one as an operand. */
+static lg_term regrouped(const lg_execution *run, lg_term sum, lg_facts facts) {
+  lg_term inner = run->expressions.at[sum.a].term;
+  if (inner.kind != LG_TERM_ADD || inner.bits != sum.bits) return sum;
+  for (int n = 0; n < run->comparison_count; n++) {
+    int side = run->comparisons[n].a;
+    lg_term tested = run->expressions.at[side].term;
+    if (facts >> 2 * n & 3 && tested.kind == LG_TERM_ADD && tested.bits == sum.bits &&
+        tested.a == inner.b && tested.b == sum.b)
+      return (lg_term){.a = inner.a, side, .kind = LG_TERM_ADD, .bits = sum.bits};
+  }
+  return sum;
+}
+
 /* Returns the term for an expression, before any comparison of the expression itself. */
 static int plain_term(builder *b, int index, lg_facts facts) {
   const lg_expression *expression = &b->run->expressions.at[index];
   lg_term term = expression->term;
   if (term.kind == LG_TERM_LOOP) return loop_term(b, index);
   if (term.kind < LG_TERM_NARROW) return add(b, term);
+  if (term.kind == LG_TERM_ADD) term = regrouped(b->run, term, facts);
   bool unary = term.kind <= LG_TERM_ZERO_EXTEND;
   term.a = term_for(b, term.a, facts | expression->with_a);
   term.b = unary ? term.a : term_for(b, term.b, facts | expression->with_b);

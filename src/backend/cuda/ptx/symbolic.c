@@ -363,16 +363,12 @@ static bool run_function(frame *f, lg_token name, const lg_symbol *arguments, in
   f->code = &callee->code;
   if ((run->steps += f->code->instructions.count) > MOST_STEPS || run->status) return false;
   size_t names = (size_t)f->code->names.tokens.count + 1;
-  f->values = calloc(names, sizeof *f->values);
-  f->definitions = calloc(names, sizeof *f->definitions);
-  f->labels = calloc(names, sizeof *f->labels);
-  if (f->values && f->definitions && f->labels)
-    walk(f, arguments, count, result);
-  else
-    run->status = lg_no_memory();
+  f->values = lg_arena_alloc(&f->arena, names * sizeof *f->values);
+  f->definitions = lg_arena_alloc(&f->arena, names * sizeof *f->definitions);
+  f->labels = lg_arena_alloc(&f->arena, names * sizeof *f->labels);
+  if (f->values && f->definitions && f->labels) walk(f, arguments, count, result);
   if (!run->status) run->status = lg_arena_status(&f->arena);
-  void *memory[] = {f->values, f->definitions, f->labels, f->variables.at};
-  for (int i = 0; i < LG_COUNT(memory); i++) free(memory[i]);
+  free(f->variables.at);
   lg_arena_free(&f->arena);
   return !f->lost && !run->status;
 }
