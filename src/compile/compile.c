@@ -57,7 +57,9 @@ static lugra_status obtain(const lg_compiler *compiler, const lg_prepared *prepa
   /* Warnings cite the source's name and lines, so the key of a program with any covers those. */
   lg_key located = key_of(job, job->desc.source, identity);
   if (lg_cache_load(located, program)) return LUGRA_OK;
-  LG_TRY((job->variant ? compiler->compile_variant : compiler->compile)(job, program));
+  lg_job complete = *job;
+  if (prepared->reads_disk) LG_TRY(lg_add_signs_from_disk(&complete));
+  LG_TRY((job->variant ? compiler->compile_variant : compiler->compile)(&complete, program));
   if (!program->arena.failed && (!prepared->reads_disk || program->inputs.count))
     lg_cache_store(program->log && strchr(program->log, '\n') ? located : key, program);
   return LUGRA_OK;

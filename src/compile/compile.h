@@ -99,6 +99,10 @@ lugra_status lg_prepare(lg_arena *arena, const char *arch, const lugra_compile_d
 lugra_status lg_compile_prepared(const lg_compiler *compiler, const lg_prepared *prepared,
                                  lg_program *program);
 
+/* lg_prepare() does not read all the headers of a job that `reads_disk`, since they can be many
+ * megabytes and a cache hit needs none. Before such a job is compiled, this completes its signs. */
+lugra_status lg_add_signs_from_disk(lg_job *job);
+
 /* After a compile error, adds a note to the message for each define that must be an integer and is
  * a float. It fails only if memory runs out. */
 lugra_status lg_explain_defines(const lg_compiler *compiler, const lg_job *job);

@@ -150,7 +150,7 @@ lugra_status lg_collect_includes(lg_includes *self, const char **texts, int coun
     LG_TRY(add_header(self, header, (lg_bytes){headers[1], strlen(headers[1])}));
   }
   for (int i = 0; i < count; i++) LG_TRY(rewrite(self, NULL, &texts[i]));
-  for (int i = 0; i < self->headers.count; i++) {
+  for (int i = 0; i < self->headers.count && !(self->until_computed && self->computed); i++) {
     lg_header header = self->headers.at[i]; /* a copy, as the list grows meanwhile */
     LG_TRY(rewrite(self, &header, &header.text));
     self->headers.at[i].text = header.text;

@@ -19,12 +19,13 @@ typedef struct lg_header {
   ino_t inode;
 } lg_header;
 
-/* The caller sets the first four fields, and frees `headers.at` afterwards. */
+/* The caller sets the first six fields, and frees `headers.at` afterwards. */
 typedef struct lg_includes {
   lg_arena *arena;
   const lugra_compile_desc *desc;
   const char *const *folders; /* ended by NULL */
   bool skip_disk;             /* leave files on disk to the compiler */
+  bool until_computed;        /* stop at an #include that a macro computes */
   bool with_defines;          /* also follow the names in #define lines, which may be headers */
   LG_LIST(lg_header) headers;
   bool computed, uses_location; /* lg_scanner's flags, for all the text */

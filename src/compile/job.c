@@ -193,7 +193,8 @@ lugra_status lg_prepare(lg_arena *arena, const char *arch, const lugra_compile_d
    * itself. The second try then gives it no copies of files, which #pragma once would take for
    * other files. */
   for (bool skip_disk = false;; skip_disk = true) {
-    lg_includes includes = {arena, desc, s.folders, .skip_disk = skip_disk};
+    lg_includes includes = {arena, desc, s.folders, .skip_disk = skip_disk,
+                            .until_computed = !skip_disk};
     lugra_status status = assemble(&includes, &s, prepared);
     free(includes.headers.at);
     if (status || skip_disk || !includes.computed) return status;
@@ -204,4 +205,17 @@ lugra_status lg_prepare(lg_arena *arena, const char *arch, const lugra_compile_d
     assemble(&includes, &s, prepared);
     free(includes.headers.at);
   }
+}
+
+lugra_status lg_add_signs_from_disk(lg_job *job) {
+  LG_LOCAL_ARENA scratch = {0};
+  lg_includes includes = {&scratch, &job->desc, .folders = job->desc.include};
+  lugra_status status = LUGRA_OK;
+  for (int i = 0; !status && i <= lg_list_length(job->linked); i++) {
+    const char *text = strstr(i ? job->linked[i - 1] : job->desc.source, LG_DEFINES_LINE);
+    status = lg_collect_includes(&includes, &text, 1);
+  }
+  free(includes.headers.at);
+  job->signs |= includes.signs;
+  return status;
 }

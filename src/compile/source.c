@@ -19,11 +19,11 @@ lugra_status lg_clean_source(lg_arena *arena, const char *name, lg_bytes text, c
   while (end - from >= 3 && !memcmp(from, "\xef\xbb\xbf", 3)) from += 3;
   char *start = lg_arena_alloc(arena, text.size + 2), *to = start;
   if (!start) return LUGRA_OUT_OF_MEMORY;
-  for (; from < end; from++) {
-    if (*from != '\r')
-      *to++ = *from;
-    else if (from + 1 == end || from[1] != '\n')
-      *to++ = '\n';
+  while (from < end) {
+    const char *stop = memchr(from, '\r', (size_t)(end - from));
+    to = mempcpy(to, from, (size_t)((stop ? stop : end) - from));
+    from = stop ? stop + 1 : end;
+    if (stop && (from == end || *from != '\n')) *to++ = '\n';
   }
   if (to > start && to[-1] != '\n') *to = '\n';
   *clean = start;
