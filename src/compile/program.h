@@ -9,15 +9,16 @@
 #include "compile/bounds.h"
 
 typedef enum lg_form {
-  LG_SCALAR,     /* a number, bool or enum; also __half and __nv_bfloat16 */
-  LG_POINTER,    /* also lugra::early<T> */
+  LG_SCALAR,     /* a number, bool or enum; also __half, __nv_bfloat16 and a function pointer */
+  LG_BITS,       /* a bit-field or an __int128: `count` bits from `first_bit` on */
+  LG_POINTER,    /* also a reference, and lugra::early<T> */
   LG_VIEW,       /* lugra::view<T, Rank>: T *data, then Rank long long extents, then Rank strides */
   LG_TEXTURE,    /* cudaTextureObject_t */
   LG_SURFACE,    /* cudaSurfaceObject_t */
   LG_TENSOR_MAP, /* CUtensorMap */
-  LG_STRUCT,     /* also float4 and the like; the fields of its bases come first */
+  LG_STRUCT,     /* also a union, and float4 and the like; the fields of its bases come first */
   LG_ITEMS,      /* a C array */
-  LG_OPAQUE      /* a type that cannot be passed: a union, a bit-field, a function pointer */
+  LG_OPAQUE      /* a type that cannot be passed: long double, a pointer to a member */
 } lg_form;
 
 typedef struct lg_type lg_type;
@@ -46,6 +47,8 @@ struct lg_type {
   bool early;            /* it is a lugra::early<T> */
   bool fetched, sampled; /* it is a texture that the code reads by tex1Dfetch(), or otherwise */
   int count;             /* members of a struct, items of a C array, or the rank of a view */
+  int first_bit;
+  bool is_signed; /* of LG_BITS */
   const lg_member *members;
   const lg_type *item; /* of a C array, pointer or view; void is opaque, with size 0 */
 };

@@ -87,6 +87,8 @@ static const lg_type *transfer_type(codec *c, const lg_type *from, int depth) {
   type.fetched = transfer_flag(c, type.fetched);
   type.sampled = transfer_flag(c, type.sampled);
   type.count = (int)transfer_number(c, (uint64_t)type.count, INT_MAX);
+  type.first_bit = (int)transfer_number(c, (uint64_t)type.first_bit, INT_MAX);
+  type.is_signed = transfer_flag(c, type.is_signed);
   if (transfer_flag(c, type.members))
     type.members = transfer_members(c, type.members, type.count, depth + 1);
   if (transfer_flag(c, type.item)) type.item = transfer_type(c, type.item, depth + 1);

@@ -5,6 +5,7 @@ enum {
   DW_AT_location = 0x02,
   DW_AT_name = 0x03,
   DW_AT_byte_size = 0x0b,
+  DW_AT_bit_offset = 0x0c,
   DW_AT_bit_size = 0x0d,
   DW_AT_const_value = 0x1c,
   DW_AT_upper_bound = 0x2f,
@@ -17,6 +18,7 @@ enum {
   DW_AT_encoding = 0x3e,
   DW_AT_specification = 0x47,
   DW_AT_type = 0x49,
+  DW_AT_data_bit_offset = 0x6b,
   DW_AT_linkage_name = 0x6e,
   DW_AT_noreturn = 0x87,
   DW_AT_alignment,
@@ -173,7 +175,9 @@ static void keep_attribute(lg_die *die, links *links, uint64_t attribute, value 
     break;
   case DW_AT_byte_size: die->size = v.number; break;
   case DW_AT_alignment: die->alignment = v.number; break;
-  case DW_AT_bit_size: die->bit_field = true; break;
+  case DW_AT_bit_size: die->bits = v.number; break;
+  case DW_AT_bit_offset:
+  case DW_AT_data_bit_offset: die->bit_offset = v.number; break;
   case DW_AT_encoding: die->encoding = (unsigned)v.number; break;
   case DW_AT_address_class: die->address_class = (unsigned)v.number; break;
   case DW_AT_declaration: die->declaration = v.number; break;

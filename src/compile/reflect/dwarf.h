@@ -47,7 +47,10 @@ struct lg_die {
   /* Where .debug_info stores its address, if all threads have the same fixed one; or NULL. */
   const uint8_t *address;
   unsigned encoding, address_class;
-  bool declaration, artificial, noreturn, bit_field;
+  /* A bit-field's width, or 0. Its position is given either as the bits above it in the `size`
+   * bytes at `value`, or as the bits before it in the struct, and then `size` is 0. */
+  uint64_t bits, bit_offset;
+  bool declaration, artificial, noreturn;
   bool negative; /* `value` is negative */
   bool instance; /* it is a copy of an inline function, or of a part of one, that has its own DIE */
 };

@@ -57,6 +57,9 @@ static lg_type integer(size_t size, bool is_signed) {
   case 2: return scalar(is_signed ? LUGRA_I16 : LUGRA_U16, size);
   case 4: return scalar(is_signed ? LUGRA_I32 : LUGRA_U32, size);
   case 8: return scalar(is_signed ? LUGRA_I64 : LUGRA_U64, size);
+  case 16:
+    return (lg_type){LG_BITS, .size = size, .dtype = LUGRA_DTYPES, .count = 128,
+                     .is_signed = is_signed};
   default: return opaque(size, false);
   }
 }
@@ -102,7 +105,8 @@ static lugra_dtype half_dtype(const lg_die *die) {
 
 static lg_type describe_pointer(lg_types *types, const lg_die *die, lg_detail detail) {
   const lg_die *target = strip(die->type, false, NULL);
-  if (target && target->tag == DW_TAG_subroutine_type) return opaque(sizeof(void *), true);
+  if (target && target->tag == DW_TAG_subroutine_type)
+    return (lg_type){LG_SCALAR, .size = sizeof(void *), .dtype = LUGRA_U64, .has_pointers = true};
   return (lg_type){
       .form = LG_POINTER,
       .size = sizeof(void *),
@@ -164,7 +168,7 @@ static bool describe_descriptor(const lg_die *die, lg_type *type) {
 /* ---- Structs -------------------------------------------------------------------------------- */
 
 /* Whether a member's own fields count as fields of the enclosing struct. That holds for an
- * anonymous struct and for a base class, which NVRTC lists as a member called __b_... */
+ * anonymous struct or union and for a base class, which NVRTC lists as a member called __b_... */
 static bool is_flattened(const lg_die *field) {
   return field->tag == DW_TAG_inheritance || !field->name || !strncmp(field->name, "__b_", 4);
 }
@@ -172,10 +176,27 @@ static bool is_flattened(const lg_die *field) {
 static const lg_type *field_type(lg_types *types, const lg_die *field, lg_detail detail) {
   const lg_type *type = lg_type_of(types, field->type, detail);
   bool is_vtable = field->artificial || (field->name && !strcmp(field->name, "__vptr"));
-  if (!field->bit_field && !is_vtable) return type;
-  lg_type hidden = opaque(type->size, is_vtable);
-  hidden.spelling = is_vtable ? "virtual table pointer" : "bit-field";
+  if (!is_vtable) return type;
+  lg_type hidden = opaque(type->size, true);
+  hidden.spelling = "virtual table pointer";
   return keep(types, hidden);
+}
+
+/* Returns the type of a bit-field that is declared as `whole`, and gives the offset of the bytes
+ * that hold it. */
+static const lg_type *place_bits(lg_types *types, const lg_die *field, const lg_type *whole,
+                                 size_t *offset) {
+  uint64_t first = field->bit_offset;
+  if (field->size) first = 8 * (field->value + field->size) - field->bit_offset - field->bits;
+  *offset = first / 8;
+  lugra_dtype dtype = whole->dtype;
+  bool is_signed =
+      dtype == LUGRA_I8 || dtype == LUGRA_I16 || dtype == LUGRA_I32 || dtype == LUGRA_I64;
+  int bits = (int)LG_MIN(field->bits, 128);
+  return keep(types,
+              (lg_type){LG_BITS, lg_format(types->arena, "%s : %d", whole->spelling, bits),
+                        .size = (first % 8 + bits + 7) / 8, .dtype = LUGRA_DTYPES, .count = bits,
+                        .first_bit = (int)(first % 8), .is_signed = is_signed || whole->is_signed});
 }
 
 static void add_member(lg_types *types, members *list, lg_member member) {
@@ -187,8 +208,11 @@ static lg_type describe_fields(lg_types *types, const lg_die *die, lg_detail det
   members list = {0};
   bool first = true;
   for (const lg_die *f = lg_next_field(die->child); f; f = lg_next_field(f->sibling)) {
+    size_t offset = f->value;
     const lg_type *type =
         field_type(types, f, detail == LG_WITH_MEMBERS ? LG_WITH_MEMBERS : LG_SHALLOW);
+    if (f->bits) type = place_bits(types, f, type, &offset);
+    if (f->bits && !f->name) continue; /* padding */
     whole.alignment = LG_MAX(whole.alignment, LG_MAX(type->alignment, f->alignment));
     bool flattened = is_flattened(f) && type->form == LG_STRUCT;
     if (flattened && !type->count) continue;
@@ -201,7 +225,7 @@ static lg_type describe_fields(lg_types *types, const lg_die *die, lg_detail det
     }
     if (flattened) continue;
     const char *name = is_flattened(f) ? "" : lg_format(types->arena, "%s", f->name);
-    add_member(types, &list, (lg_member){name, f->value, type});
+    add_member(types, &list, (lg_member){name, offset, type});
   }
   if (list.at && detail != LG_WITHOUT_MEMBERS)
     whole.members = (void *)lg_arena_copy(types->arena, list.at, sizeof *list.at * list.count);
@@ -216,11 +240,7 @@ static lg_type describe_struct(lg_types *types, const lg_die *die, lg_detail det
   if (die->declaration || !die->size) return opaque(0, true);
   lg_type type = describe_fields(types, die, detail);
   type.alignment = LG_MAX(type.alignment, die->alignment);
-  if (die->tag == DW_TAG_union_type) {
-    lg_type hidden = opaque(type.size, type.has_pointers);
-    hidden.alignment = type.alignment;
-    return hidden;
-  }
+  if (die->tag == DW_TAG_union_type) type.dtype = LUGRA_DTYPES;
   if (detail != LG_WITH_MEMBERS || !type.count || type.members[0].type->form != LG_POINTER)
     return type;
 
@@ -243,9 +263,9 @@ static lg_type describe(lg_types *types, const lg_die *die, lg_detail detail) {
   switch (die ? die->tag : 0) {
   case DW_TAG_base_type: return describe_base(die);
   case DW_TAG_enumeration_type: return describe_enum(die);
-  case DW_TAG_pointer_type: return describe_pointer(types, die, detail);
+  case DW_TAG_pointer_type:
   case DW_TAG_reference_type:
-  case DW_TAG_rvalue_reference_type: return opaque(sizeof(void *), true);
+  case DW_TAG_rvalue_reference_type: return describe_pointer(types, die, detail);
   case DW_TAG_array_type: return describe_axes(types, die, die->child, detail);
   case DW_TAG_class_type:
   case DW_TAG_structure_type:

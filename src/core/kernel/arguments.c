@@ -147,14 +147,53 @@ static const lugra_value *field(const lugra_value *list, const lg_member *member
   return &missing;
 }
 
+/* The members of a union overlap. Bit-fields may share a byte, but not a bit. */
+static bool overlap(const lg_member *a, const lg_member *b) {
+  size_t start[2], end[2];
+  for (int i = 0; i < 2; i++) {
+    const lg_type *type = (i ? b : a)->type;
+    start[i] = 8 * (i ? b : a)->offset + (size_t)type->first_bit;
+    end[i] = start[i] + (type->form == LG_BITS ? (size_t)type->count : 8 * type->size);
+  }
+  return start[0] < end[1] && start[1] < end[0];
+}
+
+/* A struct with no data at any depth, such as a tag or a stateless functor. */
+static bool is_empty(const lg_type *type) {
+  for (int i = 0; type->form == LG_STRUCT && i < type->count; i++)
+    if (!is_empty(type->members[i].type)) return false;
+  return type->form == LG_STRUCT;
+}
+
+/* Returns another member that the list gives, and that overlaps the one at `index`, or NULL. */
+static const lg_member *find_rival(const lg_type *type, const lugra_value *list, int index) {
+  for (int i = 0; i < type->count; i++) {
+    const lg_member *other = &type->members[i];
+    if (i != index && overlap(other, &type->members[index]) && !is_empty(other->type) &&
+        field(list, other, i)->kind != LUGRA_NIL)
+      return other;
+  }
+  return NULL;
+}
+
 static lugra_status pack_struct(packer *p, const lg_type *type, const lugra_value *list, char *to) {
   LG_TRY(check_names(type, list));
   if (list->count > type->count)
     return lg_invalid("expected %d fields, got %d", type->count, list->count);
   memset(to, 0, type->size);
+  size_t end = 0;
   for (int i = 0; i < type->count; i++) {
     const lg_member *member = &type->members[i];
-    lugra_status status = pack(p, member->type, field(list, member, i), to + member->offset);
+    const lugra_value *value = field(list, member, i);
+    if (value->kind == LUGRA_NIL && (is_empty(member->type) || find_rival(type, list, i))) continue;
+    /* Members are in the order of their offsets, but for those of a union. */
+    bool may_overlap = member->offset < end && !is_empty(member->type);
+    const lg_member *rival = may_overlap ? find_rival(type, list, i) : NULL;
+    if (rival)
+      return lg_invalid("the fields '%s' and '%s' share their bytes, so give only one", rival->name,
+                        member->name);
+    end = LG_MAX(end, member->offset + member->type->size);
+    lugra_status status = pack(p, member->type, value, to + member->offset);
     if (status) return within(status, "field", member, i);
   }
   return LUGRA_OK;
@@ -170,8 +209,26 @@ static lugra_status pack_items(packer *p, const lg_type *type, const lugra_value
   return LUGRA_OK;
 }
 
+/* Sets a bit-field's bits, which start as zeros, or all those of an __int128. */
+static lugra_status pack_bits(packer *p, const lg_type *type, const lugra_value *value, char *to) {
+  if (value->kind == LUGRA_PARAM) LG_TRY(lg_resolve_param(p->queue, &value));
+  int64_t number = value->kind == LUGRA_BOOLEAN && value->as.integer;
+  if (value->kind != LUGRA_BOOLEAN || type->count != 1)
+    LG_TRY(lugra_encode(LUGRA_I64, value, &number));
+  int64_t most = INT64_MAX >> LG_MAX(0, 63 - type->count + type->is_signed);
+  int64_t least = type->is_signed ? -most - 1 : 0;
+  if (number < least || number > most)
+    return lg_invalid("expected an integer from %lld to %lld, got %s", (long long)least,
+                      (long long)most, lg_value_text(value).at);
+  if (type->count == 128) memset(to, 0, type->size);
+  for (int i = 0, bit = type->first_bit; i < type->count; i++, bit++)
+    ((unsigned char *)to)[bit / 8] |= ((uint64_t)number >> LG_MIN(i, 63) & 1) << bit % 8;
+  return LUGRA_OK;
+}
+
 static lugra_status pack_aggregate(packer *p, const lg_type *type, const lugra_value *value,
                                    char *to) {
+  if (type->form == LG_BITS) return pack_bits(p, type, value, to);
   if (type->form == LG_OPAQUE) return lg_invalid("no value can be converted to this type");
   if (value->kind != LUGRA_LIST)
     return lg_invalid("expected a table, got %s", lg_value_text(value).at);
@@ -184,6 +241,7 @@ static inline lugra_status pack(packer *p, const lg_type *type, const lugra_valu
   if (type->form == LG_VIEW) return pack_view(p, type, value, to);
   if (lg_is_descriptor(type)) return pack_descriptor(p, type, value, to);
   if (type->form != LG_SCALAR) return pack_aggregate(p, type, value, to);
+  if (type->has_pointers && value->kind == LUGRA_NULL) return pack_pointer(p, type, value, to);
   if (value->kind == LUGRA_PARAM) LG_TRY(lg_resolve_param(p->queue, &value));
   return lugra_encode(type->dtype, value, to);
 }

@@ -57,13 +57,9 @@ static const char *spell_pointer(lg_arena *arena, const lg_die *kernel) {
 static lugra_status check_form(const char *source, const lg_die *kernel) {
   const lg_die *result = kernel->type;
   while (result && result->tag == DW_TAG_typedef) result = result->type;
-  const char *fault = result ? "must return void" : NULL;
-  for (const lg_die *param = kernel->child; param; param = param->sibling)
-    if (param->tag == DW_TAG_formal_parameter && param->type &&
-        param->type->tag == DW_TAG_reference_type)
-      fault = "cannot take a reference";
-  if (!fault) return LUGRA_OK;
-  return lg_fail(LUGRA_COMPILE_ERROR, "%s: error: kernel %s %s", source, kernel->name, fault);
+  if (!result) return LUGRA_OK;
+  return lg_fail(LUGRA_COMPILE_ERROR, "%s: error: kernel %s must return void", source,
+                 kernel->name);
 }
 
 lugra_status lg_name_kernels(lg_reflection *reflection, const lg_job *job, const lg_dwarf *dwarf) {

@@ -24,6 +24,19 @@ LG_INLINE T lg_next_argument(const char *&bytes) {
   return *(T *)copy;
 }
 
+// How a parameter of this type lies among a launch's arguments. A reference is passed as a pointer.
+template <class T>
+struct lg_passed {
+  static constexpr unsigned lg_size = sizeof(T);
+  LG_INLINE static T lg_next(const char *&bytes) { return lg_next_argument<T>(bytes); }
+};
+
+template <class T>
+struct lg_passed<T &> {
+  static constexpr unsigned lg_size = sizeof(T *);
+  LG_INLINE static T &lg_next(const char *&bytes) { return *lg_next_argument<T *>(bytes); }
+};
+
 LG_INLINE void lg_enter(lg_block *block) {
   lg_this_block = block;
   lg_this_fiber = nullptr;
@@ -44,7 +57,7 @@ struct lg_kernel;
 
 template <auto kernel, class... Params, bool nothrow>
 struct lg_kernel<kernel, void (*)(Params...) noexcept(nothrow)> {
-  static constexpr unsigned lg_sizes[] = {sizeof(Params)..., 0};
+  static constexpr unsigned lg_sizes[] = {lg_passed<Params>::lg_size..., 0};
 
 #ifdef LG_CHECKED  // Inlined into the loops below, a kernel's stores would lose their lines.
   __attribute__((noinline, noipa, flatten)) static void run(Params... arguments) {
@@ -104,7 +117,7 @@ struct lg_kernel<kernel, void (*)(Params...) noexcept(nothrow)> {
     const char *bytes = block->arguments;
     lg_allow_for_hooks();
     lg_swap_depth(lockstep && blockDim.x * blockDim.y * blockDim.z > 1);
-    call{lg_next_argument<Params>(bytes)...};
+    call{lg_passed<Params>::lg_next(bytes)...};
     lg_swap_depth(0);
     lg_allow_for_hooks();
     return lg_this_fiber;
@@ -114,7 +127,7 @@ struct lg_kernel<kernel, void (*)(Params...) noexcept(nothrow)> {
   __attribute__((flatten)) static lg_fiber *lg_block_loop(lg_block *block, unsigned count) {
     lg_enter(block);
     const char *bytes = block->arguments;
-    loop<independent>{count, lg_next_argument<Params>(bytes)...};
+    loop<independent>{count, lg_passed<Params>::lg_next(bytes)...};
     if (independent && lg_this_fiber && blockDim.y * blockDim.z > 1)
       lg_fail("waited in a function whose address came from another kernel, which needs a GPU");
     return lg_this_fiber;
