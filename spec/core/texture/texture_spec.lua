@@ -373,6 +373,24 @@ describe("a texture in a graph", function()
     end, "expected a texture of f32 {1}, got an array")
   end)
 
+  it("is refused as a parameter once its graph is gone", function()
+    local one = cell(1)
+    local function declare(g)
+      return g:param("t", one)
+    end
+    local graph, gone, placeholder = ctx:graph(declare), ctx:graph(declare)
+    gone:close()
+    fails(function()
+      graph:launch { t = placeholder }
+    end, "a graph's parameter")
+    fails(function()
+      bump(placeholder, 0)
+    end, "outside its graph")
+    fails(function()
+      return placeholder.handle
+    end, "no fixed handles")
+  end)
+
   it("is put back by a snapshot", function()
     local texture = cell(1)
     local graph = ctx:graph(function()

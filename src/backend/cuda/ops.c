@@ -11,8 +11,8 @@ __attribute__((cold)) static void add_carveout(unsigned percent, lg_cuda_launch 
   memcpy(&added->value, &percent, sizeof percent);
 }
 
-inline void lg_cuda_prepare_launch(const lg_launch_op *op, lg_cuda_launch *launch) {
-  /* The arguments are laid out already, so the driver copies them in one piece. */
+/* The arguments are laid out already, so the driver copies them in one piece. */
+static inline void prepare_arguments(const lg_launch_op *op, lg_cuda_launch *launch) {
   launch->size = op->size;
   launch->list[0] = CU_LAUNCH_PARAM_BUFFER_POINTER;
   launch->list[1] = (void *)op->arguments;
@@ -20,13 +20,16 @@ inline void lg_cuda_prepare_launch(const lg_launch_op *op, lg_cuda_launch *launc
   launch->list[3] = &launch->size;
   launch->list[4] = CU_LAUNCH_PARAM_END;
   launch->extra = op->size ? launch->list : NULL;
+}
+
+void lg_cuda_prepare_launch(const lg_launch_op *op, lg_cuda_launch *launch) {
+  prepare_arguments(op, launch);
   launch->count = 0;
   const unsigned *cluster = op->geometry.cluster;
   if (cluster[0])
     launch->attributes[launch->count++] =
         (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
                             .value.clusterDim = {cluster[0], cluster[1], cluster[2]}};
-  if (!(op->geometry.cooperative | op->geometry.carveout)) return;
   if (op->geometry.cooperative)
     launch->attributes[launch->count++] =
         (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};
@@ -46,17 +49,25 @@ CUDA_MEMCPY3D lg_cuda_copy_params(const lg_copy_op *op) {
                          .Depth = 1};
 }
 
-LG_HOT static inline lugra_status launch(CUstream stream, const lg_launch_op *op) {
+__attribute__((noinline)) static lugra_status launch_with_attributes(CUstream stream,
+                                                                     const lg_launch_op *op) {
   const unsigned *grid = op->geometry.grid, *block = op->geometry.block;
   lg_cuda_launch ready;
   lg_cuda_prepare_launch(op, &ready);
-  if (!ready.count)
-    return CU(LaunchKernel, op->function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-              op->geometry.shared, stream, NULL, ready.extra);
   CUlaunchConfig config = {
       grid[0], grid[1],          grid[2],    block[0], block[1], block[2], op->geometry.shared,
       stream,  ready.attributes, ready.count};
   return CU(LaunchKernelEx, &config, op->function, NULL, ready.extra);
+}
+
+LG_HOT static inline lugra_status launch(CUstream stream, const lg_launch_op *op) {
+  const unsigned *grid = op->geometry.grid, *block = op->geometry.block;
+  if (op->geometry.cluster[0] || op->geometry.cooperative || op->geometry.carveout)
+    return launch_with_attributes(stream, op);
+  lg_cuda_launch ready;
+  prepare_arguments(op, &ready);
+  return CU(LaunchKernel, op->function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+            op->geometry.shared, stream, NULL, ready.extra);
 }
 
 /* Lets this GPU access the source GPU's pool directly, if the hardware can. Otherwise the driver

@@ -186,9 +186,7 @@ static lugra_status check_layout(const lugra_graph *graph, const lugra_param *pa
     if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis])
       return lg_invalid("expected the strides %s, got %s", lg_extents_text(a->strides, a->rank).at,
                         lg_extents_text(b->strides, b->rank).at);
-  if (LG_IS(model) || lg_same_texels(lg_texture_of(model), lg_texture_of(value->as.array)))
-    return LUGRA_OK;
-  return lg_invalid("expected a texture with the same channels, layers and kind of storage");
+  return LUGRA_OK;
 }
 
 static lugra_status check_array(const lugra_graph *graph, const lugra_queue *queue,
@@ -204,7 +202,10 @@ static lugra_status check_array(const lugra_graph *graph, const lugra_queue *que
                       alignment);
   if (!queue->records && value->as.array->buffer->role == LG_PLACEHOLDER)
     return lg_invalid("expected an ordinary array, got a graph's parameter");
-  return lg_usable(queue, value->as.array, false);
+  LG_TRY(lg_usable(queue, value->as.array, false));
+  if (LG_IS(model) || lg_same_texels(lg_texture_of(model), lg_texture_of(value->as.array)))
+    return LUGRA_OK;
+  return lg_invalid("expected a texture with the same channels, layers and kind of storage");
 }
 
 static lugra_status check_number(const lugra_queue *queue, const lugra_value *value) {

@@ -16,7 +16,7 @@ static inline lugra_value of_handle(const ll_handle *handle, lugra_kind kind, co
   return handle->object ? (lugra_value){.kind = kind, .as.array = handle->object} : other(closed);
 }
 
-static inline lugra_value convert_handle(lua_State *L, int index) {
+static lugra_value convert_handle(lua_State *L, int index) {
   const ll_handle *handle = lua_touserdata(L, index);
   const ll_class *class = lua_rawlen(L, index) == sizeof *handle ? handle->class : NULL;
   if (class == &ll_array) return of_handle(handle, LUGRA_ARRAY, "a closed array");
@@ -121,10 +121,11 @@ __attribute__((hot)) const lugra_value *ll_operands(lua_State *L, int first, int
   if (count > LL_PLAIN_VALUES) return convert_trees(L, first, count, plain);
   for (int i = 0; i < count; i++) {
     int type = lua_type(L, first + i);
+    const ll_handle *array = type == LUA_TUSERDATA ? ll_test(L, first + i, &ll_array) : NULL;
     if (type == LUA_TTABLE) return convert_trees(L, first, count, plain);
-    plain[i] = type == LUA_TNUMBER     ? convert_number(L, first + i)
-               : type == LUA_TUSERDATA ? convert_handle(L, first + i)
-                                       : convert(L, first + i, type);
+    plain[i] = type == LUA_TNUMBER      ? convert_number(L, first + i)
+               : array && array->object ? lugra_operand(array->object)
+                                        : convert(L, first + i, type);
   }
   return plain;
 }

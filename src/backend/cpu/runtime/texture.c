@@ -28,7 +28,9 @@ static const char *check_shape(const lg_texture *texture, int rank, bool layered
   if (texture->desc.layered != layered)
     return layered ? "asked for a layer of a texture that is not layered"
                    : "used a layered texture with no layer";
-  return texture->rank == rank ? NULL : "used a texture with the wrong number of coordinates";
+  return texture->rank == rank ? NULL
+                               : "used a texture with the wrong number of coordinates (was it made "
+                                 "without channels?)";
 }
 
 /* ---- Texels --------------------------------------------------------------------------------- */
@@ -41,7 +43,7 @@ static double widen_half(unsigned bits) {
   return bits >> 15 ? -size : size;
 }
 
-static double element_at(const lg_texture *texture, const void *row, int64_t index) {
+static inline double element_at(const lg_texture *texture, const void *row, int64_t index) {
   switch (texture->desc.dtype) {
   case LUGRA_I8: return ((const int8_t *)row)[index];
   case LUGRA_U8: return ((const uint8_t *)row)[index];
@@ -55,7 +57,8 @@ static double element_at(const lg_texture *texture, const void *row, int64_t ind
 }
 
 /* Adds a texel's channels to `sum`. A negative index is in the border, which is 0. */
-static void add_texel(const lg_texture *texture, const int64_t at[3], double weight, double *sum) {
+static inline void add_texel(const lg_texture *texture, const int64_t at[3], double weight,
+                             double *sum) {
   if (at[0] < 0 || at[1] < 0 || at[2] < 0 || !weight) return;
   const char *row = row_of(texture, at[1], at[2]);
   for (int c = 0; c < texture->channels; c++)
@@ -86,7 +89,7 @@ static unsigned word_of(const lg_texture *texture, double sum) {
 enum { ONE = 256 }; /* coordinates and weights have 8 bits of fraction */
 
 /* Applies an address mode to an index. */
-static int64_t locate(lugra_address_mode mode, int64_t index, int64_t extent) {
+static inline int64_t locate(lugra_address_mode mode, int64_t index, int64_t extent) {
   if (index >= 0 && index < extent) return index;
   if (mode == LUGRA_ADDRESS_CLAMP) return clamp(index, extent - 1);
   if (mode == LUGRA_ADDRESS_BORDER) return -1;
@@ -101,9 +104,9 @@ typedef struct neighbours {
   int weight;
 } neighbours;
 
-/* A normalized coordinate is cut to 21 or 22 bits of fraction before it is scaled. */
+/* A normalized coordinate is cut to 21 to 23 bits of fraction before it is scaled. */
 static double scale(float coordinate, int64_t extent) {
-  double one = extent <= 8192 ? 0x1p21 : 0x1p22;
+  double one = extent <= 8192 ? 0x1p21 : extent <= 65536 ? 0x1p22 : 0x1p23;
   return floor(coordinate * one) / one * (double)extent;
 }
 
@@ -144,6 +147,23 @@ static void gather(const lg_texture *texture, const neighbours *near, int channe
   }
 }
 
+static void sample(const lg_texture *texture, const lg_lookup *lookup, double *sum) {
+  neighbours near[3] = {0};
+  bool two = texture->desc.filter || lookup->kind == LG_GATHER;
+  for (int axis = 0; axis < lookup->rank; axis++)
+    near[axis] = neighbours_of(texture, axis, lookup->at[axis], two);
+  if (texture->desc.layered)
+    near[2].index[0] = clamp((unsigned)lookup->index, (int64_t)texture->extents[2] - 1);
+  if (lookup->kind == LG_GATHER) {
+    gather(texture, near, lookup->index, sum);
+  } else if (two) {
+    add_plane(texture, near, near[2].index[0], ONE - near[2].weight, sum);
+    if (near[2].weight) add_plane(texture, near, near[2].index[1], near[2].weight, sum);
+  } else {
+    add_texel(texture, (int64_t[]){near[0].index[0], near[1].index[0], near[2].index[0]}, 1, sum);
+  }
+}
+
 const char *lg_cpu_read_texture(unsigned long long handle, const lg_lookup *lookup,
                                 unsigned words[4]) {
   const lg_texture *texture = (const lg_texture *)(uintptr_t)handle;
@@ -153,22 +173,15 @@ const char *lg_cpu_read_texture(unsigned long long handle, const lg_lookup *look
     return lookup->floats ? "read floats from a texture of integers that was made without as_float"
                           : "read integers from a texture that gives floats";
   double sum[4] = {0};
-  neighbours near[3] = {0};
-  bool two = texture->desc.filter || lookup->kind == LG_GATHER;
-  for (int axis = 0; axis < lookup->rank; axis++)
-    near[axis] = neighbours_of(texture, axis, lookup->at[axis], two);
   if (lookup->kind == LG_FETCH) {
     int64_t x = locate(LUGRA_ADDRESS_BORDER, lookup->index, (int64_t)texture->extents[0]);
     add_texel(texture, (int64_t[]){x, 0, 0}, 1, sum);
-  } else if (lookup->kind == LG_GATHER) {
-    gather(texture, near, lookup->index, sum);
   } else {
-    if (texture->desc.layered)
-      near[2].index[0] = clamp((unsigned)lookup->index, (int64_t)texture->extents[2] - 1);
-    add_plane(texture, near, near[2].index[0], ONE - near[2].weight, sum);
-    if (near[2].weight) add_plane(texture, near, near[2].index[1], near[2].weight, sum);
+    sample(texture, lookup, sum);
   }
-  for (int c = 0; c < 4; c++) words[c] = word_of(texture, sum[c]);
+  int channels = lookup->kind == LG_GATHER ? 4 : texture->channels;
+  memset(words, 0, 4 * sizeof *words);
+  for (int c = 0; c < channels; c++) words[c] = word_of(texture, sum[c]);
   return NULL;
 }
 
