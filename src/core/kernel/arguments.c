@@ -114,6 +114,16 @@ static lugra_status pack_descriptor(packer *p, const lg_type *type, const lugra_
   return lg_texture_handle_for(view, type, to);
 }
 
+/* Packs a `CUtensorMap *`, as the address of a copy of the map in device memory. */
+static lugra_status pack_stored_map(packer *p, const lg_type *type, const lugra_value *value,
+                                    char *to) {
+  lugra_array *stored;
+  char unused[LG_TENSOR_MAP_BYTES];
+  LG_TRY(pack_descriptor(p, type->item, value, unused));
+  LG_TRY(lg_tensor_map_store(value->as.tensor_map, &stored));
+  return pack_address(p, type, &(lugra_value){LUGRA_ARRAY, .as.array = stored}, to);
+}
+
 /* ---- Structs and C arrays ------------------------------------------------------------------- */
 
 /* Puts the parameter, field or item that failed in front of the message. */
@@ -237,6 +247,9 @@ static lugra_status pack_aggregate(packer *p, const lg_type *type, const lugra_v
 
 static inline lugra_status pack(packer *p, const lg_type *type, const lugra_value *value,
                                 char *to) {
+  if (value->kind == LUGRA_TENSOR_MAP && type->form == LG_POINTER &&
+      type->item->form == LG_TENSOR_MAP)
+    return pack_stored_map(p, type, value, to);
   if (type->form == LG_POINTER) return pack_pointer(p, type, value, to);
   if (type->form == LG_VIEW) return pack_view(p, type, value, to);
   if (lg_is_descriptor(type)) return pack_descriptor(p, type, value, to);

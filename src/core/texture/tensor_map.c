@@ -60,6 +60,23 @@ lugra_status lg_tensor_map_encode(lugra_tensor_map *map, char *to) {
   return LUGRA_OK;
 }
 
+/* The upload lowers no call, so it leaves the launch that is being lowered alone. */
+lugra_status lg_tensor_map_store(lugra_tensor_map *map, lugra_array **stored) {
+  if (map->view.buffer->graph_local)
+    return lg_invalid("the map of a graph's temporary or parameter can only be passed by value");
+  if (!map->stored) {
+    lugra_stream *side;
+    lugra_array *made;
+    lugra_array_desc desc = {LUGRA_U8, 1, {sizeof map->encoded}, .place = LUGRA_PLACE_DEVICE};
+    LG_TRY(lg_side_stream(map->view.object.context, &side));
+    LG_TRY(lugra_array_create(&side->queue, &desc, &made));
+    LG_TRY(lg_hand_out(lugra_write(&side->queue, made, map->encoded, sizeof map->encoded), made,
+                       &map->stored));
+  }
+  *stored = map->stored;
+  return LUGRA_OK;
+}
+
 static lugra_status create(lugra_array *array, const lugra_tensor_map_desc *desc,
                            lugra_tensor_map **map) {
   const lugra_context *context = array->object.context;

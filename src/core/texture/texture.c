@@ -2,6 +2,7 @@
 #include "core/texture/texture.h"
 
 static void view_drop(void *object) {
+  if (lg_is(object, LG_A_TENSOR_MAP)) lugra_release(((lugra_tensor_map *)object)->stored);
   lugra_release(((lugra_array *)object)->buffer);
   free(object);
 }
@@ -17,6 +18,7 @@ lugra_status lg_view_like(const lugra_array *model, lg_buffer *buffer, size_t of
   made->object = (lg_object){kind, 0, view_drop, buffer->object.context};
   made->buffer = lugra_retain(buffer);
   made->offset = offset;
+  if (kind == LG_A_TENSOR_MAP) ((lugra_tensor_map *)made)->stored = NULL;
   *view = lugra_retain(made);
   return LUGRA_OK;
 }

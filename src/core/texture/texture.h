@@ -20,6 +20,7 @@ struct lugra_tensor_map {
   lugra_tensor_map_desc desc;
   const void *encoded_for; /* the address in `encoded`; a graph's array can move */
   char encoded[LG_TENSOR_MAP_BYTES];
+  lugra_array *stored; /* a copy of `encoded` in device memory, or NULL until a kernel needs one */
 };
 
 extern const lg_command_type lg_texture_copy_type;
@@ -43,5 +44,7 @@ lugra_status lg_texture_handle_for(const lugra_array *view, const lg_type *type,
 lugra_status lg_texture_over(lg_buffer *texels, lugra_texture **texture);
 /* Writes the map's bytes, for the address that its array has now. */
 lugra_status lg_tensor_map_encode(lugra_tensor_map *map, char *to);
+/* Gives the map's `stored`, borrowed. It fails if the map's array can move. */
+lugra_status lg_tensor_map_store(lugra_tensor_map *map, lugra_array **stored);
 
 #endif
