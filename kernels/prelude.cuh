@@ -48,17 +48,16 @@ struct early {
   __device__ operator const T *() const { return data; }
 };
 
-constexpr unsigned long long ANY_GRID = ~0ull;
+// In which grids wait() triggers the next kernel, which lets that start while this one runs. Both a
+// trigger and a test of the grid's size take time in each block, so short blocks do best with none.
+enum trigger { NO_GRID, SMALL_GRID, ANY_GRID };
 
 // Waits for the work before this kernel. In a graph on sm_90 and later, a kernel that calls this
 // before it touches global memory or returns may start while that work is still running.
-//
-// It then lets the next kernel start, if the grid has at most so many blocks. That trigger costs
-// about a nanosecond for each block, so only a kernel whose blocks take long should pass ANY_GRID.
-__device__ inline void wait(unsigned long long most_blocks = 256) {
-  bool triggers = (unsigned long long)gridDim.x * (gridDim.y * gridDim.z) <= most_blocks;
+__device__ inline void wait(trigger in = NO_GRID) {
   cudaGridDependencySynchronize<>();
-  if (triggers) cudaTriggerProgrammaticLaunchCompletion<>();
+  if (in == ANY_GRID || (in == SMALL_GRID && gridDim.x * gridDim.y * gridDim.z <= 256))
+    cudaTriggerProgrammaticLaunchCompletion<>();
 }
 
 }  // namespace lugra

@@ -17,3 +17,11 @@ extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, un
 extern "C" __global__ void count_and_decide(int *left, unsigned long long handle) {
   cudaGraphSetConditional(handle, --*left > 0);
 }
+
+// Keeps a multiprocessor busy with arithmetic.
+extern "C" __global__ void churn(float *x, int steps) {
+  float *own = x + blockIdx.x * blockDim.x + threadIdx.x;
+  float a = *own, b = a + 1, c = a + 2, d = a + 3;
+  for (int i = 0; i < steps; i++) a = a / 2 + 1, b = b / 2 + 1, c = c / 2 + 1, d = d / 2 + 1;
+  *own = a + b + c + d;
+}

@@ -13,7 +13,7 @@ __global__ void random_bits(long long *words, long long n, long long seed, long 
 // in a graph it gets the same programmatic dependent launch as the operation it is compared with.
 template <int Each>
 __global__ void copy(const float4 *from, float4 *to, long long n) {
-  lugra::wait();
+  lugra::wait(lugra::ANY_GRID);
   long long first = blockIdx.x * (long long)blockDim.x * Each + threadIdx.x;
   float4 loaded[Each];
 #pragma unroll

@@ -304,6 +304,23 @@ local function changing_loop(rounds)
   )
 end
 
+---@param rounds integer
+local function parallel_loop(rounds)
+  local what = ("a loop of %d with four long branches"):format(rounds)
+  against_rolled(what, 128, function(g, grids, on)
+    local churn = on:kernel(SOURCE, "churn") { grid = 32, block = BLOCK }
+    local rows = {}
+    for i = 1, 4 do
+      rows[i] = on:zeros("f32", 32 * BLOCK)
+    end
+    times(g, grids, grids.left, rounds, function()
+      for i = 1, 8 do
+        churn(rows[i % 4 + 1], 2000)
+      end
+    end)
+  end, 1)
+end
+
 local function first_loop()
   local folder <close> = scratch()
   local cold = { "LUGRA_CACHE=" .. folder.path, "CUDA_CACHE_DISABLE=1" }
@@ -338,7 +355,7 @@ return function()
       trial.run("a short loop", plain_loop, n, rounds)
     end
   end
-  for _, loop in ipairs { nested_loop, mixed_loop, changing_loop } do
+  for _, loop in ipairs { nested_loop, mixed_loop, changing_loop, parallel_loop } do
     for _, rounds in ipairs { 1, 2, 3, 5, 20, ROUNDS } do
       trial.run("a loop", loop, rounds)
     end

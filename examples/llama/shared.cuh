@@ -25,8 +25,8 @@ __device__ inline float element(const uint4 &v, int i) {
 
 using lugra::early;
 
-// Unlike lugra::wait(), this lets the next kernel start first. Several kernels can then be loading
-// their weights while one computes.
+// Unlike lugra::wait(lugra::ANY_GRID), this lets the next kernel start first. Several kernels can
+// then be loading their weights while one computes.
 __device__ inline void trigger_and_wait() {
   cudaTriggerProgrammaticLaunchCompletion();
   cudaGridDependencySynchronize();

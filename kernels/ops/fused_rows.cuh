@@ -113,7 +113,7 @@ struct fused {
       prefetch(early, schedule.at(0, ahead), 0, schedule.group.size());
       if (PrefetchLate) prefetch(late, schedule.at(0, ahead), Arrays, schedule.group.size());
     });
-    lugra::wait();
+    lugra::wait(lugra::SMALL_GRID);
 
     // A row of several rounds is computed twice. It is stored only the second time, since the early
     // formula may overwrite its own inputs.

@@ -67,7 +67,7 @@ struct mapping {
     if constexpr (PrefetchDistance > 0)
       wait(ANY_GRID);
     else
-      wait();
+      wait(SMALL_GRID);
     Index head =
         Peel ? min(count, Index(-(size_t)out / sizeof(T) % (Width < 8 ? 8 * Width : 64))) : 0;
     Index packs = (unsigned long long)(count - head) / Width;

@@ -86,7 +86,7 @@ __global__ void __launch_bounds__(THREADS, LG_NARROW_RESIDENT) narrow_product(lg
     stage(points[buffer], from, pitch, min(count - first, (long long)TILE), min(k - p, (int)DEPTH),
           place);
   };
-  lugra::wait();
+  lugra::wait(lugra::SMALL_GRID);
   fetch(0, (long long)blockIdx.x * TILE, 0);
 #pragma unroll 8
   for (int i = t; i < (k + 3) / 4 * 4 * Centres; i += THREADS) {

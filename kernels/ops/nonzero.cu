@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(BLOCK)
     mark(const void *mask, unsigned *words, long long *counts, long long count,
          long long significant, long long words_per_warp) {
   constexpr int DEPTH = sizeof(Bits) == 1 ? 4 : sizeof(Bits) == 2 ? 2 : 1;
-  lugra::wait();
+  lugra::wait(lugra::SMALL_GRID);
   long long warp = (blockIdx.x * blockDim.x + threadIdx.x) / Lanes, found = 0;
   long long end = 2 * min((warp + 1) * words_per_warp, (count + 31) / 32),
             whole = min(end, count / 16);
@@ -85,7 +85,7 @@ template <class Index, class Total, int Lanes>
 __global__ void __launch_bounds__(BLOCK)
     list(const unsigned *words, const long long *counts, lugra::view<Index, 1> out, Total *total,
          long long word_count, long long words_per_warp, int base) {
-  lugra::wait();
+  lugra::wait(lugra::SMALL_GRID);
   long long warp = (blockIdx.x * blockDim.x + threadIdx.x) / Lanes;
   long long first = warp * words_per_warp, end = min(first + words_per_warp, word_count);
   unsigned lane = threadIdx.x % Lanes, next = first + lane < end ? words[first + lane] : 0;

@@ -153,7 +153,7 @@ struct plan {
         ((Sum *)memory)[i] = neutral<Op, Sum>();
       __syncthreads();
     }
-    wait();
+    wait(SMALL_GRID);
 
     // An index that is out of range goes to a spare row of the table, or nowhere.
     Word bins = w.bins, highest_bin = 0;

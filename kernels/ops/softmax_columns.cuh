@@ -73,7 +73,7 @@ struct column_softmax {
 #pragma unroll
     for (C &each : largest.at) each = lowest<C>();
     Index rounds = Rounds ? (length + RoundRows - 1) / RoundRows : 1;
-    wait();
+    wait(SMALL_GRID);
 #pragma unroll 1
     for (Index round = rounds; round--;) {
       load(round * RoundRows + group);

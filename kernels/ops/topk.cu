@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(1024)
   Key *seconds = (Key *)(items + w.slots);
   int *groups_to_read = (int *)(seconds + w.slots), *packs_to_read = groups_to_read + w.slots - 1;
 
-  wait();
+  wait(SMALL_GRID);
   for (long long row = blockIdx.y; row < w.rows; row += gridDim.y) {
     long long start = (long long)blockIdx.x * w.segment_length, first = row * w.length + start;
     int length = min(w.length - start, (long long)w.segment_length), packs = length / Width;

@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(BLOCK)
   using Key = typename Order::key;
   __shared__ unsigned histogram[DIGITS], sums[BLOCK], ticket;
   for (int i = threadIdx.x; i < DIGITS; i += BLOCK) histogram[i] = 0;
-  wait();
+  wait(SMALL_GRID);
   progress &row = ((progress *)rows)[blockIdx.x / w.blocks];
   if (row.settled) return;
   Key known_key = row.key, known = (of_key ? known_key : row.earliness) >> shift;
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(BLOCK) collect(const void *x, void *rows, void
   __shared__ unsigned found, first_slot;
   if (!threadIdx.x) found = 0;
   __syncthreads();
-  wait();
+  wait(SMALL_GRID);
   progress &row = ((progress *)rows)[blockIdx.x / w.blocks];
   Item threshold = {typename Order::key(row.key), w.last - row.earliness}, own[DEPTH];
   unsigned passed = 0;
@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(BLOCK) collect(const void *x, void *rows, void
 template <class Key>
 __global__ void sort_runs(const void *rows, void *items, work w) {
   __shared__ item<Key> run[RUN];
-  wait();
+  wait(SMALL_GRID);
   long long row = blockIdx.x / w.blocks, first = blockIdx.x % w.blocks * RUN;
   int count = min(((const progress *)rows)[row].collected - first, (long long)RUN);
   if (count <= 0) return;
@@ -133,7 +133,7 @@ __global__ void sort_runs(const void *rows, void *items, work w) {
 template <class Key, class Bits, class Index>
 __global__ void merge(const void *x, const void *rows, const void *items, void *merged,
                       void *values, Index *indices, work w, unsigned run, int base) {
-  wait();
+  wait(SMALL_GRID);
   long long row = blockIdx.x / w.blocks;
   unsigned count = ((const progress *)rows)[row].collected,
            i = blockIdx.x % w.blocks * BLOCK + threadIdx.x;

@@ -129,6 +129,7 @@ typedef struct lg_guard {
   const void *word;
   void *copy; /* where the kernel stores the word first, or NULL */
   uint32_t mask;
+  uint32_t trigger; /* whether the next kernel may start once this one has waited */
 } lg_guard;
 
 typedef struct lg_program {

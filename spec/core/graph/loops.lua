@@ -1,12 +1,12 @@
 -- Random loops of small commands, and what they must compute.
 local loops = {}
 
--- Each of mix's two blocks has a word of its own. Its other threads only take time.
+-- mix and count have two blocks, each with a word of its own.
 loops.source = [[
   extern "C" __global__ void mix(unsigned *to, const unsigned *__restrict__ from, unsigned salt) {
     if (!threadIdx.x) to[blockIdx.x] = to[blockIdx.x] * 31 + __ldg(from + 1 - blockIdx.x) + salt;
   }
-  extern "C" __global__ void count(int *left) { --*left; }
+  extern "C" __global__ void count(int *left) { left[blockIdx.x] -= 1; }
   extern "C" __global__ void judge(bool *more, int *left) {
     lugra::wait();
     *more = --*left > 0;
@@ -47,16 +47,17 @@ end
 function loops.check(ctx, module, seed, memory)
   math.randomseed(seed)
   local mix = module:kernel "mix" { grid = 2, block = 64 }
-  local count, judge = module:kernel "count" { threads = 1 }, module:kernel "judge" { threads = 1 }
+  local count, judge =
+    module:kernel "count" { grid = 2, block = 1 }, module:kernel "judge" { threads = 1 }
   local body, arrays = make_body(), {}
   for i = 1, PAIRS do
     arrays[i] = ctx:empty("u32", 2)
   end
-  local left, flags, at = ctx:empty("i32", 1), ctx:empty("bool", 4), math.random(0, 4)
+  local left, flags, at = ctx:empty("i32", 2), ctx:empty("bool", 4), math.random(0, 4)
   local more = at > 0 and flags:slice(at, at)
   local graph = ctx:graph(function(g)
     local salt = g:param("salt", 0)
-    g:loop(more or left, function()
+    g:loop(more or left:slice(1, 1), function()
       for _, command in ipairs(body) do
         local to, from, kind = arrays[command.to], arrays[command.from], command.kind
         if kind == "end" and more then judge(more, left) end
@@ -71,13 +72,14 @@ function loops.check(ctx, module, seed, memory)
     for i, pair in ipairs(expected(body, 0)) do
       memory.write(arrays[i], pair)
     end
-    memory.write(left, { rounds })
+    memory.write(left, { rounds, rounds })
     local bools = { true, true, true, true }
     bools[at] = rounds > 0
     memory.write(flags, table.move(bools, 1, 4, 1, {}))
     memory.launch(graph, { salt = salt })
     local what = ("seed %d, %d rounds: "):format(seed, rounds)
-    assert(memory.read(left)[1] == 0, what .. "the number of rounds differs")
+    local counts = memory.read(left)
+    assert(counts[1] == 0 and (more or counts[2] == 0), what .. "the number of rounds differs")
     for i, pair in ipairs(expected(body, rounds, salt)) do
       local found = memory.read(arrays[i])
       assert(found[1] == pair[1] and found[2] == pair[2], what .. "the results differ")

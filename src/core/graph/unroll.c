@@ -14,14 +14,16 @@
 enum {
   MOST_STEPS = 11,   /* commands in a body, and a head */
   MOST_STAGES = 7,   /* each is one more level of conditional nodes */
-  MOST_UPDATES = 26, /* nodes that a new value of a parameter may have to update */
+  MOST_UPDATES = 20, /* nodes that a new value of a parameter may have to update */
   FEW_ROUNDS = 5,    /* a loop that ends within these is no slower for being unrolled */
   MOST_SCALAR_BYTES = 256
 };
 
 /* Microseconds on an H200, of which only the ratios matter: what unrolling saves in a round, what
- * entering a stage costs, and what a skipped kernel and its blocks on one multiprocessor cost. */
-static const double SAVED = 3.5, STAGE = 5, SKIPPED_KERNEL = 0.68, SKIPPED_BLOCK = 0.13;
+ * entering a stage costs, what a skipped kernel and its blocks on one multiprocessor cost, and what
+ * a kernel adds by not triggering the next. */
+static const double SAVED = 3.5, STAGE = 5, SKIPPED_KERNEL = 0.68, SKIPPED_BLOCK = 0.13,
+                    NO_TRIGGER = 0.25;
 
 /* A stage this long hides the cost of its decision, so it is the last. */
 static const double LONG_STAGE = 30;
@@ -112,6 +114,20 @@ static bool can_be_head(const round_plan *round, int head) {
   return can;
 }
 
+/* A trigger hides the time that the next kernel takes to start. But that kernel's blocks then go
+ * wherever there is room at the moment, which spreads parallel kernels unevenly. */
+static void choose_triggers(round_plan *round) {
+  for (int s = 0; s < round->count; s++) {
+    step *each = &round->steps[s];
+    bool alone = true;
+    for (int other = 0; other < round->count; other++)
+      alone &= other == s || each->scalar || round->steps[other].scalar ||
+               each->ancestors >> other & 1 || round->steps[other].ancestors >> s & 1;
+    each->guard.trigger = alone;
+    if (!alone) round->skipped += NO_TRIGGER;
+  }
+}
+
 static void choose_head(round_plan *round) {
   while (round->head < round->count && !can_be_head(round, round->head)) round->head++;
   if (round->head == round->count) {
@@ -142,8 +158,8 @@ static lugra_status make_guard(const round_plan *round, bool of_head, lg_guard *
   size_t offset = (uintptr_t)lg_address(round->flag) % sizeof guard->mask;
   void *copy;
   LG_TRY(lg_word_of(round->sub->graph, round->loop, &copy));
-  *guard =
-      of_head ? (lg_guard){lg_address(round->flag) - offset, copy, 0} : (lg_guard){copy, NULL, 0};
+  guard->word = of_head ? lg_address(round->flag) - offset : copy;
+  guard->copy = of_head ? copy : NULL;
   memset((char *)&guard->mask + offset, 0xff, round->flag->span);
   return LUGRA_OK;
 }
@@ -245,6 +261,7 @@ lugra_status lg_unroll(lg_subgraph *sub, int loop, lg_scope scope) {
              !recorded->uses_params;
   LG_TRY(list_steps(&round, &can));
   if (!can) return LUGRA_OK;
+  choose_triggers(&round);
   choose_head(&round);
   can = choose_stages(&round);
   for (int s = 0; can && s < round.count; s++) LG_TRY(make_op(&round, &round.steps[s], &can));

@@ -32,8 +32,8 @@ local KERNELS = {
   count = {
     1,
     "i8",
-    function(_, left)
-      store("i4", left, load("i4", left) - 1)
+    function(block, left)
+      store("i4", left + 4 * block, load("i4", left + 4 * block) - 1)
     end,
   },
   judge = {
@@ -76,10 +76,11 @@ local function run_block(node, block, wait, trigger)
   end
   local guarded = node.params > kernel[1]
   wait()
-  trigger()
+  if node.kernel == "start_round" then trigger() end
   coroutine.yield()
   if not guarded then return work() end
-  local from, copy, mask = ("i8i8I4"):unpack(node.arguments:sub(-24))
+  local from, copy, mask, triggers = ("i8i8I4I4"):unpack(node.arguments:sub(-24))
+  if triggers ~= 0 then trigger() end
   local word = load("I4", from)
   coroutine.yield()
   if copy ~= 0 and block == 0 then store("I4", copy, word) end

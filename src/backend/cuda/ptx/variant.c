@@ -26,22 +26,23 @@ static_assert(sizeof(lg_guard) == 24, "the text below gives its size and offsets
 
 static const char guard_parameter[] = ".param .align 8 .b8 lugra_guard[24]";
 
-/* The next kernel may start once this one has waited, which hides the loading of its guard. */
 static const char guarded[] =
     "{\n"
     ".reg .b64 %from, %copy;\n"
-    ".reg .b32 %word, %mask, %thread, %block;\n"
-    ".reg .pred %copies, %ended;\n"
+    ".reg .b32 %word, %mask, %trigger, %thread, %block;\n"
+    ".reg .pred %copies, %triggers, %ended;\n"
     "ld.param.u64 %from, [lugra_guard];\n"
     "ld.param.u64 %copy, [lugra_guard+8];\n"
     "ld.param.u32 %mask, [lugra_guard+16];\n"
+    "ld.param.u32 %trigger, [lugra_guard+20];\n"
+    "setp.ne.u32 %triggers, %trigger, 0;\n"
     "mov.u32 %thread, %tid.x;\n"
     "mov.u32 %block, %ctaid.x;\n"
     "or.b32 %thread, %thread, %block;\n"
     "setp.ne.u64 %copies, %copy, 0;\n"
     "setp.eq.and.u32 %copies, %thread, 0, %copies;\n"
     "griddepcontrol.wait;\n"
-    "griddepcontrol.launch_dependents;\n"
+    "@%triggers griddepcontrol.launch_dependents;\n"
     "ld.global.u32 %word, [%from];\n"
     "@%copies st.global.u32 [%copy], %word;\n"
     "and.b32 %word, %word, %mask;\n"
