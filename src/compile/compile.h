@@ -62,6 +62,9 @@ typedef struct lg_compiler {
    * which it cannot bind. bind_loaded patches the loaded image. */
   lugra_status (*bind_file)(lg_program *program);
   lugra_status (*bind_loaded)(const lg_program *program, void *image);
+  /* Sets `untested` for the kernels of a program, whose code is in a precompiled binary. It leaves
+   * them alone if it cannot read that code. It may be NULL. */
+  lugra_status (*find_untested)(lg_bytes binary, lg_program *program);
 } lg_compiler;
 
 /* Whether a source is that of one of lugra's own operations, whose kernels use only the elements

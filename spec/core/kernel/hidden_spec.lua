@@ -1,5 +1,6 @@
 -- Kernels whose signatures do not show what they touch give the same results however they are run.
 local gpu = require "lugra"
+local sandbox = require "spec.support.sandbox"
 local support = require "spec.support"
 
 local ctx = gpu.open(support.ctx.device, { shuffle = 1 })
@@ -126,6 +127,23 @@ describe("`threads`", function()
     launch(x, 50)
     assert.same({ 1, 0 }, { x:get(49, 50), x:get(50, 1) })
     assert.matches("<<<{2, 7}, {32, 7}>>>", tostring(launch), nil, true)
+  end)
+
+  local on_gpu = support.on_gpu and it or pending
+  on_gpu("is exact in precompiled PTX too, whose kernels are ordered against all work", function()
+    local box <close> = setmetatable(sandbox.new(), { __index = sandbox, __close = sandbox.close })
+    box:write("module.ptx", module:ptx())
+    local loaded = ctx:module(box.folder .. "/module.ptx")
+    local x, y = ctx:zeros("i32", 1100), ctx:zeros("i32", 1)
+    for symbol, sizes in pairs { _Z8untestedPii = "<<<5, 220>>>", _Z6testedPii = "<<<5, 256>>>" } do
+      local launch = loaded:kernel(symbol, { signature = "int *x, int n" }) { threads = #x }
+      assert.matches(sizes, tostring(launch), nil, true)
+      local graph <close> = ctx:graph(function()
+        launch(x, #x)
+        y:fill(1)
+      end)
+      assert.matches("n0 %-> n1 [^\n]*caution", graph:dot())
+    end
   end)
 
   it("leaves whole blocks to a kernel with a bounds test", function()

@@ -73,7 +73,8 @@ static lugra_status find_compiled(lugra_module *module, const char *name, lg_buf
 }
 
 /* Parses the user's signature for a binary's kernel, by compiling an empty kernel with it. */
-static lugra_status declare(lugra_kernel *kernel, const char *name, const char *parameters) {
+static lugra_status declare(lugra_kernel *kernel, lg_bytes binary, const char *name,
+                            const char *parameters) {
   lugra_context *context = kernel->object.context;
   const char *headers = strstr(parameters, "half") || strstr(parameters, "bfloat16")
                             ? "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
@@ -89,11 +90,14 @@ static lugra_status declare(lugra_kernel *kernel, const char *name, const char *
   LG_TRY(status);
   if (kernel->declared.kernels.count != 1)
     return lg_invalid("the signature is not a parameter list");
-  kernel->signature = kernel->declared.kernels.at[0];
-  kernel->signature.analysed = false; /* the code that was analysed is not the binary's */
-  kernel->signature.name = kernel->signature.symbol =
-      lg_arena_copy(&kernel->declared.arena, name, strlen(name));
-  return kernel->signature.name ? LUGRA_OK : LUGRA_OUT_OF_MEMORY;
+  lg_signature *declared = kernel->declared.kernels.at;
+  declared->analysed = false; /* the code that was analysed is not the binary's */
+  declared->name = declared->symbol = lg_arena_copy(&kernel->declared.arena, name, strlen(name));
+  if (!declared->name) return LUGRA_OUT_OF_MEMORY;
+  const lg_compiler *compiler = context->backend->compiler;
+  if (compiler->find_untested) LG_TRY(compiler->find_untested(binary, &kernel->declared));
+  kernel->signature = *declared;
+  return LUGRA_OK;
 }
 
 /* ---- Kernels -------------------------------------------------------------------------------- */
@@ -160,7 +164,7 @@ static lugra_status load_kernel(lugra_module *module, const char *name, const ch
     kernel->signature = *signature;
     kernel->built_in = lg_is_operation(module->desc.source);
   } else if (name && parameters) {
-    LG_TRY(declare(kernel, name, parameters));
+    LG_TRY(declare(kernel, module->binary, name, parameters));
     kernel->signature.declared_for = module->binary;
     kernel->signature.globals = (lg_global_use){true, module->has_variables, module->has_variables};
   } else {

@@ -286,6 +286,15 @@ static lugra_status identify(const lg_job *job, char *text, size_t size) {
   return LUGRA_OK;
 }
 
+/* Only PTX can be read. As text, a cubin or fatbin ends within its header, and has no kernels. */
+static lugra_status find_untested(lg_bytes binary, lg_program *program) {
+  lg_ptx ptx = {0};
+  lugra_status status = lg_ptx_read(binary.data, &ptx);
+  if (!status) status = lg_ptx_find_bounds(&ptx, program);
+  lg_ptx_free(&ptx);
+  return status == LUGRA_OUT_OF_MEMORY ? status : LUGRA_OK;
+}
+
 const lg_compiler lg_nvrtc_compiler = {identify, compile, lg_nvrtc_compile_variant,
-                                       .bind_file = lg_cubin_bind};
+                                       .bind_file = lg_cubin_bind, .find_untested = find_untested};
 #endif
