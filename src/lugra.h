@@ -447,6 +447,7 @@ typedef struct lugra_texture_desc {
   int64_t shape[LUGRA_MAX_RANK];
   int channels; /* the extent of the last axis, up to 4. Default: there is no such axis */
   bool layered; /* the first axis counts layers, for tex1DLayered() or tex2DLayered() */
+  bool cubemap; /* the first axis has the six square faces of a cube, for texCubemap() */
   lugra_filter filter;
   lugra_address_mode address[3]; /* for x, y and z */
   bool normalized;               /* coordinates go from 0 to 1 */

@@ -13,6 +13,7 @@
 ---@field channels? integer the extent of the last axis, from 1 to 4, which then holds one texel
 ---@field as_float? boolean 8-bit and 16-bit integers read as floats up to 1; "linear" implies it
 ---@field layered? boolean the first axis counts layers
+---@field cubemap? boolean the first axis has the six square faces of a cube
 ---@field fetch? boolean only for tex1Dfetch, where lugra cannot see that a kernel uses that
 
 --- Texels for a kernel's `cudaTextureObject_t` or `cudaSurfaceObject_t` parameter.

@@ -24,7 +24,7 @@ typedef struct lg_device lg_device;
 
 /* A texture, which the core keeps at one address until the back end has destroyed its part. */
 typedef struct lg_texture {
-  lugra_texture_desc desc; /* `as_float` is set just where integers read as floats */
+  lugra_texture_desc desc; /* with the flags that others imply; a cube map is `layered` */
   int rank, channels;      /* 1 to 3 coordinates, besides a layer; and 1, 2 or 4 channels */
   size_t extents[3];       /* the width, the height, and the depth or layers; a missing one is 1 */
   size_t row;              /* the bytes of one row */

@@ -15,6 +15,7 @@ local SOURCE = [[
                        : how == 2 ? tex2D<float4>(t, XY)
                        : how == 3 ? tex3D<float4>(t, XY, (&AT)[2])
                        : how == 4 ? tex2DLayered<float4>(t, XY, (int)(&AT)[2])
+                       : how == 6 ? texCubemap<float4>(t, XY, (&AT)[2])
                                   : tex2Dgather<float4>(t, XY);
   }
   __global__ void fetch(float4 *out, texture_t t, const float *at, int) {
@@ -63,7 +64,7 @@ local function kernel(name, threads)
   return module:kernel(name) { threads = threads or 1 }
 end
 
-local FETCH, LAYERED, GATHER = 0, 4, 5
+local FETCH, LAYERED, GATHER, CUBE = 0, 4, 5, 6
 local read, bump = kernel "read", kernel "bump"
 
 -- Looks up points, each a number or a list, and gives the four channels of each.
@@ -194,6 +195,18 @@ describe("a texture", function()
     end)
   )
 
+  it("gives the texel of a cube's face that a direction points at", function()
+    local faces = {}
+    for face = 0, 5 do
+      faces[face + 1] = { { 4 * face, 4 * face + 1 }, { 4 * face + 2, 4 * face + 3 } }
+    end
+    local toward =
+      { { 2, 1, -1 }, { -2, 1, -1 }, { 1, 2, 1 }, { 1, -2, 1 }, { 1, -1, 2 }, { 1, -1, -2 } }
+    assert.same({ 1, 4, 11, 13, 19, 22 }, first_channel(faces, { cubemap = true }, CUBE, toward))
+    local blended = { cubemap = true, filter = "linear" }
+    assert.same({ 1.5, 17 }, first_channel(faces, blended, CUBE, { { 1, 0, 0 }, { 0.9, 0.9, 1 } }))
+  end)
+
   it("gathers the four texels around a point", function()
     local texture = ctx:texture(ctx:array("f32", { { 1, 2 }, { 3, 4 } }))
     assert.same({ { 3, 4, 2, 1 } }, lookup(texture, GATHER, { { 1, 1 } }):totable())
@@ -224,6 +237,21 @@ describe("a texture", function()
     assert.same({ { 1, 2, 3 }, { 4, 5, 6 } }, x:totable())
     local pinned = ctx:zeros("i32", { 3, 2 }, { place = "pinned" }):fill(9)
     assert.equal(9, x:reshape({ 3, 2 }):copy(texture:copy(pinned)):get(3, 2))
+  end)
+
+  it("fails a kernel on cpu that reads it in the wrong way", function()
+    for _, case in ipairs {
+      { "f32", { 2, 2 }, 1, "wrong number of coordinates" },
+      { "u8", 2, 1, "made without as_float" },
+      { "f32", { 2, 2 }, LAYERED, "not layered" },
+    } do
+      local cpu = gpu.open "cpu"
+      local floats, texture = cpu:zeros("f32", 4), cpu:texture(cpu:zeros(case[1], case[2]))
+      cpu:kernel(SOURCE, "sample") { threads = 1 }(floats, texture, floats, case[3])
+      fails(function()
+        cpu:close()
+      end, "kernel sample failed", case[4])
+    end
   end)
 
   it("is written as a surface, whose boundary modes hold", function()
@@ -285,6 +313,7 @@ describe("a texture", function()
       { "f32", { 1, 1, 1, 1 }, nil, "1 to 3 axes" },
       { "f32", 4, { layered = true }, "2 to 3 axes" },
       { "f32", { 4, 3 }, { channels = 4 }, "{..., 4}" },
+      { "f32", { 6, 2, 3 }, { cubemap = true }, "six square faces" },
       { "i32", 4, { filter = "linear" }, "cannot be filtered" },
       { "f32", 4, { address = "wrap" }, "need normalized" },
       { "f32", 4, { address = {} }, "one to three" },

@@ -53,7 +53,9 @@ static lugra_status find_array(const lg_device *device, lg_texture *texture, boo
                                     .Depth = texture->extents[2],
                                     .Format = format_of(desc->dtype),
                                     .NumChannels = (unsigned)texture->channels,
-                                    .Flags = desc->layered ? CUDA_ARRAY3D_LAYERED : 0};
+                                    .Flags = desc->cubemap   ? CUDA_ARRAY3D_CUBEMAP
+                                             : desc->layered ? CUDA_ARRAY3D_LAYERED
+                                                             : 0};
   if (texture->rank < 3 && !desc->layered) wanted.Depth = 0;
   if (!desc->native) {
     *surface = !check_extents(device, texture, surface_limits);
@@ -64,7 +66,7 @@ static lugra_status find_array(const lg_device *device, lg_texture *texture, boo
   LG_TRY(CU(Array3DGetDescriptor, &found, desc->native));
   if (found.Width != wanted.Width || found.Height != wanted.Height || found.Depth != wanted.Depth ||
       found.Format != wanted.Format || found.NumChannels != wanted.NumChannels ||
-      (found.Flags & CUDA_ARRAY3D_LAYERED) != wanted.Flags)
+      (found.Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP)) != wanted.Flags)
     return lg_invalid(
         "the CUarray is not as described: it is %zu x %zu x %zu, with %u channels of the format "
         "0x%x",

@@ -53,6 +53,8 @@ static lugra_status choose_extents(const lugra_texture_desc *desc, const lugra_l
   for (int i = 0; i < 3; i++)
     texture->extents[i] = i < texture->rank ? (size_t)layout->shape[axes - 1 - i] : 1;
   if (desc->layered) texture->extents[2] = (size_t)layout->shape[0];
+  if (desc->cubemap && (axes != 3 || layout->shape[0] != 6 || layout->shape[1] != layout->shape[2]))
+    return lg_invalid("cubemap: expected six square faces, got %s", shape.at);
   return LUGRA_OK;
 }
 
@@ -102,10 +104,12 @@ static lugra_status create(lugra_stream *stream, const lugra_texture_desc *desc,
   lugra_context *context = stream->queue.object.context;
   lugra_layout layout;
   lg_texture wanted = {.desc = *desc};
+  wanted.desc.layered |= desc->cubemap;
+  wanted.desc.normalized |= desc->cubemap;
   if (!context->backend->texture_create)
     return lg_fail(LUGRA_UNAVAILABLE, "%s has no textures", context->info.id);
   LG_TRY(lg_layout_dense(desc->dtype, desc->rank, desc->shape, &layout));
-  LG_TRY(choose_extents(desc, &layout, &wanted));
+  LG_TRY(choose_extents(&wanted.desc, &layout, &wanted));
   LG_TRY(check_sampling(&wanted));
   wanted.desc.as_float = is_small_integer(desc->dtype) && (desc->as_float || desc->filter);
   wanted.row = wanted.extents[0] * (size_t)wanted.channels * lugra_dtype_size(desc->dtype);

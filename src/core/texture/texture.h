@@ -31,8 +31,8 @@ static inline const lg_texture *lg_texture_of(const lugra_array *view) {
 
 /* Whether two textures of one type and shape have the same axes and kinds of storage. */
 static inline bool lg_same_texels(const lg_texture *a, const lg_texture *b) {
-  return a->rank == b->rank && a->channels == b->channels && !a->array == !b->array &&
-         !a->texels == !b->texels;
+  return a->rank == b->rank && a->channels == b->channels && a->desc.cubemap == b->desc.cubemap &&
+         !a->array == !b->array && !a->texels == !b->texels;
 }
 
 /* Makes an array, texture or tensor map like `model`, at `offset` in another buffer. */

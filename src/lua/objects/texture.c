@@ -19,8 +19,8 @@ static void read_address(lua_State *L, int options, lugra_address_mode address[3
 }
 
 static void read_options(lua_State *L, int options, lugra_texture_desc *desc) {
-  static const char *const names[] = {"filter",   "address", "normalized", "channels",
-                                      "as_float", "layered", "fetch",      NULL};
+  static const char *const names[] = {"filter",  "address", "normalized", "channels", "as_float",
+                                      "layered", "cubemap", "fetch",      NULL};
   if (!ll_options(L, options, names)) return;
   if (ll_option(L, options, "filter", LUA_TSTRING))
     desc->filter = ll_choice(L, -1, "filter", (const char *[]){"nearest", "linear", NULL});
@@ -29,6 +29,7 @@ static void read_options(lua_State *L, int options, lugra_texture_desc *desc) {
   desc->normalized = ll_flag_option(L, options, "normalized", false);
   desc->as_float = ll_flag_option(L, options, "as_float", false);
   desc->layered = ll_flag_option(L, options, "layered", false);
+  desc->cubemap = ll_flag_option(L, options, "cubemap", false);
   desc->fetch = ll_flag_option(L, options, "fetch", false);
   desc->channels = (int)ll_integer_option(L, options, "channels", 1, 4, 0);
 }

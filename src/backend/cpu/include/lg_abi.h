@@ -46,7 +46,13 @@ struct lg_fiber {
 };
 
 /* One call of tex2D() or its kin. */
-typedef enum lg_lookup_kind { LG_SAMPLE, LG_SAMPLE_LAYER, LG_FETCH, LG_GATHER } lg_lookup_kind;
+typedef enum lg_lookup_kind {
+  LG_SAMPLE,
+  LG_SAMPLE_LAYER,
+  LG_SAMPLE_CUBE,
+  LG_FETCH,
+  LG_GATHER
+} lg_lookup_kind;
 
 typedef struct lg_lookup {
   lg_lookup_kind kind;

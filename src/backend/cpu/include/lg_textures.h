@@ -62,6 +62,7 @@ LG_SAMPLERS(tex2D, float2, (float x, float y), LG_SAMPLE, 2, {x, y})
 LG_SAMPLERS(tex3D, float4, (float x, float y, float z), LG_SAMPLE, 3, {x, y, z})
 LG_SAMPLERS(tex1DLayered, float, (float x, int layer), LG_SAMPLE_LAYER, 1, {x}, layer)
 LG_SAMPLERS(tex2DLayered, float2, (float x, float y, int layer), LG_SAMPLE_LAYER, 2, {x, y}, layer)
+LG_SAMPLERS(texCubemap, float4, (float x, float y, float z), LG_SAMPLE_CUBE, 2, {x, y, z})
 
 template <class T>
 LG_INLINE T lg_use_surface(cudaSurfaceObject_t surface, T value, lg_surface_access access) {
@@ -92,3 +93,4 @@ LG_SURFACE(surf2D, (int x, int y), 2, false, {x, y})
 LG_SURFACE(surf3D, (int x, int y, int z), 3, false, {x, y, z})
 LG_SURFACE(surf1DLayered, (int x, int layer), 1, true, {x, 0, layer})
 LG_SURFACE(surf2DLayered, (int x, int y, int layer), 2, true, {x, y, layer})
+LG_SURFACE(surfCubemap, (int x, int y, int face), 2, true, {x, y, face})

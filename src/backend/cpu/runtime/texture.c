@@ -164,10 +164,25 @@ static void sample(const lg_texture *texture, const lg_lookup *lookup, double *s
   }
 }
 
+/* Turns a direction into a point on a face. The faces are +x, -x, +y, -y, +z and -z. */
+static lg_lookup on_face(const float *at) {
+  float x = at[0], y = at[1], z = at[2];
+  int axis = fabsf(z) >= fabsf(x) && fabsf(z) >= fabsf(y) ? 2 : fabsf(y) >= fabsf(x);
+  int face = 2 * axis + (at[axis] < 0);
+  const float across[] = {-z, z, x, x, x, -x}, down[] = {-y, -y, z, -z, -y, -y};
+  float width = 2 * fabsf(at[axis]);
+  return (lg_lookup){
+      LG_SAMPLE_LAYER, 2, {across[face] / width + 0.5f, down[face] / width + 0.5f}, .index = face};
+}
+
 const char *lg_cpu_read_texture(unsigned long long handle, const lg_lookup *lookup,
                                 unsigned words[4]) {
   const lg_texture *texture = (const lg_texture *)(uintptr_t)handle;
-  const char *failure = check_shape(texture, lookup->rank, lookup->kind == LG_SAMPLE_LAYER);
+  bool cube = lookup->kind == LG_SAMPLE_CUBE;
+  if (texture && texture->desc.cubemap != cube)
+    return cube ? "used texCubemap() on a texture that was made without cubemap"
+                : "read a cube map without texCubemap()";
+  const char *failure = check_shape(texture, lookup->rank, cube || lookup->kind == LG_SAMPLE_LAYER);
   if (failure) return failure;
   if (lookup->floats != lg_reads_floats(texture))
     return lookup->floats ? "read floats from a texture of integers that was made without as_float"
@@ -177,7 +192,8 @@ const char *lg_cpu_read_texture(unsigned long long handle, const lg_lookup *look
     int64_t x = locate(LUGRA_ADDRESS_BORDER, lookup->index, (int64_t)texture->extents[0]);
     add_texel(texture, (int64_t[]){x, 0, 0}, 1, sum);
   } else {
-    sample(texture, lookup, sum);
+    lg_lookup point = cube ? on_face(lookup->at) : *lookup;
+    sample(texture, &point, sum);
   }
   int channels = lookup->kind == LG_GATHER ? 4 : texture->channels;
   memset(words, 0, 4 * sizeof *words);
