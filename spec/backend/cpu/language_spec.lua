@@ -60,6 +60,16 @@ describe("the language", function()
       memcpy(out + 1, x, sizeof *x);
     }
 
+    __device__ __noinline__ void meet() { __syncthreads(); }
+    __global__ void through_call(int *out) {
+      __shared__ int word;
+      word = 0;
+      meet();
+      if (threadIdx.x == 2) word = 5;
+      meet();
+      out[threadIdx.x] = word;
+    }
+
     __device__ int rotate(int x) { return __shfl_xor_sync(3, x, 1); }
     __device__ int twice(int x) { return 2 * x; }
     __global__ void indirect(int *out, int which) {
@@ -114,6 +124,10 @@ describe("the language", function()
   it("lets casts alias", function()
     local x = ctx:array("f32", { 0, 0, 0, 0, 0, 0, 0, 40 })
     assert.same({ 42, 0x40000000 }, run(k.pun { threads = 1 }, "i32", 2, x))
+  end)
+
+  it("sees another thread's write after a barrier that is not inlined", function()
+    assert.same({ 5, 5, 5 }, run(k.through_call { threads = 3 }, "i32", 3))
   end)
 
   it("reaches a warp operation through a function pointer", function()
@@ -179,6 +193,15 @@ describe("the cpu device", function()
       }
       __global__ void f(int *out) { *out = lane<false>(); }]] { threads = 1 }(out)
     assert.equal(9, out:get(1))
+  end)
+
+  it("wraps the integers of a source that includes one of lugra's kernels", function()
+    local cpu <close> = gpu.open "cpu"
+    local out = cpu:zeros("i32", 1)
+    local source = [[#include <lugra/ops/decide.cu>
+      __global__ void f(int *out, int x) { *out = x + 1 < x; }]]
+    cpu:kernel(source, "f") { threads = 1 }(out, 0x7fffffff)
+    assert.equal(1, out:get(1))
   end)
 
   it("does not blame a plain mistake on the lack of a GPU", function()

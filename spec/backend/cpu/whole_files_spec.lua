@@ -153,6 +153,15 @@ describe("a whole file on the cpu device", function()
     assert.not_matches("GPU", message)
   end)
 
+  it("reports a bracket that is not closed", function()
+    support.fails(function()
+      cpu:compile(
+        "__global__ void f() {}\nint main() { if (1) { f<<<1, 1>>>(); }",
+        { name = "mine.cu" }
+      )
+    end, "mine.cu:2:", "not closed")
+  end)
+
   it("runs no constructor in a file with no other sign of host code", function()
     cpu:compile [[#include <stdio.h>
       struct Trap { Trap() { __builtin_trap(); } } trap;

@@ -106,6 +106,12 @@ lugra_status lg_unit_read(lg_unit *unit, char *text) {
   unit->notes = "";
   LG_TRY(add_name(unit, "", 0, &none));
   lugra_status status = read_tokens(&r, text);
+  if (!status && r.open.count) {
+    const lg_unit_token *open = &unit->tokens.at[r.open.at[r.open.count - 1]];
+    status =
+        lg_fail(LUGRA_COMPILE_ERROR, "%s:%d: error: a bracket is not closed, at or after this '%c'",
+                open->file, open->line, *open->text);
+  }
   free(r.open.at);
   return status;
 }
