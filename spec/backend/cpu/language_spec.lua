@@ -198,7 +198,7 @@ describe("the cpu device", function()
   it("wraps the integers of a source that includes one of lugra's kernels", function()
     local cpu <close> = gpu.open "cpu"
     local out = cpu:zeros("i32", 1)
-    local source = [[#include <lugra/ops/decide.cu>
+    local source = [[#include <lugra/ops/copy.cu>
       __global__ void f(int *out, int x) { *out = x + 1 < x; }]]
     cpu:kernel(source, "f") { threads = 1 }(out, 0x7fffffff)
     assert.equal(1, out:get(1))

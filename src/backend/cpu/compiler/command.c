@@ -19,7 +19,7 @@ static const flags every_pass = {
     "-fno-builtin-printf -fno-threadsafe-statics -fno-stack-protector -fcf-protection=none "
     "-fvisibility=hidden -march=native -Wno-narrowing",
     "-fno-extern-tls-init -fno-gnu-unique -ftrack-macro-expansion=0 "
-    "-fno-diagnostics-show-caret",
+    "-fno-diagnostics-show-caret -fno-canonical-system-headers",
     "-fno-caret-diagnostics -Wno-invalid-noreturn -Wno-register"};
 
 /* As with NVRTC, a source of device code alone sees no system header, which keeps it quick. */
