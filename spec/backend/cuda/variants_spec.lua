@@ -66,6 +66,15 @@ describe("a chain of unchanged kernels", function()
     )
   end)
 
+  it("gets them also for sm_90a", function()
+    passes(
+      9,
+      [==[
+      local kernel = compile 'asm volatile("wgmma.fence.sync.aligned;"); *y = *x;'
+      assert(select(2, chain(kernel)).after[1] == "programmatic")]==]
+    )
+  end)
+
   it("keeps ordinary edges where a variant could differ from its kernel", function()
     passes(
       9,

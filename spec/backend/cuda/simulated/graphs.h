@@ -85,7 +85,7 @@ int cuGraphAddNode(node **made, graph *in, node *const *after, const edge_data *
       cuGraphCreate(&bodies[i]), bodies[i]->is_body = 1;
   }
   node *added = *made = malloc(sizeof *added);
-  *added = (node){*params, in, in->last ? in->last->number + 1 : 1, calloc(count + 1, 32)};
+  *added = (node){*params, in, in->last ? in->last->number + 1 : 1, .edges = calloc(count + 1, 32)};
   char *end = added->edges;
   for (size_t i = 0; i < count; i++)
     end += sprintf(end, "[%d] = '%s', ", after[i]->number,

@@ -12,12 +12,11 @@
 #define AS_SOURCE \
   "__global__ void lugra_before() { asm(R\"lugra(ret; }\n%s\n.func lugra_after() {)lugra\"); }"
 
-/* Returns the text after ".address_size 64", which ends the header that NVRTC writes again. */
-static const char *after_header(const char *text) {
+/* Returns the value of a directive in the header, and advances `*text` past it. */
+static lg_token read_header(const char **text, const char *directive) {
   lg_token token;
-  while ((token = lg_ptx_next(&text)).size && !lg_token_is(token, ".address_size")) continue;
-  lg_ptx_next(&text);
-  return text;
+  while ((token = lg_ptx_next(text)).size && !lg_token_is(token, directive)) continue;
+  return lg_ptx_next(text);
 }
 
 /* The assembler gets the user's options, since some affect rounding. NVRTC must add no line
@@ -38,7 +37,11 @@ static const char *const *options_for(const lg_pass *pass) {
 static lugra_status assemble(lg_pass *pass, lg_job *job, lg_ptx *ptx, lg_program *program) {
   LG_TRY(lg_ptx_read(job->desc.source, ptx));
   const char *variant = lg_ptx_variant(ptx, job->desc.kernels[0], job->variant, pass->arena);
-  job->desc.source = lg_format(pass->arena, AS_SOURCE, after_header(variant));
+  /* NVRTC writes the header again. The target may be more specific than the device's, as sm_90a. */
+  lg_token target = read_header(&variant, ".target");
+  read_header(&variant, ".address_size");
+  job->arch = lg_format(pass->arena, "%.*s", target.size, target.at);
+  job->desc.source = lg_format(pass->arena, AS_SOURCE, variant);
   job->desc.options = options_for(pass);
   job->desc.kernels++; /* now empty: its symbol is no C++ name */
   LG_TRY(lg_arena_status(pass->arena));
