@@ -92,18 +92,19 @@ static void unpin(void *data) {
   free(pinned);
 }
 
-/* Pins the memory, and changes `desc` so that its `release` unpins it first. */
-static lugra_status pin(lugra_context *context, lugra_adopt_desc *desc, size_t span) {
+/* Pins a buffer's memory, and makes its `release` unpin that first. */
+static lugra_status pin(lg_buffer *buffer, const lugra_adopt_desc *desc) {
+  lugra_context *context = buffer->object.context;
   pinning *pinned = malloc(sizeof *pinned);
   if (!pinned) return lg_no_memory();
   *pinned = (pinning){context, *desc};
-  lugra_status status = LG_DEVICE(context, pin, desc->address, span);
+  lugra_status status = LG_DEVICE(context, pin, desc->address, buffer->size);
   if (status) {
     free(pinned);
     return lg_fail(status, "cannot pin %p: %s", desc->address, lugra_error());
   }
-  desc->release = unpin;
-  desc->data = pinned;
+  buffer->release = unpin;
+  buffer->data = pinned;
   return LUGRA_OK;
 }
 
@@ -134,12 +135,13 @@ lugra_status lugra_array_adopt(lugra_stream *stream, const lugra_adopt_desc *des
   LG_TRY(lg_adopt(stream, desc->address, span, place, &buffer));
   lugra_array *made;
   LG_TRY(lg_array_over(buffer, 0, &layout, &made));
-  lugra_adopt_desc kept = *desc;
   bool pins = desc->pin && span && context->backend->pin;
-  LG_TRY(lg_hand_out(pins ? pin(context, &kept, span) : LUGRA_OK, made, array));
-  buffer->release = kept.release;
-  buffer->data = kept.data;
-  if (kept.release) lg_resource_add_footprint(buffer, span);
+  LG_TRY(lg_hand_out(pins ? pin(buffer, desc) : LUGRA_OK, made, array));
+  if (!pins) {
+    buffer->release = desc->release;
+    buffer->data = desc->data;
+  }
+  if (buffer->release) lg_resource_add_footprint(buffer, span);
   return LUGRA_OK;
 }
 
