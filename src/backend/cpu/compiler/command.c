@@ -36,7 +36,7 @@ static const flags preprocessing = {"-DLG_PREPROCESSING -E -w -MD -MF inputs", "
  * gives an empty one a trap. overflow.c says why g++ gets -ftrapv. */
 static const flags reflection_pass = {
     "-DLG_REFLECTION_PASS -c -O0 -g -gdwarf-4 -gz=none -ffunction-sections -fdata-sections "
-    "-fstack-usage -fno-asynchronous-unwind-tables -Wuninitialized",
+    "-fstack-usage -fno-asynchronous-unwind-tables -Wuninitialized -Wno-attributes",
     "-ftrapv -femit-class-debug-always",
     "-fstandalone-debug -fsanitize=unreachable -fsanitize-trap=unreachable"};
 

@@ -145,10 +145,9 @@ void lg_keep_warnings(lg_program *program, const lg_toolchain *toolchain, const 
   lg_arena *arena = &program->arena;
   const char *own = lg_format(arena, "%s/", folder), *kept = unit ? unit->notes : "";
   for (char *rest, *line = strtok_r(log, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-    /* lugra's headers are in the folder, mark each kernel as noreturn, and turn the user's own
-     * noreturn into __unused__. */
+    /* lugra's headers are in the folder, and mark each kernel as noreturn. */
     if (strstr(line, ": warning: ") && !lg_starts_with(line, own) && !strstr(line, "noreturn") &&
-        !strstr(line, "__unused__") && strlen(kept) < 8192 &&
+        strlen(kept) < 8192 &&
         (!unit || (lg_is_about_device_code(unit, line) && !is_false_alarm(unit, line))))
       kept = lg_format(arena, "%s\n%s", kept, line);
   lg_set_log(program, basename(toolchain->real), kept + (*kept != '\0'),
