@@ -40,6 +40,8 @@ static void wrong_arguments_are_refused(void) {
   REFUSED(lugra_module_global(stream, "x", &array), "expected a module");
   REFUSED(lugra_cubin(&desc, "sm_90", NULL, NULL, NULL, NULL), "cubin");
   CHECK(!*lugra_module_name(NULL) && !*lugra_module_name(stream));
+  CHECK(!*lugra_module_log(NULL) && !*lugra_module_ptx(stream) && !*lugra_module_warnings(stream));
+  CHECK(!lugra_module_kernel_name(stream, 0));
 
   char brief[2];
   REFUSED(lugra_about(NULL, 100), "NULL");

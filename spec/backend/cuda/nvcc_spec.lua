@@ -28,6 +28,7 @@ extern __device__ int base;
 __device__ int twice(int);
 static __device__ int own = 1;
 __global__ void child(int *x) { x[threadIdx.x] = twice(threadIdx.x) + base + own; }
+template <int N> __global__ void add() { base += N; own += N; }
 __global__ void parent(const int *x) { child<<<1, 4>>>(const_cast<int *>(x)); }]]
 
 local LIBRARY = [[
@@ -156,6 +157,13 @@ describe("a file with host code", function()
       assert.same({ 60, 150, 21 }, { x:get(1), y:get(1), n:get(1) })
       module:kernel "(void (*)(float *))both" { threads = 1 }(x)
       assert.equal(2, x:get(1))
+      local twice = ctx:graph(function()
+        for _ = 1, 2 do
+          module:kernel "scale" { threads = 1 }(x)
+        end
+      end)
+      twice:launch()
+      assert.equal(800, x:get(1))
     end)
   )
 
@@ -189,6 +197,9 @@ describe("a file with host code", function()
         end)
         :launch()
       assert.same({ 101, 106, 111, 116 }, x:totable())
+      module:kernel "add<10>" { threads = 1 }() -- to `base`, and to its own file's `own`
+      module:kernel "parent" { threads = 1 }(x)
+      assert.same({ 121, 126, 131, 136 }, x:totable())
     end)
   )
 end)
@@ -200,5 +211,11 @@ describe("a source for sm_90", function()
     )
     local source = "#ifdef __CUDA_ARCH_FEAT_SM90_ALL\n__global__ void k() {}\n#endif"
     assert.is_table(kernels_of(source).k)
+    local box = sandbox.new() -- lugra leaves this header to the compiler, and must still look at it
+    box:write("feature.h", source)
+    source = '#define NAME <stddef.h>\n#include NAME\n#include "feature.h"'
+    local kernels = kernels_of(source, { include = { box.folder } })
+    box:close()
+    assert.is_table(kernels.k)
   end)
 end)

@@ -11,8 +11,8 @@ static uint64_t stamp_of(const char *path, const struct timespec *before) {
   if (before && (changed.tv_sec != before->tv_sec ? changed.tv_sec > before->tv_sec
                                                   : changed.tv_nsec >= before->tv_nsec))
     return 0;
-  int64_t facts[] = {about.st_size, about.st_mtim.tv_sec, about.st_mtim.tv_nsec};
-  return lg_hash(facts, sizeof facts) | 1;
+  uint64_t written = (uint64_t)about.st_mtim.tv_sec * 1000000000 + (uint64_t)about.st_mtim.tv_nsec;
+  return (written ^ (uint64_t)about.st_size << 32) | 1;
 }
 
 lugra_status lg_note_input(lg_program *program, const char *path, const struct timespec *start) {

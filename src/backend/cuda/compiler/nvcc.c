@@ -143,10 +143,10 @@ static lugra_status translate(run *r, lg_translation *t) {
       write_file(r, LG_UNIT_NAME,
                  lg_format(arena, LG_FIRST_DEFINITION "%s\n\n%s%s", t->unit,
                            lg_unit_source(r->route->job, t->unit), name_instances(t), t->ending)));
+  static const char fixed_path[] = "-Xcicc=--orig_src_path_name," LG_UNIT_NAME;
   LG_TRY(add_words(
       r, LG_ONE_OF("--expt-relaxed-constexpr", "--extended-lambda", "-Xcompiler=@preprocessor",
-                   "-Xcicc=--orig_src_path_name," LG_UNIT_NAME, "-ptx", LG_UNIT_NAME, "-o",
-                   "output")));
+                   fixed_path, "-ptx", LG_UNIT_NAME, "-o", "output")));
   if (t->debug) LG_TRY(LG_PUSH(r->command, "-G"));
   struct timespec started;
   clock_gettime(CLOCK_REALTIME_COARSE, &started);
