@@ -12,6 +12,9 @@
 // Memory is much slower for a sector that two blocks each write in part. So where the result's rows
 // are misaligned, neighbouring tiles overlap along them by a halo. In each row, the border between
 // the cells of the two blocks is then the aligned address that lies in the halo.
+//
+// A costly formula of one array of bytes has only 256 values for each combination of its other
+// inputs. A block then computes those into a table, and looks its cells up.
 #pragma once
 #include <lugra/ops/map.cuh>
 
@@ -70,11 +73,13 @@ __device__ void copy_pieces(char *to, const char *from, int &begin, int end) {
 // `Box` has a tile's extents, and the result's rows run along the axis `Along`. A thread's place in
 // the tile is threadIdx.x / ThreadStrides % Threads on each axis. It moves from there along the
 // axis `Line`, `Unroll` cells at a time, and takes more lines if the threads do not span a row.
-template <int Block, int Unroll, int Line, int Along, int Halo, int SharedBytes,
+// `Tabled` is the number of the array of bytes, if there is a table, and otherwise 0.
+template <int Block, int Unroll, int Line, int Along, int Halo, int Tabled, int SharedBytes,
           int PrefetchDistance, class Index, class Box, class Threads, class ThreadStrides,
           class... Footprints>
 struct tiling {
   enum { Rank = Box::Rank, Arrays = sizeof...(Footprints), LineStep = Threads::at(Line) };
+  enum { Prefetchers = Block < 64 ? Block : 64 };  // the other threads skip that work
   template <int Array>
   using footprint_of = typename nth<Array, Footprints...>::type;
   using vector = pack<unsigned, 4>;
@@ -126,28 +131,25 @@ struct tiling {
              (F::alignment < 16 ? (unsigned)(size_t)(data + origins[Array]) % 16 : 0);
     }
 
-    // Divides `Parts` pieces of work for each run between the threads. For each, it calls
-    // visit(the run in global memory, the run in shared memory, the run's bytes, the part's
-    // number).
-    template <int Array, unsigned Parts, class T, class Visit>
-    __device__ void each_part(T *data, Visit visit) const {
+    // Divides the runs between the block's first `Team` threads, with `Lanes` threads for each. It
+    // calls visit(the run in global memory, the run in shared memory, its bytes). A run that is
+    // outside the arrays has a negative length, so that no branch is needed.
+    template <int Array, int Team, int Lanes, class T, class Visit>
+    __device__ void each_run(T *data, Visit visit) const {
       using F = footprint_of<Array>;
       int length = sizeof(T);
-      unsigned total = Parts;
 #pragma unroll
-      for (int a = 0; a < Rank; a++) {
-        if (F::in_run(a)) length += (counts[a] - 1) * F::at(a);
-        if (F::between_runs(a)) total *= Box::at(a);
-      }
+      for (int a = 0; a < Rank; a++) length += F::in_run(a) * (counts[a] - 1) * F::at(a);
 #pragma unroll
-      for (unsigned first = 0; first < total; first += Block) {
-        unsigned item = first + threadIdx.x % Block, rest = item / Parts, staged = 0;
+      for (unsigned first = 0; first < count_runs<F>(); first += Team / Lanes) {
+        unsigned rest = first + threadIdx.x % Team / Lanes, staged = 0, place = 1;
         Index offset = origins[Array];
-        bool inside = item < total;
+        bool inside = true;
 #pragma unroll
         for (int a = 0; a < Rank; a++) {
           if (!F::between_runs(a)) continue;
-          unsigned index = rest % Box::at(a);
+          place *= Box::at(a);
+          unsigned index = place < count_runs<F>() ? rest % Box::at(a) : rest;
           offset += index * all.axes[a].strides[Array], staged += index * F::at(a);
           inside &= index < counts[a], rest /= Box::at(a);
         }
@@ -155,26 +157,33 @@ struct tiling {
         if constexpr (Array == 0 && Halo > 0) {
           begin = starts_rows ? 0 : skew(data + offset) * sizeof(T);
           end = min(length, int((advance(Along) + skew(data + offset)) * sizeof(T)));
-          inside &= begin < end;
         }
-        if (inside)
-          visit((char *)(data + offset) + begin, staged_origin<Array>(data) + staged + begin,
-                end - begin, item % Parts);
+        visit((char *)(data + offset) + begin, staged_origin<Array>(data) + staged + begin,
+              inside & (begin < end) & (place > 1 || !rest) ? end - begin
+                                                            : -platform::CACHE_LINE_BYTES);
       }
     }
 
     // Calls visit(global, shared, start, length) for each aligned chunk of `Bytes` that a run
     // touches. The chunk is `start` bytes after the run's first, which is negative for a first
-    // chunk that the run covers in part.
-    template <int Array, int Bytes, class T, class Visit>
+    // chunk that the run covers in part. A run's threads start on a sector, and span a line.
+    template <int Array, int Team, int Bytes, class T, class Visit>
     __device__ void each_chunk(T *data, Visit visit) const {
       using F = footprint_of<Array>;
-      constexpr int reach = run_bytes<F>(sizeof(T)) + Bytes - F::alignment;
-      each_part<Array, (reach + Bytes - 1) / Bytes>(
-          data, [&](char *global, char *staged, int length, int chunk) {
-            int start = chunk * Bytes - (F::alignment < Bytes ? (int)((size_t)global % Bytes) : 0);
-            if (start < length) visit(global, staged, start, length);
-          });
+      constexpr int Origin = Bytes == 16 && F::alignment < 16 ? 32 : Bytes;
+      constexpr int Chunks = (run_bytes<F>(sizeof(T)) + Origin - F::alignment + Bytes - 1) / Bytes;
+      constexpr int Lanes =
+          lanes_for(Chunks, platform::CACHE_LINE_BYTES / Bytes, Team / count_runs<F>());
+      each_run<Array, Team, Lanes>(data, [&](char *global, char *staged, int length) {
+        int first = threadIdx.x % Lanes * Bytes -
+                    (F::alignment < Origin ? (unsigned)(size_t)global % Origin : 0);
+#pragma unroll
+        for (int chunk = 0; chunk < Chunks; chunk += Lanes) {
+          int start = first + chunk * Bytes;
+          if ((start < length) & (chunk > 1 || start > -Bytes))
+            visit(global, staged, start, length);
+        }
+      });
     }
   };
 
@@ -182,6 +191,18 @@ struct tiling {
   static __device__ constexpr int run_bytes(int bytes) {
     for (int a = 0; a < Rank; a++) bytes += F::in_run(a) * (Box::at(a) - 1) * F::at(a);
     return bytes;
+  }
+
+  template <class F>
+  static __device__ constexpr int count_runs(int count = 1) {
+    for (int a = 0; a < Rank; a++) count *= F::between_runs(a) ? Box::at(a) : 1;
+    return count;
+  }
+
+  // The threads for one run: a power of two, at least `least` or as many as there are to spare.
+  static __device__ constexpr int lanes_for(int chunks, int least, int spare, int lanes = 1) {
+    while (lanes < chunks && (lanes < least || 2 * lanes <= spare)) lanes *= 2;
+    return lanes;
   }
 
   // A formula hands each of its arrays to the `at` of load() or store(). The next three kinds of
@@ -201,7 +222,7 @@ struct tiling {
         constexpr size_t NEAR = 1 << 18;
         if ((size_t)data - last + NEAR < 2 * NEAR) return;
         last = (size_t)data;
-        this->where.template each_chunk<Array, platform::CACHE_LINE_BYTES>(
+        this->where.template each_chunk<Array, Prefetchers, platform::CACHE_LINE_BYTES>(
             data,
             [](char *run, char *, int start, int) { platform::prefetch_l2(run + max(start, 0)); });
       }
@@ -212,20 +233,22 @@ struct tiling {
     template <int Array, int, class T>
     __device__ void load(const T *data, T *) const {
       if constexpr (footprint_of<Array>::how == path::staged)
-        this->where.template each_chunk<Array, 16>(data, [](char *run, char *to, int start, int) {
-          platform::copy_async((vector *)(to + start), (const vector *)(run + start));
-        });
+        this->where.template each_chunk<Array, Block, 16>(
+            data, [](char *run, char *to, int start, int) {
+              platform::copy_async((vector *)(to + start), (const vector *)(run + start));
+            });
     }
 
     template <int Array, int, class T>
     __device__ void store(T *data, const T *) const {
       if constexpr (footprint_of<Array>::how == path::staged) {
         auto whole_vector = [](char *run, char *from, int start, int length) {
-          if (start >= 0 && start + 16 <= length)
+          if ((start >= 0) & (start + 16 <= length))
             *(vector *)(run + start) = *(const vector *)(from + start);
         };
-        this->where.template each_chunk<Array, 16>(data, whole_vector);
-        this->where.template each_part<Array, 1>(data, [](char *run, char *from, int length, int) {
+        this->where.template each_chunk<Array, Block, 16>(data, whole_vector);
+        this->where.template each_run<Array, Block, 1>(data, [](char *run, char *from, int length) {
+          if (length < 0 || ((size_t)run | length) % 16 == 0) return;
           int done = 0;
           if (footprint_of<Array>::alignment < 16)
             copy_pieces<sizeof(T), true>(run, from, done, length);
@@ -279,12 +302,77 @@ struct tiling {
     }
   };
 
+  // The table has 256 entries for each place on the axes that the other inputs vary along.
+  static __device__ constexpr int table_extent(int axis) {
+    int array = 0;
+    bool varies = false;
+    ((varies |= array && array != Tabled && Footprints::at(axis), array++), ...);
+    return varies ? Box::at(axis) : 1;
+  }
+  static __device__ constexpr int table_stride(int axis) {
+    return axis ? table_stride(axis - 1) * table_extent(axis - 1) : 256;
+  }
+  template <class T>
+  static __device__ T *table() {
+    __shared__ T entries[table_stride(Rank)];
+    return entries;
+  }
+
+  struct table_entry : cells {
+    unsigned char byte;
+
+    template <int Array, int, class T>
+    __device__ void load(const T *data, T *value) const {
+      if constexpr (Array == Tabled)
+        *value = byte;
+      else
+        *value = this->template element<Array>(data, 0);
+    }
+  };
+
+  template <class T, class Formula>
+  static __device__ void fill_table(const tile &own, Formula &formula) {
+#pragma unroll 1
+    for (unsigned i = threadIdx.x % Block; i < table_stride(Rank); i += Block) {
+      table_entry at = {{own}, (unsigned char)i};
+      unsigned rest = i / 256;
+#pragma unroll
+      for (int a = 0; a < Rank; a++)
+        at.place[a] = min(rest % table_extent(a), own.counts[a] - 1), rest /= table_extent(a);
+      formula.template load<1>(at);
+      table<T>()[i] = formula[0];
+    }
+  }
+
+  template <class T>
+  struct lookup : cells {
+    T *results;
+
+    template <int Array, int N, class Byte>
+    __device__ void load(const Byte *data, Byte *) const {
+      if constexpr (Array == Tabled) {
+        unsigned first = 0;
+#pragma unroll
+        for (int a = Rank; a--;)
+          first = first * table_extent(a) + (table_extent(a) > 1) * this->place[a];
+#pragma unroll
+        for (int k = 0; k < N; k++)
+          results[k] =
+              (table<T>() + 256 * first)[(unsigned char)this->template element<Array>(data, k)];
+      }
+    }
+  };
+
   template <int N, class T, class Formula>
   static __device__ void compute(T *out, Formula &formula, const cells &at) {
     T values[N];
-    formula.template load<N>(at);
+    if constexpr (Tabled > 0) {
+      formula.template load<N>(lookup<T>{at, values});
+    } else {
+      formula.template load<N>(at);
 #pragma unroll
-    for (int k = 0; k < N; k++) values[k] = formula[k];
+      for (int k = 0; k < N; k++) values[k] = formula[k];
+    }
     at.template store<0, N>(out, values);
     formula.template store<N>(at);
   }
@@ -292,10 +380,11 @@ struct tiling {
   template <class T, class Formula>
   __device__ void run(T *out, Formula formula, unsigned block = blockIdx.x,
                       unsigned blocks = gridDim.x) const {
-    prefetch_blocks<PrefetchDistance>(block, blocks, [&](unsigned other) {
-      size_t last = 0;
-      formula.template load<1>(prefetcher{{tile(*this, other)}, last});
-    });
+    if (threadIdx.x < Prefetchers)
+      prefetch_blocks<PrefetchDistance>(block, blocks, [&](unsigned other) {
+        size_t last = 0;
+        formula.template load<1>(prefetcher{{tile(*this, other)}, last});
+      });
     tile own(*this, block);
     cells at = {own};
     unsigned threads = 1;
@@ -311,9 +400,10 @@ struct tiling {
     column = Halo && own.starts_rows ? (column + shift) % Threads::at(Along) : column + shift;
     if (!inside || threadIdx.x % Block >= threads) end = 0;
 
-    wait();
+    wait(ANY_GRID);
     if constexpr (SharedBytes > 0) {
       formula.template load<1>(stager{{own}});
+      if constexpr (Tabled > 0) fill_table<T>(own, formula);
       platform::wait_for_copies();
       __syncthreads();
     }

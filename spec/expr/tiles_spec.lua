@@ -5,7 +5,7 @@ local support = require "spec.support"
 
 local ctx, sample, flat = support.ctx, help.sample, help.flat
 
-local tiled = help.as_on_gpu { least_tiled = 1, least_tiles = 4 } "lugra.ops.map"
+local tiled = help.as_on_gpu { least_tiled = 1, least_tabled = 1, least_tiles = 4 } "lugra.ops.map"
 
 -- Compares 3 * x + y with Lua's, in a view of `room`, and checks that nothing around it changes.
 local function check(map, x, y, room, view)
@@ -45,6 +45,12 @@ describe("a map in tiles", function()
       ctx:empty("i16", { 3001, 3 }),
       all
     )
+  end)
+
+  it("looks a costly function of bytes up in a table for each channel", function()
+    local text, mean = "(x / 255.0 - mean) / 3", sample("f32", { 3, 1 }, 2)
+    local args = { x = sample("i8", { 2, 3001, 3 }):transpose(), mean = mean }
+    help.same(flat(gpu.map(text, args)), flat(tiled(text, args)))
   end)
 
   it("takes shifted and stepped views of wide elements", function()

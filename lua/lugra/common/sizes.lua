@@ -5,20 +5,18 @@
 ---@field prefetch_distance integer bytes by which fetches into L2 run ahead of loads
 ---@field map_block integer threads, at least 64
 ---@field map_bytes integer that a thread has in flight
+---@field small_unroll integer? elements for a thread of a small transposed map
 ---@field least_tiled integer elements; a smaller map is not worth a kernel for its own tiles
+---@field least_tabled integer elements, for a map of bytes to be looked up in a table
 ---@field tile_block integer threads that work on a tile
 ---@field resident_tiles integer? blocks that should fit in a multiprocessor's registers
 ---@field least_tiles integer that a map is cut into, if its tiles stay large enough for a block
 ---@field tile_bytes integer of one array in a tile, at most
 ---@field staged_tile_bytes integer the same, where an array goes through shared memory
+---@field tabled_tile_bytes integer the same, where cells are looked up in a table
 ---@field tile_shared integer bytes of shared memory for a tile, roughly
----@field tile_registers integer that hold a thread's elements
----@field long_run integer bytes; a tile gains nothing from longer runs
 ---@field stages boolean whether arrays may go through shared memory
----@field least_direct_load integer bytes from one element to the next; nearer ones are staged
----@field least_direct_store integer the same, for results
----@field most_prefetched integer bytes of one array in a tile
----@field store_alignment integer bytes, of the borders between tiles in the result
+---@field most_prefetched integer bytes, by all the tiles that a multiprocessor has at once
 ---@field column_block integer threads of a softmax down columns, unless long columns need more
 ---@field column_registers integer that hold such a thread's elements
 ---@field column_width integer the most columns of such a thread
@@ -44,26 +42,22 @@ tuning.gpu = {
   prefetch_distance = 3 << 20,
   map_block = 128,
   map_bytes = 32,
+  small_unroll = 2,
   least_tiled = 1 << 16,
+  least_tabled = 1 << 22,
   tile_block = 256,
   resident_tiles = 4,
   least_tiles = 512,
   tile_bytes = 8 << 10,
   staged_tile_bytes = 16 << 10,
+  tabled_tile_bytes = 32 << 10,
   tile_shared = 44 << 10,
-  tile_registers = 24,
-  long_run = 1024,
   stages = true,
-  least_direct_load = 4,
-  least_direct_store = 4,
-  most_prefetched = 8 << 10,
-  store_alignment = 32,
-  favour_out = 4,
+  most_prefetched = 96 << 10,
   column_block = 256,
   column_registers = 32,
   column_width = 4,
   column_bytes = 128,
-  column_wider = 4,
   shifts = true,
   reduce_block = 256,
   reduce_bytes = 64,
@@ -90,24 +84,19 @@ tuning.cpu = {
   map_block = 128,
   map_bytes = 32,
   least_tiled = 1 << 14,
+  least_tabled = math.maxinteger,
   tile_block = 32,
   least_tiles = 1,
   tile_bytes = 8 << 10,
   staged_tile_bytes = 0,
+  tabled_tile_bytes = 0,
   tile_shared = 0,
-  tile_registers = 24,
-  long_run = 1024,
   stages = false,
-  least_direct_load = 0,
-  least_direct_store = 0,
   most_prefetched = 0,
-  store_alignment = 0,
-  favour_out = 4,
   column_block = 16,
   column_registers = 256,
   column_width = 8,
   column_bytes = 64,
-  column_wider = 1,
   shifts = false,
   reduce_block = 16,
   reduce_bytes = 64,

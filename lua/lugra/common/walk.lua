@@ -23,6 +23,12 @@ local walk = {}
 --- The bytes of the widest load or store.
 walk.VECTOR = 16
 
+--- The bytes that memory and the cache each move at once, and the threads of a warp.
+walk.SECTOR, walk.LINE, walk.WARP = 32, 128, 32
+
+--- The bytes that a kernel may stream through L2 and still find there.
+walk.CACHE = 8 << 20
+
 -- Rows must be this long for unaligned vector loads to pay. In shorter ones, most warps would meet
 -- the end of a row and have to load a pack element by element as well.
 local LONG_ROW = 512

@@ -2,6 +2,7 @@
 local formula = require "lugra.expr.formula"
 local tiles = require "lugra.expr.tiles"
 local tuning = require "lugra.common.sizes"
+local typing = require "lugra.expr.typing"
 local walk = require "lugra.common.walk"
 
 --- How a kernel divides the output among its threads.
@@ -23,24 +24,36 @@ local map_kernel = {}
 
 -- ---- In packs ----------------------------------------------------------------------------------
 
+--- Whether some array has no vectors for packs of this width.
+---@param axes lugra.Walk
+---@param arrays lugra.Broadcast[]
+---@param width integer
+---@return boolean
+local function is_scattered(axes, arrays, width)
+  for i, array in ipairs(arrays) do
+    if walk.access(axes, i, array, width) == "scattered" then return true end
+  end
+  return false
+end
+
 --- Chooses the elements in a pack. A thread stores at most one vector, since a warp's stores must
 --- cover whole sectors. It may load two, since the cache merges loads that do not.
 ---@param axes lugra.Walk
 ---@param arrays lugra.Broadcast[]
 ---@return integer width
 ---@return boolean peel whether the elements before the first aligned pack are done singly
-local function choose_width(axes, arrays, sizes)
+local function choose_width(axes, arrays)
   local width = walk.VECTOR // arrays[1].size
   for _, array in ipairs(arrays) do
     width = math.min(width, 2 * walk.VECTOR // array.size)
   end
-  -- A small map is bound by latency, so it takes more threads where they would load singly anyway.
+  -- Rows that are aligned only for half as wide a pack are still faster in those than singly.
   if
-    sizes.small_width
-    and walk.count(axes) < sizes.least_tiled
-    and tiles.save_traffic(axes, arrays)
+    width >= 8
+    and is_scattered(axes, arrays, width)
+    and not is_scattered(axes, arrays, width // 2)
   then
-    width = math.min(width, sizes.small_width)
+    width = width // 2
   end
   if walk.access(axes, 1, arrays[1], width) == "packed" then return width, false end
   local peel = walk.is_linear(axes, 1, 1)
@@ -53,8 +66,16 @@ end
 ---@param fields lugra.Fields
 ---@return lugra.MapGeometry
 local function in_packs(axes, arrays, sizes, fields)
-  local width, peel = choose_width(axes, arrays, sizes)
   local count, accesses, bytes, dense = walk.count(axes), {}, 0, true
+  -- A small transposed map is bound by the time that one multiprocessor takes over scattered loads,
+  -- so it is spread over many.
+  local spread = sizes.small_unroll
+    and count < sizes.least_tiled
+    and tiles.save_traffic(axes, arrays)
+  local width, peel = choose_width(axes, arrays)
+  if spread then
+    width, peel = 1, false
+  end
   for i, array in ipairs(arrays) do
     accesses[i] = peel and walk.unaligned_access(axes, i, width)
       or walk.access(axes, i, array, width)
@@ -64,6 +85,7 @@ local function in_packs(axes, arrays, sizes, fields)
   end
   local block = sizes.map_block
   local unroll = walk.unroll(sizes.map_bytes, bytes > 0 and bytes or walk.VECTOR, MAX_UNROLL)
+  if spread then unroll = sizes.small_unroll end
 
   local index = dense and "long long" or walk.index_type(axes)
   fields:add(index, count)
@@ -96,6 +118,25 @@ local function needs_tiles(axes, arrays, packs, sizes)
     end
   end
   return tiles.save_traffic(axes, arrays)
+end
+
+--- Whether a formula is worth a table: it costs at least two divisions of floats, and may be
+--- evaluated for any byte, as it has no loop and indexes nothing.
+---@param whole lugra.Formula
+---@return boolean
+local function is_costly(whole)
+  local divisions = 0
+  for _, applied in ipairs(whole.steps) do
+    local step = applied.step
+    if step.results or next(step.whole) or step.expression.text:find "{" then return false end
+    for at, token in ipairs(step.expression.tokens) do
+      local calls = step.expression.tokens[at + 1] == "("
+        and typing.is_floating(typing.of_call(token))
+      local divides = (token == "/" or token == "%") and (step.floating == "f64" and 2 or 1)
+      divisions = divisions + (calls and 2 or divides or 0)
+    end
+  end
+  return divisions >= 2
 end
 
 -- ---- Kernels -----------------------------------------------------------------------------------
@@ -134,9 +175,13 @@ function map_kernel.write(whole, out, packs_only)
   arrays[1].written = true
   local axes, fields = choose_walk(out, arrays), formula.fields()
   local geometry = in_packs(axes, arrays, sizes, fields)
-  if not packs_only and needs_tiles(axes, arrays, geometry, sizes) then
+  local tabled = #out >= sizes.least_tabled
+      and is_costly(whole)
+      and tiles.tabled_array(axes, arrays)
+    or nil
+  if not packs_only and (tabled or needs_tiles(axes, arrays, geometry, sizes)) then
     fields = formula.fields()
-    geometry = tiles.geometry(axes, arrays, sizes, fields)
+    geometry = tiles.geometry(axes, arrays, sizes, fields, tabled)
   end
   ---@type lugra.Entry
   local entry = {

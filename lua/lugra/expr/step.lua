@@ -242,10 +242,8 @@ end
 ---@param request lugra.Request
 ---@return lugra.Arguments args with the results that are not among the arguments
 local function add_results(self, request)
-  local out, args, used =
-    request.out, --[[@as table]]
-    {},
-    {}
+  local out = request.out --[[@as table<string, lugra.Layout>]]
+  local args, used = {}, {}
   for name, value in next, request.args do
     args[name] = value
   end

@@ -545,7 +545,7 @@ function Parser:binary(least)
     elseif PRECEDENCE[operator] == ASSIGNMENT then
       local right = self:binary(ASSIGNMENT)
       if right then self:assign(at, term, right) end
-      term = {}
+      term = { first = first, last = self.at - 1 }
     else
       local right = self:binary(PRECEDENCE[operator] + 1)
       term = right and self:combine(operator, term, right) or {}

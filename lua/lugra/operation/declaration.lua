@@ -9,6 +9,7 @@ local operands = require "lugra.common.operands"
 ---@field role "input"|"output"|"scalar"|"setting"
 ---@field kind string
 ---@field written boolean? true also for an output
+---@field several boolean? of an output
 ---@field position integer? among a call's arguments, unless it is an option
 
 ---@class lugra.Definition

@@ -8,7 +8,7 @@ local walk = require "lugra.common.walk"
 
 local ceil_div = walk.ceil_div
 
-local MAX_BLOCK, SECTOR = 1024, 32
+local MAX_BLOCK, SECTOR = 1024, walk.SECTOR
 local MAX_ROUNDS = 8 -- unless there are enough columns to fill the device
 
 local columns = {}
@@ -41,15 +41,14 @@ end
 local function choose_block(length, size, width, misaligned, sizes)
   local rows = sizes.column_registers // (width * ceil_div(size, 4))
   local groups = sizes.groups and ceil_div(length, rows) or 1
-  -- A sector that two blocks write is slow, so a block takes whole rows or else long parts of them.
+  -- A sector that two blocks write is slow, so a block takes whole rows if it can.
   if misaligned and misaligned >= 24 and sizes.groups and misaligned * groups <= MAX_BLOCK then
     groups = math.min(math.max(groups, sizes.column_block // misaligned), length)
     rows = ceil_div(length, groups)
     return misaligned, ceil_div(length, rows), rows
   end
   groups = 1 << walk.log2(groups)
-  local least_lanes = sizes.column_bytes * (misaligned and sizes.column_wider or 1)
-    // (width * size)
+  local least_lanes = sizes.column_bytes // (width * size)
   -- To hold whole columns, a block takes more threads, and then narrower rows.
   local lanes = math.max(sizes.column_block // groups, math.min(least_lanes, MAX_BLOCK // groups))
   if lanes * groups > MAX_BLOCK // 2 and lanes * width * size > 2 * SECTOR and not misaligned then
