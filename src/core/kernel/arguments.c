@@ -111,7 +111,7 @@ static lugra_status pack_descriptor(packer *p, const lg_type *type, const lugra_
   LG_TRY(lg_usable(p->queue, view, !type->readonly));
   LG_TRY(lg_add_access(p->context, lg_touch(view, !type->readonly, p->parameter)));
   if (is_map) return lg_tensor_map_encode(value->as.tensor_map, to);
-  return lg_texture_handle_for(view, type, to);
+  return lg_texture_handle_for(value->as.texture, type, to);
 }
 
 /* Packs a `CUtensorMap *`, as the address of a copy of the map in device memory. */
@@ -268,6 +268,8 @@ lg_slot lg_slot_for(const lg_member *param, size_t offset) {
       type->item->dtype != LUGRA_DTYPES && !type->early) {
     slot.packing = LG_AS_POINTER;
     slot.dtype = type->item->dtype;
+  } else if (type->form == LG_TEXTURE || type->form == LG_SURFACE) {
+    slot.packing = LG_AS_TEXTURE + lg_texture_use_of(type);
   } else if (type->form == LG_SCALAR) {
     slot.dtype = type->dtype;
     slot.packing = type->dtype == LUGRA_F32                               ? LG_AS_FLOAT
@@ -320,27 +322,29 @@ static inline bool pack_plain_number(const lg_slot *slot, const lugra_value *val
 }
 
 static inline bool pack_plain_texture(lugra_context *context, const lg_slot *slot,
-                                      const lg_type *type, const lugra_texture *texture) {
-  if (!LG_IS(texture) || (type->form != LG_TEXTURE && type->form != LG_SURFACE)) return false;
-  const lugra_array *view = &texture->view;
-  if (view->object.context != context || view->buffer->graph_local ||
-      lg_texture_handle_for(view, type, context->arguments + slot->offset))
+                                      const lugra_value *value, char *to) {
+  const lugra_texture *texture = value->as.texture;
+  if (slot->packing < LG_AS_TEXTURE || value->kind != LUGRA_TEXTURE || !LG_IS(texture) ||
+      texture->view.object.context != context)
     return false;
-  context->accesses.at[context->accesses.count++] = lg_touch(view, slot->write, slot->name);
+  const uint64_t *handle = &texture->handles[slot->packing - LG_AS_TEXTURE];
+  if (!*handle) return false;
+  context->accesses.at[context->accesses.count++] =
+      lg_touch(&texture->view, slot->write, slot->name);
+  memcpy(to, handle, sizeof *handle);
   return true;
 }
 
 /* The fast path, which packs a common and valid argument. It returns false for any other, and
- * pack() then converts it or reports the error. With a NULL `type` it refuses views and textures
- * too, which saves registers in the commonest launches. */
+ * pack() then converts it or reports the error. With a NULL `type` it refuses views too, which
+ * saves registers in the commonest launches. */
 __attribute__((always_inline)) static inline bool pack_plain(lugra_context *context,
                                                              const lg_slot *slot,
                                                              const lg_type *type,
                                                              const lugra_value *value) {
   char *to = context->arguments + slot->offset;
-  if (type && value->kind == LUGRA_TEXTURE)
-    return pack_plain_texture(context, slot, type, value->as.texture);
-  if (value->kind != LUGRA_ARRAY) return pack_plain_number(slot, value, to);
+  if (value->kind != LUGRA_ARRAY)
+    return pack_plain_number(slot, value, to) || pack_plain_texture(context, slot, value, to);
   const lugra_array *array = value->as.array;
   if (!LG_IS(array) || array->object.context != context || array->buffer->graph_local ||
       array->buffer->read_only)

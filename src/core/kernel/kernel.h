@@ -19,7 +19,15 @@ typedef struct lg_import {
 typedef struct lg_slot {
   const char *name;
   unsigned offset;
-  enum { LG_AS_ANY, LG_AS_FLOAT, LG_AS_DOUBLE, LG_AS_INT, LG_AS_LONG, LG_AS_POINTER } packing : 8;
+  enum {
+    LG_AS_ANY,
+    LG_AS_FLOAT,
+    LG_AS_DOUBLE,
+    LG_AS_INT,
+    LG_AS_LONG,
+    LG_AS_POINTER,
+    LG_AS_TEXTURE /* plus an lg_texture_use */
+  } packing : 8;
   lugra_dtype dtype : 8; /* of a number, or of what a pointer points to */
   bool write;
 } lg_slot;

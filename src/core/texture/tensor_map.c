@@ -86,8 +86,9 @@ static lugra_status create(lugra_array *array, const lugra_tensor_map_desc *desc
     return lg_fail(LUGRA_UNAVAILABLE, "it needs a GPU of sm_90 or later, not %s", context->info.id);
   lugra_tensor_map model = {.view = *array, .desc = *desc};
   model.view.object.kind = LG_A_TENSOR_MAP;
-  LG_TRY(update(&model));
-  return lg_view_like(&model.view, array->buffer, array->offset, (lugra_array **)map);
+  lugra_array *made;
+  LG_TRY(lg_view_like(&model.view, array->buffer, array->offset, &made));
+  return lg_hand_out(update((lugra_tensor_map *)made), made, map);
 }
 
 lugra_status lugra_tensor_map_create(lugra_array *array, const lugra_tensor_map_desc *desc,

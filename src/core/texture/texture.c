@@ -12,13 +12,14 @@ lugra_status lg_view_like(const lugra_array *model, lg_buffer *buffer, size_t of
   lg_kind kind = model->object.kind;
   if (kind == LG_AN_ARRAY) return lg_array_over(buffer, offset, &model->layout, view);
   size_t size = kind == LG_A_TEXTURE ? sizeof(lugra_texture) : sizeof(lugra_tensor_map);
-  lugra_array *made = malloc(size);
+  lugra_array *made = calloc(1, size);
   if (!made) return lg_no_memory();
-  memcpy(made, model, size);
+  *made = *model;
   made->object = (lg_object){kind, 0, view_drop, buffer->object.context};
   made->buffer = lugra_retain(buffer);
   made->offset = offset;
-  if (kind == LG_A_TENSOR_MAP) ((lugra_tensor_map *)made)->stored = NULL;
+  if (kind == LG_A_TENSOR_MAP)
+    ((lugra_tensor_map *)made)->desc = ((const lugra_tensor_map *)model)->desc;
   *view = lugra_retain(made);
   return LUGRA_OK;
 }
@@ -88,7 +89,7 @@ typedef struct storage {
   lugra_context *context;
   bool created; /* the back end has made its part */
   bool handed_out;
-  bool fetched, written; /* some kernel has taken it for tex1Dfetch(), or as a surface */
+  unsigned uses; /* a bit for each lg_texture_use that some kernel has had */
 } storage;
 
 static void storage_release(void *data) {
@@ -162,39 +163,43 @@ const lugra_layout *lugra_texture_layout(const lugra_texture *texture) {
   return LG_IS(texture) ? &texture->view.layout : lugra_array_layout(NULL);
 }
 
+static uint64_t reading_handle(const lg_texture *texture) {
+  return texture->handle ? texture->handle : texture->fetch_handle;
+}
+
 lugra_status lugra_texture_handles(const lugra_texture *texture, uint64_t *handle,
                                    uint64_t *surface) {
   LG_CHECK(texture, handle, surface);
   if (texture->view.buffer->role != LG_TEXELS)
     return lg_invalid("a graph's parameters have no fixed handles");
   const lg_texture *own = lg_texture_of(&texture->view);
-  *handle = own->handle ? own->handle : own->fetch_handle;
+  *handle = reading_handle(own);
   *surface = own->surface;
   return LUGRA_OK;
 }
 
 /* ---- As an argument -------------------------------------------------------------------------- */
 
-lugra_status lg_texture_handle_for(const lugra_array *view, const lg_type *type, void *to) {
-  storage *held = lg_owner(view->buffer)->data;
-  const lg_texture *texture = &held->texture;
-  bool writes = type->form == LG_SURFACE;
-  unsigned long long handle = writes                             ? texture->surface
-                              : type->fetched                    ? texture->fetch_handle
-                              : type->sampled || texture->handle ? texture->handle
-                                                                 : texture->fetch_handle;
-  if (!handle)
+lugra_status lg_texture_handle_for(lugra_texture *texture, const lg_type *type, void *to) {
+  storage *held = lg_owner(texture->view.buffer)->data;
+  const lg_texture *own = &held->texture;
+  const uint64_t handles[] = {[LG_READS_SOMEHOW] = reading_handle(own),
+                              [LG_SAMPLES] = own->handle,
+                              [LG_FETCHES] = own->fetch_handle,
+                              [LG_AS_SURFACE] = own->surface};
+  lg_texture_use use = lg_texture_use_of(type);
+  if (!handles[use])
     return lg_invalid(
-        type->fetched    ? "tex1Dfetch() needs a texture of one row, which lugra has allocated"
-        : texture->array ? "the texture is too large for a surface, or its owner allows none"
-                         : "only tex1Dfetch() can read a row this long, or one made with fetch");
+        use == LG_FETCHES ? "tex1Dfetch() needs a texture of one row, which lugra has allocated"
+        : own->array      ? "the texture is too large for a surface, or its owner allows none"
+                          : "only tex1Dfetch() can read a row this long, or one made with fetch");
   /* A surface would write only one of the two copies. */
-  if (texture->array && texture->texels &&
-      (writes ? held->fetched : type->fetched && held->written))
+  unsigned uses = held->uses | 1u << use;
+  if (own->array && own->texels && uses & 1u << LG_FETCHES && uses & 1u << LG_AS_SURFACE)
     return lg_invalid("a GPU cannot both write a texture as a surface and read it by tex1Dfetch()");
-  held->written |= writes;
-  held->fetched |= type->fetched;
-  memcpy(to, &handle, sizeof handle);
+  held->uses = uses;
+  if (!texture->view.buffer->graph_local) texture->handles[use] = handles[use];
+  memcpy(to, &handles[use], sizeof *handles);
   return LUGRA_OK;
 }
 

@@ -9,9 +9,26 @@
 
 #include "core/queue/command.h"
 
+/* What a kernel does with a texture parameter. A binary module's code does not say how it reads. */
+typedef enum lg_texture_use {
+  LG_READS_SOMEHOW,
+  LG_SAMPLES,
+  LG_FETCHES,
+  LG_AS_SURFACE,
+  LG_TEXTURE_USES
+} lg_texture_use;
+
+static inline lg_texture_use lg_texture_use_of(const lg_type *type) {
+  if (type->form == LG_SURFACE) return LG_AS_SURFACE;
+  return type->fetched ? LG_FETCHES : type->sampled ? LG_SAMPLES : LG_READS_SOMEHOW;
+}
+
 /* Its buffer has no address, and the `data` of that buffer's owner is an lg_texture. */
 struct lugra_texture {
   lugra_array view;
+  /* For a launch's fast path: the handle for each use that has been allowed before, or else 0. A
+   * graph's placeholder has none. */
+  uint64_t handles[LG_TEXTURE_USES];
 };
 
 /* Its buffer is that of the array which it describes. */
@@ -39,7 +56,7 @@ static inline bool lg_same_texels(const lg_texture *a, const lg_texture *b) {
 lugra_status lg_view_like(const lugra_array *model, lg_buffer *buffer, size_t offset,
                           lugra_array **view);
 /* Writes the one of a texture's handles that a parameter of this type needs. */
-lugra_status lg_texture_handle_for(const lugra_array *view, const lg_type *type, void *to);
+lugra_status lg_texture_handle_for(lugra_texture *texture, const lg_type *type, void *to);
 /* Makes another texture over a buffer of the role LG_TEXELS. */
 lugra_status lg_texture_over(lg_buffer *texels, lugra_texture **texture);
 /* Writes the map's bytes, for the address that its array has now. */

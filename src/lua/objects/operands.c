@@ -16,9 +16,14 @@ static inline lugra_value of_handle(const ll_handle *handle, lugra_kind kind, co
   return handle->object ? (lugra_value){.kind = kind, .as.array = handle->object} : other(closed);
 }
 
+/* Returns the userdata at `index` if it has a handle's size. Its class then says if it is one. */
+static inline const ll_handle *as_handle(lua_State *L, int index) {
+  return lua_rawlen(L, index) == sizeof(ll_handle) ? lua_touserdata(L, index) : NULL;
+}
+
 static lugra_value convert_handle(lua_State *L, int index) {
-  const ll_handle *handle = lua_touserdata(L, index);
-  const ll_class *class = lua_rawlen(L, index) == sizeof *handle ? handle->class : NULL;
+  const ll_handle *handle = as_handle(L, index);
+  const ll_class *class = handle ? handle->class : NULL;
   if (class == &ll_array) return of_handle(handle, LUGRA_ARRAY, "a closed array");
   if (class == &ll_texture) return of_handle(handle, LUGRA_TEXTURE, "a closed texture");
   if (class == &ll_param) return of_handle(handle, LUGRA_PARAM, "a closed parameter");
@@ -116,16 +121,21 @@ static const lugra_value *convert_trees(lua_State *L, int first, int count, lugr
   return s.values;
 }
 
-__attribute__((hot)) const lugra_value *ll_operands(lua_State *L, int first, int count,
-                                                    lugra_value plain[LL_PLAIN_VALUES]) {
+__attribute__((hot, noinline)) const lugra_value *ll_operands(lua_State *L, int first, int count,
+                                                              lugra_value plain[LL_PLAIN_VALUES]) {
   if (count > LL_PLAIN_VALUES) return convert_trees(L, first, count, plain);
   for (int i = 0; i < count; i++) {
     int type = lua_type(L, first + i);
-    const ll_handle *array = type == LUA_TUSERDATA ? ll_test(L, first + i, &ll_array) : NULL;
+    const ll_handle *handle = type == LUA_TUSERDATA ? as_handle(L, first + i) : NULL;
     if (type == LUA_TTABLE) return convert_trees(L, first, count, plain);
-    plain[i] = type == LUA_TNUMBER      ? convert_number(L, first + i)
-               : array && array->object ? lugra_operand(array->object)
-                                        : convert(L, first + i, type);
+    if (type == LUA_TNUMBER)
+      plain[i] = convert_number(L, first + i);
+    else if (handle && handle->class == &ll_array && handle->object)
+      plain[i] = lugra_operand(handle->object);
+    else if (handle && handle->class == &ll_texture && handle->object)
+      plain[i] = lugra_texture_operand(handle->object);
+    else
+      plain[i] = convert(L, first + i, type);
   }
   return plain;
 }
