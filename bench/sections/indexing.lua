@@ -23,6 +23,7 @@ local CASES = {
   { "take", "f32", 16, 32, M, "random" },
   { "take", "f32", M, 3, 4 * M, "random" },
   { "take", "bf16", 32 * K, 4 * K, 8 * K, "random" },
+  { "put", "set", "f32", 16 * K, 1, 4 * K, "random" },
   { "put", "set", "f32", 16 * M, 1, 4 * M, "random" },
   { "put", "set", "f32", 16 * M, 1, 16 * M, "sorted" },
   { "put", "set", "bf16", 32 * K, K, 16 * K, "random" },

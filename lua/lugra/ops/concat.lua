@@ -7,6 +7,7 @@ local fail = operands.fail_as "concat"
 
 local SOURCE = "#include <lugra/ops/concat.cu>"
 local BLOCK, BYTES_PER_THREAD, MAX_UNITS = 256, 32, 8
+local SMALL = 1 << 17 -- units; fewer are done soonest with a thread for each
 
 -- One launch joins at most these pieces.
 local NAMES = {}
@@ -67,6 +68,7 @@ local function plan_launch(pieces, out, axis)
     starts[i] = start // size
   end
   local count, units = #out * element // size, math.min(BYTES_PER_THREAD // size, MAX_UNITS)
+  if count < SMALL then units = 1 end
   arguments[2], arguments[3] = count, { starts = starts }
   local index = count < 1 << 31 and "unsigned" or "unsigned long long"
   local name = ("concat<%d, %d, %s%s>"):format(size, units, index, (", void"):rep(#pieces))
