@@ -37,6 +37,7 @@ struct work {
   long long bins, x_stride;
   long long count, values_stride;  // of the indices
   int base;
+  bool whole_vectors;  // every aligned vector of 16 bytes that holds an element of `x` is inside it
   int copies;  // of a table in shared memory, so that fewer threads meet in one; a power of two
 };
 
@@ -77,11 +78,24 @@ __device__ Sum term(S, S number) {
   return Sum(convert<T>(Name == BINCOUNT ? S(1) : number));
 }
 
+// Adds a few 16-bit floats with one atomic operation, which adds -0 to the rest of their vector.
+template <class T, int N>
+__device__ void add_in_vector(T *to, const pack<float, N> &sums) {
+  unsigned first = (size_t)to % 16 / sizeof(T);
+  pack<T, 8> vector;
+#pragma unroll
+  for (int k = 0; k < 8; k++) vector.at[k] = T(k / N * N == first ? sums.at[k % N] : -0.0f);
+  platform::add_vector(to - first, &vector);
+}
+
 template <update Op, bool Atomic, class T, class Sum, int N>
-__device__ void store(T *to, const pack<Sum, N> &sums) {
+__device__ void store(T *to, const pack<Sum, N> &sums, bool whole_vectors) {
   constexpr bool adds_vector = Atomic && Op == update::add && sizeof(T) * N == 16 &&
                                platform::HAS_VECTOR_ATOMICS && is<T, float, f16, bf16>();
   if constexpr (Atomic && Op != update::set && !adds_vector) {
+    if constexpr (Op == update::add && platform::HAS_VECTOR_ATOMICS && is<T, f16, bf16>() &&
+                  is<Sum, float>())
+      if (whole_vectors) return add_in_vector(to, sums);
 #pragma unroll
     for (int k = 0; k < N; k++) combine_atomically<Op>(to + k, sums.at[k]);
   } else {
@@ -159,7 +173,8 @@ struct plan {
     Word bins = w.bins, highest_bin = 0;
     auto deliver = [&](Word bin, const Sums &sums) {
       highest_bin = max(highest_bin, bin);
-      if (!HAS_TABLE && bin < bins) store<Op, Route == atomic>(x + bin * w.x_stride, sums);
+      if (!HAS_TABLE && bin < bins)
+        store<Op, Route == atomic>(x + bin * w.x_stride, sums, w.whole_vectors);
 #pragma unroll
       for (int k = 0; HAS_TABLE && k < Width; k++) {
         Sum *to = cell(min(bin, bins), k, threadIdx.y);
@@ -228,7 +243,7 @@ struct plan {
           sums.at[k] = total;
           changes |= total != neutral<Op, Sum>();
         }
-        if (changes) store<Op, true>(x + bin * w.x_stride, sums);
+        if (changes) store<Op, true>(x + bin * w.x_stride, sums, w.whole_vectors);
       }
     }
   }

@@ -70,6 +70,13 @@ __global__ void __launch_bounds__(1024)
   Key *seconds = (Key *)(items + w.slots);
   int *groups_to_read = (int *)(seconds + w.slots), *packs_to_read = groups_to_read + w.slots - 1;
 
+  // The pack that a group gets in a round. Each round is rotated further, or periodic data would
+  // put all its best elements in a few groups. An earlier pass's results are such data.
+  int rotation = w.slots * 3 / 8 | 2;
+  auto dealt = [&](int group, int round) {
+    return round * w.slots + ((group + round * rotation) & (w.slots - 1));
+  };
+
   wait(SMALL_GRID);
   for (long long row = blockIdx.y; row < w.rows; row += gridDim.y) {
     long long start = (long long)blockIdx.x * w.segment_length, first = row * w.length + start;
@@ -82,16 +89,17 @@ __global__ void __launch_bounds__(1024)
     for (int group = threadIdx.x; group < w.slots; group += blockDim.x) {
       Item best = {0, group < packs ? (group + 1) * Width - 1 : ~0u};
       Key second = 0;
-      for (int p = group; p < packs; p += DEPTH * w.slots) {
+      for (int round = 0; round * w.slots < packs; round += DEPTH) {
         Pack loaded[DEPTH];
 #pragma unroll
         for (int d = 0; d < DEPTH; d++)
-          loaded[d] = segment[p + d * w.slots < packs ? p + d * w.slots : p];
+          loaded[d] = segment[min(dealt(group, round + d), packs - 1)];
 #pragma unroll
         for (int d = 0; d < DEPTH; d++) {
-          Key key = p + d * w.slots < packs ? Order::best_key(loaded[d]) : 0;
+          int p = dealt(group, round + d);
+          Key key = p < packs ? Order::best_key(loaded[d]) : 0;
           second = max(second, min(key, best.key));
-          if (key > best.key) best = {key, unsigned(p + d * w.slots + 1) * Width - 1};
+          if (key > best.key) best = {key, unsigned(p + 1) * Width - 1};
         }
       }
       items[group] = best, seconds[group] = second;
@@ -114,7 +122,7 @@ __global__ void __launch_bounds__(1024)
     for (int count;;) {
       for (int i = threadIdx.x; i < singles + groups * depth; i += blockDim.x) {
         int j = i - singles,
-            p = j < 0 ? packs_to_read[-i] : groups_to_read[j % groups] + j / groups * w.slots;
+            p = j < 0 ? packs_to_read[-i] : dealt(groups_to_read[j % groups], j / groups);
         if (p >= packs) continue;
         Pack loaded = segment[p];
         if (Width > 1 && Order::best_key(loaded) < threshold.key) continue;

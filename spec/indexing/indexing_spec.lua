@@ -112,11 +112,10 @@ describe("the indexing operations", function()
 end)
 
 describe("topk", function()
-  it("finds results that all lie in one of the groups that it deals a row out to", function()
-    local text = "lugra::index() % 4096 == 7 ? lugra::index() : 0"
-    local x = gpu.map(text, {}, { out = ctx:empty("f32", 1 << 20) })
-    local values = gpu.topk(x, 3)
-    assert.same({ 255 * 4096 + 7, 254 * 4096 + 7, 253 * 4096 + 7 }, values:totable())
+  it("raises its threshold when more elements pass than it can keep, as in sorted data", function()
+    local count, k = 1 << 16, 250
+    local values = gpu.topk(ctx:arange(1, count, { dtype = "f32" }), k)
+    assert.same(ctx:arange(count, count - k + 1, { step = -1 }):totable(), values:totable())
   end)
 end)
 

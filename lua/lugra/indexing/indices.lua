@@ -1,6 +1,7 @@
 -- What the operations that take or give indices share.
 local operands = require "lugra.common.operands"
 local promotion = require "lugra.expr.promotion"
+local walk = require "lugra.common.walk"
 
 local indices = {}
 
@@ -54,22 +55,11 @@ function indices.dtype(operation, wanted, extent)
   return dtype
 end
 
----@param count integer
----@param each integer
----@return integer
-function indices.divide_up(count, each)
-  return (count + each - 1) // each
-end
-
 --- The least power of two that is at least `n`.
 ---@param n number
 ---@return integer
 function indices.power_of_two(n)
-  local power = 1
-  while power < n do
-    power = 2 * power
-  end
-  return power
+  return 1 << walk.log2(math.ceil(n))
 end
 
 return indices

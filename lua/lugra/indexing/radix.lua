@@ -2,8 +2,9 @@
 local gpu = require "lugra"
 local indices = require "lugra.indexing.indices"
 local operands = require "lugra.common.operands"
+local walk = require "lugra.common.walk"
 
-local divide_up = indices.divide_up
+local ceil_div = walk.ceil_div
 
 local SOURCE = "#include <lugra/ops/topk_radix.cu>"
 
@@ -15,13 +16,10 @@ local radix = {}
 
 --- The digits of the threshold, the highest first. Each is a list of `refine`'s last arguments.
 ---@param key_bits integer
----@param last integer the highest position, rounded up to 2^n - 1
+---@param position_bits integer
 ---@return any[][]
-local function digits_of(key_bits, last)
-  local digits, position_bits = {}, 0
-  while last >> position_bits > 0 do
-    position_bits = position_bits + 1
-  end
+local function digits_of(key_bits, position_bits)
+  local digits = {}
   for part, bits in ipairs { key_bits, position_bits } do
     for top = bits, 1, -DIGIT_BITS do
       local width = math.min(top, DIGIT_BITS)
@@ -35,7 +33,7 @@ end
 ---@return function
 function radix.plan(job)
   local ctx, rows, length, unsigned = job.context, job.rows, job.length, indices.UNSIGNED
-  local capacity = math.min(divide_up(job.k + job.k // 8, RUN) * RUN, length)
+  local capacity = math.min(ceil_div(job.k + job.k // 8, RUN) * RUN, length)
   local last = indices.power_of_two(length) - 1
   local function prepare(name, blocks, threads)
     local kernel = operands.kernel(ctx, SOURCE, "topk::" .. name)
@@ -43,14 +41,14 @@ function radix.plan(job)
       { length, last, job.k, capacity, blocks }
   end
 
-  local key, tiles = unsigned[job.key_size], divide_up(length, TILE)
+  local key, tiles = unsigned[job.key_size], ceil_div(length, TILE)
   local share = math.max(4 * ctx:attributes().multiprocessors // rows, 1)
   local refine, refining = prepare(("refine<%s>"):format(job.order), math.min(tiles, share), BLOCK)
   local collect, collecting = prepare(("collect<%s>"):format(job.order), tiles, BLOCK)
-  local sort, sorting = prepare(("sort_runs<%s>"):format(key), divide_up(capacity, RUN), RUN // 2)
+  local sort, sorting = prepare(("sort_runs<%s>"):format(key), ceil_div(capacity, RUN), RUN // 2)
   local name = ("merge<%s, %s, %s>"):format(key, unsigned[job.size], job.index)
-  local merge, merging = prepare(name, divide_up(capacity, BLOCK), BLOCK)
-  local digits = capacity < length and digits_of(8 * job.size, last) or {}
+  local merge, merging = prepare(name, ceil_div(capacity, BLOCK), BLOCK)
+  local digits = capacity < length and digits_of(8 * job.size, walk.log2(length)) or {}
 
   return function(x, values, positions)
     local scope <close> = operands.scope()

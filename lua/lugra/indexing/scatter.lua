@@ -8,7 +8,7 @@ local promotion = require "lugra.expr.promotion"
 local tuning = require "lugra.common.sizes"
 local walk = require "lugra.common.walk"
 
-local divide_up, power_of_two = indices.divide_up, indices.power_of_two
+local ceil_div, power_of_two = walk.ceil_div, indices.power_of_two
 
 local SOURCE = "#include <lugra/ops/put.cu>"
 local PLAN =
@@ -36,7 +36,8 @@ local scatter = {}
 ---@return lugra.Walk along
 local function walks_of(job)
   local shape, rank = indices.taken_shape(job.x, job.indices, job.dim), #job.indices.shape
-  local strides = type(job.values) == "table" and walk.broadcast(job.values, shape).strides or {}
+  local values = job.values
+  local strides = type(values) == "table" and walk.broadcast(values, shape).strides or {}
   local columns, along = {}, {}
   for axis = #shape, 1, -1 do
     local own = axis < job.dim and axis or axis >= job.dim + rank and axis - rank + 1
@@ -135,9 +136,12 @@ local function choose_geometry(job, columns, bins, width)
 
   -- A table pays if enough blocks can each have several times as many indices as there are bins.
   local sum, bin_count = sum_type(job), job.x.shape[job.dim]
-  local blocks = math.min(device.multiprocessors // divide_up(packs, wide), count // high)
+  local blocks = math.min(device.multiprocessors // ceil_div(packs, wide), count // high)
   local per_bin = count // (bin_count * math.max(blocks, 1))
-  if per_bin == 0 or count < 8 * bin_count then return direct end
+  -- Even with one index for each bin, it turns scattered atomics into coalesced ones.
+  local coalesced = wide * width * gpu.sizeof(sum) >= SECTOR
+    or job.x.strides[job.dim] > wide * width
+  if per_bin == 0 or coalesced and count < 8 * bin_count then return direct end
   local bytes = (bin_count + 1) * width * gpu.sizeof(sum)
   return with_table(direct, bytes, promotion.is_floating(sum), device.max_shared, per_bin // 2)
     or direct
@@ -188,7 +192,7 @@ function scatter.plan(job)
     or choose_geometry(job, columns, bins, width)
   local wide, high, has_table = geometry.wide, geometry.high, geometry.shared > 0
   local pack_bytes = width * gpu.sizeof(x.dtype)
-  local across, processors = divide_up(walk.count(columns), wide), ctx:attributes().multiprocessors
+  local across, processors = ceil_div(walk.count(columns), wide), ctx:attributes().multiprocessors
   local depth = pack_bytes > 8 and 4 or has_table and not job.values and 16 or 8
   if serial or across * count < processors * high * depth then depth = 1 end
   local plan = PLAN:format(
@@ -218,10 +222,11 @@ function scatter.plan(job)
     local resident = processors * kernel:occupancy { block = wide * high, shared = geometry.shared }
     local most = has_table and math.min(resident // across, count // (2 * bin_count))
       or 4 * resident // across
-    down = math.min(divide_up(count, high * depth), math.max(most, 1))
+    down = math.min(ceil_div(count, high * depth), math.max(most, 1))
   end
+  local axes = {}
   for i, axis in ipairs(columns) do
-    columns[i] = { axis.extent, table.unpack(axis.strides) }
+    axes[i] = { axis.extent, table.unpack(axis.strides) }
   end
   local launcher = kernel {
     grid = { across, down },
@@ -229,8 +234,18 @@ function scatter.plan(job)
     shared = geometry.shared,
     exact = true,
   }
+  local whole_vectors = x.contiguous and (#x * gpu.sizeof(x.dtype) | x.alignment) % walk.VECTOR == 0
   return launcher,
-    { columns, bin_count, bins.strides[1], count, bins.strides[2], job.base, geometry.copies }
+    {
+      axes,
+      bin_count,
+      bins.strides[1],
+      count,
+      bins.strides[2],
+      job.base,
+      whole_vectors,
+      geometry.copies,
+    }
 end
 
 return scatter

@@ -4,8 +4,9 @@ local gpu = require "lugra"
 local indices = require "lugra.indexing.indices"
 local operands = require "lugra.common.operands"
 local tuning = require "lugra.common.sizes"
+local walk = require "lugra.common.walk"
 
-local divide_up, power_of_two = indices.divide_up, indices.power_of_two
+local ceil_div, power_of_two = walk.ceil_div, indices.power_of_two
 
 local SOURCE = "#include <lugra/ops/topk.cu>"
 
@@ -39,7 +40,7 @@ local function count_segments(job, length, resident)
     length // math.max(SHORTEST_SEGMENT, 16 * job.k),
     math.max(4 * SHORTEST_SEGMENT // job.k, job.context:attributes().multiprocessors)
   )
-  return math.max(segments > 4 and segments or 1, divide_up(length, LONGEST_SEGMENT))
+  return math.max(segments > 4 and segments or 1, ceil_div(length, LONGEST_SEGMENT))
 end
 
 ---@param job lugra.Selection
@@ -61,9 +62,9 @@ local function plan_pass(job, length, alignment)
       serial and 4
       or kernel:occupancy { block = usual, shared = math.max(slots, usual) * slot_bytes }
     )
-  local packs = divide_up(length // width, count_segments(job, length, resident))
+  local packs = ceil_div(length // width, count_segments(job, length, resident))
   local segment = packs * width
-  local segments = divide_up(length, segment)
+  local segments = ceil_div(length, segment)
 
   local block = 1
   if not serial then

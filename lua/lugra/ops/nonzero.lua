@@ -6,8 +6,9 @@ local indices = require "lugra.indexing.indices"
 local operands = require "lugra.common.operands"
 local promotion = require "lugra.expr.promotion"
 local tuning = require "lugra.common.sizes"
+local walk = require "lugra.common.walk"
 
-local divide_up = indices.divide_up
+local ceil_div = walk.ceil_div
 local fail = operands.fail_as "nonzero"
 
 local SOURCE = "#include <lugra/ops/nonzero.cu>"
@@ -18,13 +19,13 @@ local SOURCE = "#include <lugra/ops/nonzero.cu>"
 ---@param count integer of elements
 ---@return { words: integer, lanes: integer, grid: integer, block: integer, each: integer }
 local function geometry_of(ctx, count)
-  local device, words = ctx:attributes(), divide_up(count, 32)
+  local device, words = ctx:attributes(), ceil_div(count, 32)
   local lanes = tuning.of(ctx).groups and 32 or 1
   local block = lanes == 1 and 1 or words > 1 << 16 and 512 or 256
   local threads = device.multiprocessors
     * (lanes == 1 and 4 or device.max_threads_per_multiprocessor)
-  local rounds = math.max(divide_up(words, threads), 1)
-  local grid = math.max(divide_up(words, block * rounds), 1)
+  local rounds = math.max(ceil_div(words, threads), 1)
+  local grid = math.max(ceil_div(words, block * rounds), 1)
   return { words = words, lanes = lanes, grid = grid, block = block, each = rounds * lanes }
 end
 
@@ -76,7 +77,7 @@ local function check_arrays(mask, out, count)
     fail("count: expected one integer of 32 or 64 bits, got %s", operands.describe(count))
   elseif count and #mask >= 1 << 31 and gpu.sizeof(count.dtype) < 8 then
     fail("count: %d elements are too many for %s", #mask, count.dtype)
-  elseif count and count:overlap(out) then
+  elseif count and out and count:overlap(out) then
     fail "count overlaps out"
   elseif not count and mask.context.recording then
     fail "a graph cannot wait for the size of the result, so give the options out and count"
@@ -105,6 +106,7 @@ return function(mask, options)
     if out and found > #out then fail("out holds %d positions, but there are %d", #out, found) end
     out = out and (found < #out and out:slice(1, found) or out) or ctx:empty(dtype, found)
   end
+  ---@cast out -nil
   local sizes = geometry_of(ctx, #mask)
   local name = ("list<%s, %s, %d>"):format(ctypes[dtype], ctypes[(count or out).dtype], sizes.lanes)
   local list <close> =

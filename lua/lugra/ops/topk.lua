@@ -81,8 +81,8 @@ local OPTIONS = { "dim", "smallest", "dtype", "base", "out", "indices" }
 return function(x, k, options)
   gpu.options(options, OPTIONS)
   local all = { k = k == nil and fail "k: expected a count, got nil" or k }
-  for _, name in ipairs(options and OPTIONS or {}) do
-    all[name] = options[name]
+  for _, name in ipairs(OPTIONS) do
+    all[name] = options and options[name]
   end
   return topk(x, all)
 end
