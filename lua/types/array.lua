@@ -6,7 +6,7 @@
 ---@alias lugra.Shape integer|integer[] a count, or up to 8 extents
 ---@alias lugra.Element number|boolean|number[] a complex one is {real, imaginary}
 
----@alias lugra.Operand lugra.Array|number|boolean|lugra.Param
+---@alias lugra.ArrayOrNumber lugra.Array|number|boolean|lugra.Param
 
 ---@class lugra.ArrayOptions
 ---@field place? lugra.Place "device" by default
@@ -15,12 +15,8 @@
 ---@class lugra.DataOptions: lugra.ArrayOptions
 ---@field shape? lugra.Shape that of the nested tables by default
 
----@class lugra.MapOptions
----@field dtype? lugra.Dtype
----@field out? lugra.Array
-
 ---@alias lugra.UnaryMethod fun(x: lugra.Array, options?: lugra.MapOptions): lugra.Array
----@alias lugra.BinaryMethod fun(x: lugra.Array, y: lugra.Operand, options?: table): lugra.Array
+---@alias lugra.BinaryMethod fun(x, y: lugra.ArrayOrNumber, options?: lugra.MapOptions): lugra.Array
 ---@alias lugra.ReductionMethod fun(x: lugra.Array, options?: lugra.ReduceOptions): lugra.Array
 
 --- Indices start at 1, and negative ones count from the end. `#x` counts all the elements.
@@ -88,18 +84,18 @@
 ---@field any lugra.ReductionMethod
 ---@field all lugra.ReductionMethod
 ---@operator len: integer
----@operator add(lugra.Operand): lugra.Array
----@operator sub(lugra.Operand): lugra.Array
----@operator mul(lugra.Operand): lugra.Array
----@operator div(lugra.Operand): lugra.Array
----@operator idiv(lugra.Operand): lugra.Array
----@operator mod(lugra.Operand): lugra.Array
----@operator pow(lugra.Operand): lugra.Array
----@operator band(lugra.Operand): lugra.Array
----@operator bor(lugra.Operand): lugra.Array
----@operator bxor(lugra.Operand): lugra.Array
----@operator shl(lugra.Operand): lugra.Array
----@operator shr(lugra.Operand): lugra.Array
+---@operator add(lugra.ArrayOrNumber): lugra.Array
+---@operator sub(lugra.ArrayOrNumber): lugra.Array
+---@operator mul(lugra.ArrayOrNumber): lugra.Array
+---@operator div(lugra.ArrayOrNumber): lugra.Array
+---@operator idiv(lugra.ArrayOrNumber): lugra.Array
+---@operator mod(lugra.ArrayOrNumber): lugra.Array
+---@operator pow(lugra.ArrayOrNumber): lugra.Array
+---@operator band(lugra.ArrayOrNumber): lugra.Array
+---@operator bor(lugra.ArrayOrNumber): lugra.Array
+---@operator bxor(lugra.ArrayOrNumber): lugra.Array
+---@operator shl(lugra.ArrayOrNumber): lugra.Array
+---@operator shr(lugra.ArrayOrNumber): lugra.Array
 ---@operator unm: lugra.Array
 ---@operator bnot: lugra.Array
 local Array = {}
@@ -150,8 +146,8 @@ function Array:view(dtype) end
 function Array:overlap(other) end
 
 --- Limits each element to a range. A NaN stays.
----@param low? lugra.Operand
----@param high? lugra.Operand
+---@param low? lugra.ArrayOrNumber
+---@param high? lugra.ArrayOrNumber
 ---@param options? lugra.MapOptions
 ---@return lugra.Array
 function Array:clamp(low, high, options) end

@@ -73,8 +73,8 @@ local RAISED = "(x >= low || x != x ? x : low)"
 local CLAMPED = string.gsub("R <= high || R != R ? R : high", "R", RAISED)
 
 ---@param x lugra.Array
----@param low lugra.Operand?
----@param high lugra.Operand?
+---@param low lugra.ArrayOrNumber?
+---@param high lugra.ArrayOrNumber?
 ---@param options lugra.MapOptions?
 ---@return lugra.Array
 function methods.clamp(x, low, high, options)
@@ -90,7 +90,7 @@ end
 ---@return lugra.Array
 function methods.to(x, dtype, options)
   gpu.sizeof(dtype) -- refuses what is not a type
-  local out = options and typed(dtype, options).out
+  local out = options and typed(dtype, options).out --[[@as lugra.Array]]
   if gpu.type(out) == "array" then operands.expect("to", "out", out, dtype, x.shape) end
   return map("x", { x = x }, { dtype = dtype, out = out })
 end

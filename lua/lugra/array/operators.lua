@@ -40,7 +40,7 @@ local floating = setmetatable({}, {
 ---@param symbol string
 ---@param for_integers string
 ---@param for_floats string? absent if the operator takes only integers
----@return fun(a: lugra.Operand, b: lugra.Operand): lugra.Array
+---@return fun(a: lugra.ArrayOrNumber, b: lugra.ArrayOrNumber): lugra.Array
 local function binary(symbol, for_integers, for_floats)
   return function(a, b)
     local text = for_integers
@@ -54,7 +54,7 @@ end
 
 --- Makes an operator that has one expression for all types, and so need not look at them.
 ---@param symbol string
----@return fun(a: lugra.Operand, b: lugra.Operand): lugra.Array
+---@return fun(a: lugra.ArrayOrNumber, b: lugra.ArrayOrNumber): lugra.Array
 local function plain(symbol)
   local text = ("a %s b"):format(symbol)
   return function(a, b)
@@ -89,8 +89,8 @@ local operators = {
 }
 
 --- As in Lua, a square is a product, which is exact and much faster than `pow`.
----@param a lugra.Operand
----@param b lugra.Operand
+---@param a lugra.ArrayOrNumber
+---@param b lugra.ArrayOrNumber
 ---@return lugra.Array
 function operators.__pow(a, b)
   return b == 2 and square(a, 2) or power(a, b)

@@ -87,7 +87,7 @@ end
 --- Refuses an array that does not have this type and shape.
 ---@param operation string
 ---@param name string
----@param x lugra.Layout
+---@param x lugra.Layout|lugra.Array
 ---@param dtype lugra.Dtype
 ---@param shape integer[]
 function operands.expect(operation, name, x, dtype, shape)

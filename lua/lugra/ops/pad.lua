@@ -45,7 +45,8 @@ return function(x, widths, options)
     fail("expected widths for each of the %d axes, got %d", #shape, #widths)
   end
 
-  local args, indices, pads = { x = gpu.whole(x) }, {}, false
+  local args = { x = gpu.whole(x) } ---@type lugra.ExpressionArguments
+  local indices, pads = {}, false
   for axis, extent in ipairs(shape) do
     local pair = type(widths) == "table" and widths[axis] or widths
     if type(pair) ~= "table" then pair = { pair, pair } end

@@ -4,13 +4,13 @@ local operands = require "lugra.common.operands"
 
 --- Takes `a` where the mask is true or not 0, and `b` elsewhere. All three broadcast.
 ---@param mask lugra.Array
----@param a lugra.Operand
----@param b lugra.Operand
+---@param a lugra.ArrayOrNumber
+---@param b lugra.ArrayOrNumber
 ---@param options lugra.MapOptions?
 ---@return lugra.Array
 return function(mask, a, b, options)
   operands.array("where", "mask", mask)
-  if a == nil or b == nil then operands.fail("where", "expected a mask and two operands") end
+  if a == nil or b == nil then return operands.fail("where", "expected a mask and two operands") end
   -- A mask of another type would take part in the promotion.
   if mask.dtype ~= "bool" then mask = mask:ne(0) end
   return gpu.map("mask ? a : b", { mask = mask, a = a, b = b }, options)

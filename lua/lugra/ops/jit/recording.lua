@@ -5,6 +5,7 @@
 local calls = require "lugra.ops.jit.call"
 local floats = require "lugra.ops.jit.floats"
 local gpu = require "lugra"
+local operands = require "lugra.common.operands"
 local results = require "lugra.native.results"
 
 ---@class lugra.JitRecording
@@ -144,19 +145,16 @@ end
 ---@param call lugra.JitCall
 ---@return any ...
 function Recording:replay(call)
-  local params, made = call.params, {}
+  local scope <close>, params, made = operands.scope(), call.params, {}
   floats.compute(self.derived, params)
   for name, size in next, self.outputs do
-    params[name] = self.context:empty("u8", size, self.places[name])
+    params[name] = scope(self.context:empty("u8", size, self.places[name]))
   end
   self.graph:launch(params)
   for _, change in ipairs(self.changes) do
     rawset(call.tables[change.path], change.key, self:version_of(call, change.value, made))
   end
   local list = self:version_of(call, self.results, made)
-  for name in next, self.outputs do
-    params[name]:close()
-  end
   return table.unpack(list, 1, list.n)
 end
 
