@@ -138,6 +138,28 @@ local OPERATIONS = {
     end,
   },
   {
+    "map from u8",
+    function(x, out)
+      gpu.map(
+        "x",
+        { x = x:view("u8"):reshape({ -1 }):slice(1, #out) },
+        { out = out:reshape { -1 } }
+      )
+    end,
+  },
+  {
+    "map with tanh",
+    function(x, out, row)
+      gpu.map("tanh(x) * y + expf(w)", { x = x, y = out, w = row }, { out = out })
+    end,
+  },
+  {
+    "reduce to a number",
+    function(x, out)
+      gpu.reduce("sum", x, { out = out:select(1):slice(1, 1) })
+    end,
+  },
+  {
     "reduce",
     function(x, out)
       gpu.reduce("sum", x, { dim = 2, out = out:select(1):slice(1, x.shape[1]) })

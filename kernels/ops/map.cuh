@@ -64,10 +64,9 @@ struct mapping {
         });
       });
     });
-    if constexpr (PrefetchDistance > 0)
-      wait(ANY_GRID);
-    else
-      wait(SMALL_GRID);
+    // Threads with many values need many registers. Then only a part of the next kernel fits beside
+    // this one, and after a trigger the rest would be spread unevenly.
+    wait(PrefetchDistance > 0 && Unroll * Width <= 16 ? ANY_GRID : SMALL_GRID);
     Index head =
         Peel ? min(count, Index(-(size_t)out / sizeof(T) % (Width < 8 ? 8 * Width : 64))) : 0;
     Index packs = (unsigned long long)(count - head) / Width;

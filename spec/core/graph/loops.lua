@@ -19,6 +19,7 @@ local function make_body()
   for i = 1, math.random(0, 5) do
     local to = math.random(PAIRS)
     local kind = ({ "mix", "mix", "mix", "salted", "copy", "fill" })[math.random(6)]
+    if kind == "salted" and i > 2 then kind = "mix" end -- many parameters would prevent unrolling
     body[i] = { kind = kind, to = to, from = (to + math.random(0, PAIRS - 2)) % PAIRS + 1 }
   end
   table.insert(body, math.random(#body + 1), { kind = "end" })
