@@ -1,5 +1,5 @@
-/* The argument of the kernels in product.cu and narrow_product.cu, shared with the C that
- * launches them. */
+/* The argument of the kernels in product.cu, narrow_product.cu and thin_product.cu, shared with the
+ * C that launches them. */
 #ifndef LG_PRODUCT_H
 #define LG_PRODUCT_H
 
@@ -13,6 +13,13 @@ enum {
   LG_NARROW_RESIDENT = 4, /* blocks for each multiprocessor */
   LG_NARROW_TILE = 128,   /* points that a block multiplies at a time */
   LG_NARROW_DEPTH = 32    /* elements of each that it copies at a time */
+};
+
+enum {
+  LG_SHALLOW_BLOCK = 256, /* threads */
+  LG_SHALLOW_ROWS = 4,    /* of the result, for each thread */
+  LG_THIN_BLOCK = 512,    /* threads */
+  LG_THIN_POINTS = 8      /* for each block: as many as fill a sector of memory */
 };
 
 typedef struct lg_factor {

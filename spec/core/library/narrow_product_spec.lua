@@ -25,19 +25,26 @@ local CASES = {
   { 64, 64, 0 },
 }
 
-local function check(case, tall)
-  local short, k, gap = table.unpack(case)
-  local long = (short <= 16 and 70001 or 530004) + 4 * math.random(30)
-  local points = random_matrix(long, k, gap)
-  local centres = tall and random_matrix(k, short, 1) or random_matrix(short, k, 1)
-  local a, b = tall and points or centres, tall and centres or points:transpose()
+local function compare(a, b, what)
   local out, plain = random_matrix(a.shape[1], b.shape[2], 0), math.random(3) > 1
   local bias = math.random(3) > 1 and random_matrix(1, b.shape[2], 0):select(1) or nil
   local options = { alpha = -2, beta = plain and 0 or 3, activation = not plain and "relu" or nil }
   options.out, options.bias = out:to "f64", bias and bias:to "f64"
   local expected = gpu.matmul(a:to "f64", b:to "f64", options)
   options.out, options.bias = out, bias
-  assert.is_true(gpu.matmul(a, b, options):eq(expected):all():get(), table.concat(case, " "))
+  assert.is_true(gpu.matmul(a, b, options):eq(expected):all():get(), what)
+end
+
+local function check(case, tall)
+  local short, k, gap = table.unpack(case)
+  local long = (short <= 16 and 70001 or 530004) + 4 * math.random(30)
+  local points = random_matrix(long, k, gap)
+  local centres = tall and random_matrix(k, short, 1) or random_matrix(short, k, 1)
+  compare(
+    tall and points or centres,
+    tall and centres or points:transpose(),
+    table.concat(case, " ")
+  )
 end
 
 describe("a product with one long side", function()
@@ -57,4 +64,33 @@ describe("a product with one long side", function()
     local _, kernels = gpu.cubin(source, { arch = "sm_90", kernels = { name } })
     assert.is_true(kernels[name].waits)
   end)
+end)
+
+describe("a small product with a tiny extent", function()
+  it(
+    "equals the same product in f64, however its matrices lie",
+    support.needs("cublas", function()
+      math.randomseed(1)
+      local function matrix(rows, columns, transposed)
+        return transposed and random_matrix(columns, rows, 1):transpose()
+          or random_matrix(rows, columns, 0)
+      end
+      for _, case in ipairs {
+        { 101, 3, 70 },
+        { 1, 8, 32 },
+        { 77, 515, 3 },
+        { 2, 1100, 130 },
+        { 1, 64, 1 },
+      } do
+        for layout = 0, 3 do
+          local m, k, n = table.unpack(case)
+          compare(
+            matrix(m, k, layout & 1 > 0),
+            matrix(k, n, layout & 2 > 0),
+            table.concat(case, " ")
+          )
+        end
+      end
+    end)
+  )
 end)

@@ -23,7 +23,7 @@ static void plan_release(void *data) {
 
 static lugra_status ask_backend(lugra_context *context, lg_library_plan *plan) {
   lg_library_kind kind = plan->descriptor.kind;
-  if (kind == LG_PRODUCT && lg_is_narrow_product(context, &plan->descriptor.product))
+  if (kind == LG_PRODUCT && lg_prefers_own_product(context, &plan->descriptor.product))
     return LUGRA_OK;
   const char *library = lg_library_name(context->backend, kind);
   if (library) LG_TRY(LG_DEVICE(context, plan_create, plan));

@@ -113,6 +113,6 @@ lugra_status lg_expect(const char *name, const lugra_array *array, lugra_dtype d
 /* ---- product.c ------------------------------------------------------------------------------ */
 
 /* Whether a product has a shape for which a kernel of lugra's is faster than the library. */
-bool lg_is_narrow_product(const lugra_context *context, const lg_product *product);
+bool lg_prefers_own_product(const lugra_context *context, const lg_product *product);
 
 #endif

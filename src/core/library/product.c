@@ -55,7 +55,7 @@ static int padded_centres(const lg_product *p) {
   return count <= 16 ? 16 : count <= 32 ? 32 : 64;
 }
 
-bool lg_is_narrow_product(const lugra_context *context, const lg_product *p) {
+static bool is_narrow(const lugra_context *context, const lg_product *p) {
   enum { MOST_CENTRES = 64, MOST_ELEMENTS = 4096, TINY = 8 };
   bool tall = p->m > p->n;
   const lg_matrices *points = tall ? &p->a : &p->b;
@@ -82,6 +82,42 @@ static own_kernel narrow_kernel(const lugra_context *context, const lg_product *
   return kernel;
 }
 
+/* The kernels of thin_product.cu are for products that take a few microseconds. */
+enum { MOST_THIN_ELEMENTS = 1 << 21 };
+
+static bool is_shallow(const lg_product *p) {
+  return p->k >= 1 && p->k <= 8 && p->n >= 32 && p->m >= 1 && p->m <= MOST_THIN_ELEMENTS / p->n;
+}
+
+static bool is_thin(const lg_product *p) {
+  return LG_MIN(p->m, p->n) >= 1 && LG_MIN(p->m, p->n) <= 4 && p->k >= 64 && p->k <= 2048 &&
+         LG_MAX(p->m, p->n) <= MOST_THIN_ELEMENTS / p->k;
+}
+
+static bool is_small_and_thin(const lugra_context *context, const lg_product *p) {
+  return !context->info.serial_threads && p->dtype == LUGRA_F32 && p->batches == 1 &&
+         (is_shallow(p) || is_thin(p));
+}
+
+static own_kernel thin_kernel(const lg_product *p) {
+  own_kernel kernel = {"#include <lugra/ops/thin_product.cu>", .threads = LG_THIN_BLOCK};
+  if (is_shallow(p)) {
+    kernel.threads = LG_SHALLOW_BLOCK;
+    kernel.blocks = divide_up(divide_up(p->m, LG_SHALLOW_ROWS) * p->n, LG_SHALLOW_BLOCK);
+    snprintf(kernel.name, sizeof kernel.name, "shallow_product<%d>", (int)p->k);
+    return kernel;
+  }
+  bool tall = p->m > p->n, along_k = (tall ? p->a.column : p->b.row) == 1;
+  kernel.blocks = divide_up(LG_MAX(p->m, p->n), LG_THIN_POINTS);
+  snprintf(kernel.name, sizeof kernel.name, "thin_product<%d, %s, %s>", (int)LG_MIN(p->m, p->n),
+           tall ? "true" : "false", along_k ? "true" : "false");
+  return kernel;
+}
+
+bool lg_prefers_own_product(const lugra_context *context, const lg_product *p) {
+  return is_narrow(context, p) || is_small_and_thin(context, p);
+}
+
 static lugra_status lower_to_own_kernel(lugra_context *context, lg_command *command) {
   const lg_library_op op = command->op.library_call;
   const lg_product *p = &op.plan->descriptor.product;
@@ -95,8 +131,9 @@ static lugra_status lower_to_own_kernel(lugra_context *context, lg_command *comm
                         p->k,
                         p->activation,
                         {op.scalars[0], op.scalars[1]}};
-  own_kernel kernel =
-      lg_is_narrow_product(context, p) ? narrow_kernel(context, p) : general_kernel(context, p);
+  own_kernel kernel = is_narrow(context, p)           ? narrow_kernel(context, p)
+                      : is_small_and_thin(context, p) ? thin_kernel(p)
+                                                      : general_kernel(context, p);
   if (kernel.blocks > INT32_MAX) return lg_invalid("the result is too large");
   command->op.kind = LG_LAUNCH;
   command->op.launch = (lg_launch_op){.geometry = {.grid = {(unsigned)kernel.blocks, 1, 1},
