@@ -1,11 +1,11 @@
--- Up to 100 rounds of conjugate gradients on the five-point Laplacian, with a test for the end.
+-- Up to 300 rounds of conjugate gradients on the five-point Laplacian, with a test for the end.
 local gpu = require "lugra"
 
 ---@type Job
 return function(ctx, side)
   local b = gpu.random(ctx:empty("f64", { side, side }))
   return function()
-    local x, r, p, rr, left = b * 0, b:clone(), b:clone(), (b * b):sum(), ctx:array("i32", { 100 })
+    local x, r, p, rr, left = b * 0, b:clone(), b:clone(), (b * b):sum(), ctx:array("i32", { 300 })
     local more = left:gt(0)
     ctx.recording:loop(more, function()
       local u, v = gpu.pad(p, { 1, 0 }), gpu.pad(p, { 0, 1 })
@@ -17,5 +17,5 @@ return function(ctx, side)
       more:copy(rr:copy(new):gt(1e-20) & left:copy(left - 1):gt(0))
     end)
   end,
-    100
+    300
 end

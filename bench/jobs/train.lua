@@ -1,7 +1,7 @@
 -- A training step of a residual MLP with RMSNorm and dropout, with Adam. The backward pass is
 -- written out, since lugra has no automatic differentiation.
 local gpu = require "lugra"
-local mm, FIRST = gpu.matmul, { dim = 1 }
+local mm, FIRST, UNDROP = gpu.matmul, { dim = 1 }, 1 / 0.9
 
 ---@type Job
 return function(ctx, width, batch)
@@ -18,13 +18,13 @@ return function(ctx, width, batch)
     local n = gpu.rmsnorm(h, w[3])
     local a = mm(n, w[4], { bias = w[5], activation = "relu" })
     local kept = gpu.random(a:like()):gt(0.1) & a:gt(0)
-    local z = h + gpu.where(kept, a / 0.9, 0)
+    local z = h + gpu.where(kept, a * UNDROP, 0)
     local dy = (gpu.softmax(mm(z, w[6], { bias = w[7] })) - classes:eq(y)) / batch
     local dz = mm(dy, w[6]:transpose())
-    local da = gpu.where(kept, dz / 0.9, 0)
+    local da = gpu.where(kept, dz * UNDROP, 0)
     local dn, gain = gpu.rmsnorm_backward(mm(da, w[4]:transpose()), h, w[3])
     local dh = gpu.where(h:gt(0), dz + dn, 0)
-    t:copy(t + 1)
+    local m_scale, v_scale = 1 - 0.9 ^ t:copy(t + 1), 1 - 0.999 ^ t
     for i, d in ipairs {
       mm(x:transpose(), dh),
       dh:sum(FIRST),
@@ -36,7 +36,7 @@ return function(ctx, width, batch)
     } do
       m[i]:copy(0.9 * m[i] + 0.1 * d)
       v[i]:copy(0.999 * v[i] + 0.001 * d * d)
-      w[i]:copy(w[i] - 1e-3 * m[i] / (1 - 0.9 ^ t) / ((v[i] / (1 - 0.999 ^ t)):sqrt() + 1e-8))
+      w[i]:copy(w[i] - 1e-3 * m[i] / m_scale / ((v[i] / v_scale):sqrt() + 1e-8))
     end
   end
 end

@@ -27,6 +27,14 @@ struct dense_walk {
   }
 };
 
+// The walk over a single position.
+struct no_walk {
+  template <class Index>
+  __device__ Index offset(int, Index) const {
+    return 0;
+  }
+};
+
 // Divides by multiplying and shifting (Granlund and Montgomery), which is several times faster than
 // a division. The host computes `magic` and `shift` from the divisor.
 __device__ inline unsigned divide(unsigned n, unsigned magic, unsigned shift) {
@@ -228,6 +236,19 @@ __device__ T confirm(T value) {
   static_assert(!is<T, __nv_bfloat16>() || is<Inferred, bf16>(), "the value's type is bf16");
   return value;
 }
+
+// The value of a fused step that is the same for all the elements of a pack.
+template <class T>
+struct cached {
+  T value;
+  bool known;
+
+  template <class Compute>
+  __device__ T operator()(Compute compute) {
+    if (!known) value = compute(), known = true;
+    return value;
+  }
+};
 
 // Passes a result from one fused step to the next as if it went through memory. A compiler that saw
 // both steps could assume that signed integers never overflow, and so take x + 1 > x to be true.

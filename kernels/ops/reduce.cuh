@@ -4,6 +4,7 @@
 // 2. The threads of a group merge their states, with shuffles and then through shared memory.
 // 3. If one group had the whole output, it stores the result. Otherwise the output is split along
 //    the grid's y. Each block publishes a partial state, and the last block to start merges those.
+//    A few blocks with one output do so as a cluster, which is faster.
 // A fused kernel may also store the values that it folds, and others, and hand each result to a
 // second formula, the late one, in place of storing it.
 // The order of the folding depends only on the launch's geometry, so every run gives the same bits.
@@ -59,6 +60,22 @@ struct group {
         for (unsigned w = 0; w < Block / 32; w += 2 * step)
           warps[w] = Fold::merge(warps[w], warps[w + step]);
       state = warps[0];
+    }
+  }
+
+  // Gives all the group's threads the value of its thread of rank 0. They must be adjacent.
+  template <class State>
+  __device__ void broadcast(State &state) const {
+    if constexpr (Cooperative) {
+      unsigned first = threadIdx.x - thread_rank();
+      if (size() <= 32) {
+        state = map_words(state, [=](unsigned word) { return __shfl_sync(~0u, word, first % 32); });
+        return;
+      }
+      __shared__ State slots[Block / 32];
+      if (!thread_rank()) slots[first / 32] = state;
+      __syncthreads();
+      state = slots[first / 32];
     }
   }
 };
@@ -154,6 +171,16 @@ struct meeting {
   }
 };
 
+// Evaluates the N elements that a formula has loaded, and stores all its results.
+template <int N, access Access, class T, class At, class Formula>
+__device__ void store_results(T *out, At at, const Formula &loaded) {
+  pack<T, N> values;
+#pragma unroll
+  for (int k = 0; k < N; k++) values.at[k] = loaded[k];
+  store<Access>(out, at, values);
+  loaded.template store<N>(at);
+}
+
 // The late formula of a reduction that only stores its result.
 template <class T>
 struct as_given {
@@ -173,25 +200,28 @@ struct as_given {
 // A load fetches one element for each of several adjacent outputs, or several adjacent elements of
 // one output; so either OutputsPerLoad or TermsPerLoad is 1.
 //
+// With `Prefetch`, a group asks L2 for its next round, which pays if it has much else to do.
 // A thread that merges the states of a split output loads `Collected` of them at once.
 //
 // Where rows start off a pack's boundary, packs are aligned for the array with the number
 // `AlignedArray`, unless that is 0. `Edges` is false if every row is made of whole packs. In the
 // walks, the output is followed by the formula's `Arrays` and then by those of the late formula.
 template <class Fold, int Folds, class Group, int Unroll, int OutputsPerLoad, int TermsPerLoad,
-          int Collected, int AlignedArray, bool Edges, int Arrays, class Index, class KeptWalk,
-          class FoldedWalk>
+          int Collected, int AlignedArray, bool Edges, bool Prefetch, bool Cluster, int Arrays,
+          class Index, class KeptWalk, class FoldedWalk>
 struct reduction {
   using state = typename Fold::state;
 
   Group group;
   Index outputs, length;  // each output has `length` elements
   double options[Folds];  // see folds.cuh
-  KeptWalk kept;          // over the outputs
   FoldedWalk folded;      // over the elements of one output
+  KeptWalk kept;          // over the outputs
 
-  __device__ auto at(Index output, Index position) const {
-    return [this, output, position](int array, int k) {
+  // `skip` is the number of arrays between the output and a formula's own.
+  __device__ auto at(Index output, Index position, int skip = 0) const {
+    return [this, output, position, skip](int array, int k) {
+      array += array ? skip : 0;
       return kept.offset(array, output + (OutputsPerLoad > 1 ? k : 0)) +
              folded.offset(array, position + (TermsPerLoad > 1 ? k : 0));
     };
@@ -206,13 +236,28 @@ struct reduction {
     return term;
   }
 
+  // The elements of a row that come before its first whole pack.
+  __device__ Index head_of(Index output) const {
+    if (!Edges || !AlignedArray) return 0;
+    return min(length, -kept.offset(AlignedArray, output) & (TermsPerLoad - 1));
+  }
+
+  // Prefetches the round in which this thread's first load is `first`, with one request a line.
+  template <class Formula>
+  __device__ void prefetch(const Formula &formula, Index output, Index first, Index end) const {
+    formula.each_large([&](auto *data, int array, access) {
+      constexpr Index line = platform::CACHE_LINE_BYTES / (sizeof *data * TermsPerLoad);
+      Index own = group.thread_rank() * line, load = first - group.thread_rank() + own;
+      if (own < group.size() * Unroll && load < end)
+        platform::prefetch_l2(data + at(output, load * TermsPerLoad)(array, 0));
+    });
+  }
+
   // The blocks of a split output take turns along it, so that they all move through memory
   // together. A stencil's neighbouring rows are then still in L2.
   template <class Formula>
   __device__ void accumulate(Formula formula, Index output, state *states) const {
-    Index head = Edges && AlignedArray
-                     ? min(length, -kept.offset(AlignedArray, output) & (TermsPerLoad - 1))
-                     : 0;
+    Index head = head_of(output);
     Index loads = (unsigned long long)(length - head) / TermsPerLoad, step = group.size();
     Index begin = blockIdx.y * step * Unroll, end = loads, turn = gridDim.y * step * Unroll;
     if constexpr (!Group::cooperative) {  // then a thread is fastest on consecutive elements
@@ -221,6 +266,7 @@ struct reduction {
     }
 #pragma unroll 1
     for (Index first = begin + group.thread_rank(); first < end; first += turn) {
+      if (Prefetch) prefetch(formula, output, first + turn, end);
       Formula loaded[Unroll];
 #pragma unroll
       for (int u = 0; u < Unroll; u++) {
@@ -262,6 +308,26 @@ struct reduction {
     for (int w = 0; w < OutputsPerLoad; w++) group.template reduce<Fold>(states[w]);
   }
 
+  // Older GPUs lack cluster_prepare(), and NVRTC wants it even in a discarded branch.
+  static __device__ void prepare_cluster() { platform::cluster_prepare(); }
+
+  // Merges the states that thread 0 of each block holds, and returns true where the result is.
+  static __device__ bool merge_cluster(state &own) {
+    struct alignas(8) alignas(state) padded {
+      state value;
+    };
+    __shared__ padded first;
+    const padded *all = platform::cluster_gather<padded>(0, [&] {
+      if (!threadIdx.x) first.value = own;
+      __syncthreads();
+      return first;
+    });
+    if (blockIdx.y || threadIdx.x >= 32) return false;
+    own = threadIdx.x < gridDim.y ? all[threadIdx.x].value : Fold::none();
+    lugra::group<32, true>{0, 4}.template reduce<Fold>(own);
+    return !threadIdx.x;
+  }
+
   // Leaves the states of a group's outputs in its thread of rank 0, and returns true in that
   // thread. `scratch` is nullptr itself, unless outputs are split.
   template <class Formula, class Scratch>
@@ -278,8 +344,10 @@ struct reduction {
     if (split && Group::cooperative && !threadIdx.x) ticket = others.take_ticket();
 #pragma unroll
     for (int w = 0; w < OutputsPerLoad; w++) states[w] = Fold::none();
+    if constexpr (Cluster) prepare_cluster();
     if (item < items) accumulate(formula, output, states);
     merge_group(states);
+    if constexpr (Cluster) return merge_cluster(states[0]);
     if constexpr (split) {
       if (leads) others.publish(states);
       if (!Group::cooperative && leads) ticket = others.take_ticket();
@@ -316,6 +384,42 @@ struct reduction {
     }
     store<Access>(out, at_output, values, own - output);
     late.template store<OutputsPerLoad>(at_output);
+  }
+
+  // Folds each row, and then goes over it again with the late formula, while it is in the cache.
+  template <access Access, class T, class Formula, class Late>
+  __device__ void spread(T *out, Formula formula, Late late) const {
+    Index row = group.template item<Index>(), step = group.size();
+    wait(ANY_GRID);
+    state total;
+    fold(formula, nullptr, row, row, &total);
+    group.broadcast(total);
+    if (row >= outputs) return;
+    late.give(Fold::finish(total, length, options));
+
+    Index head = head_of(row), loads = (unsigned long long)(length - head) / TermsPerLoad;
+#pragma unroll 1
+    for (Index first = group.thread_rank(); first < loads; first += step * Unroll) {
+      Late loaded[Unroll];
+#pragma unroll
+      for (int u = 0; u < Unroll; u++) {
+        loaded[u] = late;
+        loaded[u].template load<TermsPerLoad>(
+            at(row, head + position_or_first(first, u * step, loads) * TermsPerLoad, Arrays));
+      }
+#pragma unroll
+      for (int u = 0; u < Unroll; u++)
+        if (Index i = first + u * step; i < loads)
+          store_results<TermsPerLoad, Access>(out, at(row, head + i * TermsPerLoad, Arrays),
+                                              loaded[u]);
+    }
+#pragma unroll 1
+    for (Index edge = group.thread_rank(); Edges && edge < length - loads * TermsPerLoad;
+         edge += step) {
+      auto element = at(row, edge < head ? edge : edge + loads * TermsPerLoad, Arrays);
+      late.template load<1>(element);
+      store_results<1, Access>(out, element, late);
+    }
   }
 
   template <access Access, class T, class Formula, class Scratch = decltype(nullptr)>

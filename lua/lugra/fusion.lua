@@ -15,11 +15,25 @@ local operands = require "lugra.common.operands"
 local read_calls = require "lugra.fusion.calls"
 local tags = require "lugra.native.tags"
 
+-- From this size, a copy between strided views is faster as a map than in the core's kernel.
+local LARGE_COPY = 16 << 20
+
+---@param group lugra.Group of one command
+---@return boolean
+local function is_slow_copy(group)
+  local call = group.commands[1].calls[1]
+  local to, from = call.outputs[1], call.inputs[1]
+  if call.kind ~= "copy" or call.count * to.size < LARGE_COPY then return false end
+  if to.value.context:attributes().serial_threads then return false end
+  local strided = not (to.value.contiguous and from.value.contiguous)
+  return strided and groups.design(group) and not group.design.copies_bytes or false
+end
+
 ---@param g lugra.Recorder
 ---@param group lugra.Group
 local function offer(g, group)
   local numbers = groups.numbers(group)
-  if #numbers == 1 then return end
+  if #numbers == 1 and not is_slow_copy(group) then return end
   local views <close> = operands.scope()
   local launch = kernels(group, views)
   g:offer(numbers, function()

@@ -78,7 +78,9 @@ end
 
 local function reduce(self, x)
   local dim = ({ 1, 2 })[self:draw(3)]
-  self:add(gpu.reduce(self:draw(2) == 1 and "max" or "min", x, { dim = dim, keepdim = true }))
+  local extreme = gpu.reduce(self:draw(2) == 1 and "max" or "min", x, { dim = dim, keepdim = true })
+  if self:draw(3) == 1 then return map(self, x, extreme) end
+  self:add(extreme)
 end
 
 local function statements(self, x, y)

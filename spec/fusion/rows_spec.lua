@@ -61,6 +61,17 @@ describe("a row operation between maps", function()
     end)
   end
 
+  for _, shape in ipairs { { 300, 4099 }, { 50, 24 }, support.on_gpu and { 5000, 1024 } or nil } do
+    it(("may be made of reductions, for {%d, %d}"):format(table.unpack(shape)), function()
+      local nodes = compare("f32", { shape, shape[2] }, function(x, gain)
+        local rows = { dim = -1, keepdim = true }
+        local low = x:min(rows)
+        return x:copy((x - low) / (x:max(rows) - low) * gain)
+      end)
+      assert.equal(1, nodes)
+    end)
+  end
+
   it("leaves out a map that reads its result through another view", function()
     local nodes = compare("f32", { { 8, 8 } }, function(x)
       return gpu.softmax(x):transpose() + x

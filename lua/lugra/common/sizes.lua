@@ -4,6 +4,7 @@
 ---@class lugra.Tuning
 ---@field prefetch_distance integer bytes by which fetches into L2 run ahead of loads
 ---@field map_block integer threads, at least 64
+---@field few_map_packs integer a map of no more packs gives each thread only one
 ---@field map_bytes integer that a thread has in flight
 ---@field small_unroll integer? elements for a thread of a small transposed map
 ---@field least_tiled integer elements; a smaller map is not worth a kernel for its own tiles
@@ -27,12 +28,13 @@
 ---@field groups boolean whether threads share an output, which takes barriers
 ---@field enough_blocks table<lugra.Direction, integer> for each multiprocessor; groups grow to
 --- reach it
----@field split_blocks table<lugra.Direction, integer> the same, where outputs are split
+---@field split_blocks table<lugra.Direction, integer> the most, where outputs are split
 ---@field too_few_blocks integer for each multiprocessor; with more, splitting does not pay
 ---@field few_packs integer in a row; with fewer, a ragged row is read in narrower packs
 ---@field short_row_loads integer for a thread, at least, where a few lanes take a row at once
----@field least_lanes integer for a row that fills a cache line
----@field rounds_alone integer for a thread, at most, before outputs are split
+---@field small_threads integer for each multiprocessor, that a small fused reduction is spread over
+---@field rounds_alone table<lugra.Direction, integer> for a thread, at most, before outputs are
+--- split
 ---@field least_rounds integer for a thread, once outputs are split
 
 local tuning = {}
@@ -40,6 +42,7 @@ local tuning = {}
 ---@type lugra.Tuning
 tuning.gpu = {
   prefetch_distance = 3 << 20,
+  few_map_packs = 1 << 16,
   map_block = 128,
   map_bytes = 32,
   small_unroll = 2,
@@ -67,12 +70,12 @@ tuning.gpu = {
     across = 4, -- one wave, as each block leaves a row of partial results
     unaligned = 3, -- and shifted packs take more registers
   },
-  split_blocks = { along = 4, across = 2, unaligned = 2 }, -- one wave
+  split_blocks = { along = 6, across = 4, unaligned = 4 },
   too_few_blocks = 3,
-  least_lanes = 4,
+  small_threads = 256,
   few_packs = 16,
   short_row_loads = 4,
-  rounds_alone = 3,
+  rounds_alone = { along = 3, across = 8, unaligned = 8 },
   least_rounds = 1,
 }
 
@@ -81,6 +84,7 @@ tuning.gpu = {
 ---@type lugra.Tuning
 tuning.cpu = {
   prefetch_distance = 0,
+  few_map_packs = -1,
   map_block = 128,
   map_bytes = 32,
   least_tiled = 1 << 14,
@@ -104,10 +108,10 @@ tuning.cpu = {
   enough_blocks = { along = 4096, across = 4096, unaligned = 4096 },
   split_blocks = { along = 4096, across = 4096, unaligned = 4096 },
   too_few_blocks = 1024,
-  least_lanes = 1,
+  small_threads = 1,
   few_packs = 0,
   short_row_loads = 0,
-  rounds_alone = 128,
+  rounds_alone = { along = 128, across = 128, unaligned = 128 },
   least_rounds = 64,
 }
 

@@ -14,6 +14,7 @@ local walk = require "lugra.common.walk"
 ---@field dtype lugra.Dtype
 ---@field whole boolean? whether it is an array that a step indexes
 ---@field index boolean? whether it is no argument, but stands for lugra::index
+---@field last_of lugra.Operand? of an index: the whole array whose last subscript it is
 ---@field start lugra.Operand? of an index: a number that is added to it
 ---@field given boolean? whether it is no argument, but a number that the kernel assigns
 ---@field stored lugra.Value? what the kernel stores in it, if it is one more result
@@ -32,6 +33,7 @@ local walk = require "lugra.common.walk"
 ---@field arrays lugra.Operand[] what the kernel walks over: indices, and arrays that are not whole
 ---@field steps lugra.Applied[]
 ---@field value lugra.Value what is stored in `out`, or reduced. By default it is the last step's
+---@field given_once boolean? whether its given operands are the same for a whole pack
 ---@field values lugra.Value[]? in place of `value`, for several reductions at once
 local Formula = {}
 Formula.__index = Formula
@@ -127,6 +129,9 @@ function Formula:apply(step, inputs, indices)
       table.insert(self.arrays, by_axis[axis])
     end
     applied.indices[n] = by_axis[axis]
+    for i, name in ipairs(step.names) do
+      if name == index.last_of then by_axis[axis].last_of = inputs[i] end
+    end
   end
   for n = 1, step.results and #step.results or 1 do
     applied.results[n] = n == 1 and applied or {}
@@ -274,6 +279,19 @@ local function write_step(applied, number, values, vectors)
     ("%slugra_step%d(%s);"):format(call, number, table.concat(inputs, ", "))
 end
 
+--- Whether a step has one result, and all that it reads is the same for every element of a pack.
+---@param applied lugra.Applied
+---@param uniform table<lugra.Value, boolean> the values that are
+---@return boolean
+local function is_uniform(applied, uniform)
+  for _, list in ipairs { applied.inputs, applied.indices } do
+    for _, value in ipairs(list) do
+      if not uniform[value] then return false end
+    end
+  end
+  return not applied.step.results
+end
+
 local STRUCT = [[
 #line 1 "formula"
 struct lugra_formula {
@@ -296,26 +314,28 @@ struct lugra_formula {
 ---@param aligned boolean? whether every pack starts at a multiple of `width` along its axis
 ---@return string
 function Formula:source(width, accesses, aligned)
-  local members, indices, loads, stores, visits = {}, {}, {}, {}, {}
+  local members, extras, loads, stores, visits, uniform = {}, {}, {}, {}, {}, {}
   local parts, lines, names, values, types, vectors, largest = {}, {}, {}, {}, {}, {}, 0
   for i, operand in ipairs(self.operands) do
     names[operand], values[operand] = "v" .. i, "v" .. i
     types[operand] = operand.whole and gather_type(operand.value) or formula.ctype(operand.dtype)
+    uniform[operand] = not (operand.given and not self.given_once or operand.whole)
     if operand.whole then parts[1] = "#include <lugra/common/whole.cuh>\n" end
   end
   for _, operand in ipairs(self.arrays) do
     if not operand.stored then largest = math.max(largest, #operand.value) end
   end
   for number, operand in ipairs(self.arrays) do
-    local name, access = names[operand] or "i" .. number, accesses[number + 1]
+    local name, access = names[operand] or ("i" .. number), accesses[number + 1]
     local settings = ("%d, lugra::%%s, %d"):format(width, number)
+    uniform[operand] = access == "repeated"
     values[operand] = (operand.dtype == "bool" and "%s[k] != 0" or "%s[k]"):format(name)
     table.insert(
       operand.stored and stores or loads,
       ("%s.%s<N>(at);"):format(name, operand.stored and "store" or "load")
     )
     if operand.index then
-      table.insert(indices, ("lugra::index_input<%s> %s;"):format(settings:format(access), name))
+      table.insert(extras, ("lugra::index_input<%s> %s;"):format(settings:format(access), name))
       vectors[operand] = aligned and access == "packed" and not operand.start and width or nil
       if operand.start then
         values[operand] = ("(%s + %s)"):format(values[operand], names[operand.start])
@@ -341,6 +361,22 @@ function Formula:source(width, accesses, aligned)
   local results = {} -- the code for each step's results, as they are before settling
   for number, applied in ipairs(self.steps) do
     parts[#parts + 1], lines[number] = write_step(applied, number, values, vectors)
+    -- A step that is the same for a whole pack is computed once. The compiler would do that only
+    -- for code with no branches, which rules out powf and even a division.
+    if width > 1 and #self.steps > 1 and is_uniform(applied, uniform) then
+      local name = values[applied]
+      table.insert(
+        extras,
+        ("mutable lugra::cached<%s> %s_;"):format(formula.ctype(applied.step.dtype), name)
+      )
+      table.insert(loads, name .. "_.known = false;")
+      lines[number] = ("auto %s = %s_([&] { return %s });"):format(
+        name,
+        name,
+        lines[number]:match "= (.*)"
+      )
+      uniform[applied] = true
+    end
     for _, value in ipairs(applied.results) do
       results[value], values[value] = values[value], ("lugra::settle(%s)"):format(values[value])
     end
@@ -360,7 +396,7 @@ function Formula:source(width, accesses, aligned)
   local concat = table.concat
   return concat(parts)
     .. STRUCT:format(
-      concat(members, "\n  ") .. concat(indices, "\n  "),
+      concat(members, "\n  ") .. concat(extras, "\n  "),
       concat(loads, " "),
       concat(stores, " "),
       concat(visits, " "),
@@ -428,7 +464,8 @@ end
 ---@field grid integer|integer[]
 ---@field block integer
 ---@field block_shape integer[]? if the block has more than one axis
----@field cluster integer?
+---@field cluster integer|integer[]|nil
+---@field fit fun(kernel: lugra.Kernel)? adjusts the grid and the cluster to the compiled kernel
 ---@field resident integer? blocks that must fit in a multiprocessor's registers
 ---@field late lugra.Formula? a second formula, which the method takes as a lugra_late
 ---@field overlaps boolean? whether the caller has checked how the arrays overlap
@@ -602,7 +639,9 @@ end
 ---@param entry lugra.Entry
 ---@return lugra.Launcher
 function formula.launcher(module, entry)
-  return module:kernel(entry.name) {
+  local kernel = module:kernel(entry.name)
+  if entry.fit then entry.fit(kernel) end
+  return kernel {
     grid = entry.grid,
     block = entry.block_shape or entry.block,
     cluster = entry.cluster,

@@ -2,6 +2,7 @@
 -- and so is several times slower than one that is compiled for the layouts at hand.
 local gpu = require "lugra"
 local operands = require "lugra.common.operands"
+local request_fusion = require "lugra.fusion.request"
 
 -- An integer keeps every bit, where a conversion may change a NaN or a bool.
 local UNSIGNED = { [1] = "u8", [2] = "u16", [4] = "u32", [8] = "u64" }
@@ -12,6 +13,11 @@ local UNSIGNED = { [1] = "u8", [2] = "u16", [4] = "u32", [8] = "u64" }
 return function(to, from)
   local on_gpu = to.place == "device" and from.place == "device"
   if not on_gpu or to.context:attributes().serial_threads then return false end
+  -- In a graph it stays a copy, which may join a neighbour. If it does not, fusion makes it a map.
+  if to.context.recording then
+    request_fusion(to.context.recording)
+    return false
+  end
   if operands.describe(to) ~= operands.describe(from) or to:overlap(from) then return false end
   local dtype = UNSIGNED[gpu.sizeof(to.dtype)]
   local out <close> = to:view(dtype)

@@ -86,6 +86,8 @@ local function in_packs(axes, arrays, sizes, fields)
   local block = sizes.map_block
   local unroll = walk.unroll(sizes.map_bytes, bytes > 0 and bytes or walk.VECTOR, MAX_UNROLL)
   if spread then unroll = sizes.small_unroll end
+  -- A small map is bound by latency, so it takes as many threads as it can.
+  if count <= sizes.few_map_packs * width then unroll = 1 end
 
   local index = dense and "long long" or walk.index_type(axes)
   fields:add(index, count)

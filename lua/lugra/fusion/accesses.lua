@@ -13,7 +13,7 @@ local walk = require "lugra.common.walk"
 ---@field key string equal for two mappings that give the same elements everywhere
 
 --- A mapping for each slot of a call.
----@alias lugra.Placement table<lugra.Slot, lugra.Mapping>
+---@alias lugra.Mappings table<lugra.Slot, lugra.Mapping>
 
 local concat = table.concat
 
@@ -29,10 +29,20 @@ function accesses.count(shape)
   return count
 end
 
+---@param a integer[]
+---@param b integer[]
+---@return boolean
+local function is_same(a, b)
+  for i = 1, math.max(#a, #b) do
+    if a[i] ~= b[i] then return false end
+  end
+  return true
+end
+
 --- Whether two slots share bytes.
 ---@param a lugra.Slot
 ---@param b lugra.Slot
----@return "same"|"partial"|false|nil
+---@return "same"|"partial"|nil
 function accesses.overlap(a, b)
   if a.buffer ~= b.buffer then return nil end
   return a.value == b.value and "same"
@@ -48,12 +58,26 @@ local function mapping(slot, offset, strides)
   return { slot = slot, offset = offset, strides = strides, key = key }
 end
 
---- How a call accesses one of its slots, which is broadcast to the call's shape.
+--- The mapping that gives the first element of another everywhere.
+---@param map lugra.Mapping
+---@param space integer[]
+---@return lugra.Mapping
+function accesses.first(map, space)
+  local strides = {}
+  for axis = 1, #space do
+    strides[axis] = 0
+  end
+  return mapping(map.slot, map.offset, strides)
+end
+
+--- How a call accesses one of its slots, which is broadcast to the call's shape. The space of a
+--- whole array is its own shape.
 ---@param slot lugra.Slot
 ---@return lugra.Mapping
 function accesses.own(slot)
   if slot.own then return slot.own end
-  local rank, shape, strides = #slot.call.shape, assert(slot.shape), {}
+  local shape, strides = assert(slot.shape), {}
+  local rank = slot.whole and #shape or #slot.call.shape
   for axis = 1, rank do
     local at = axis - rank + #shape
     strides[axis] = (shape[at] or 1) == 1 and 0 or slot.strides[at] * slot.size
@@ -69,6 +93,7 @@ end
 ---@return lugra.Mapping?
 function accesses.in_order(slot, space)
   if slot.count ~= accesses.count(space) then return nil end
+  if not slot.call.job and is_same(slot.call.shape, space) then return accesses.own(slot) end
   local shape, strides = assert(slot.shape), {}
   local at, left, stride = #shape + 1, 1, 0 -- `left` elements remain, `stride` apart
   for axis = #space, 1, -1 do
@@ -142,13 +167,10 @@ end
 ---@param output lugra.Slot
 ---@param wanted lugra.Mapping
 ---@param space integer[]
----@return lugra.Placement?
+---@return lugra.Mappings?
 function accesses.place(output, wanted, space)
   local slots, placement = output.call.slots, {}
-  if
-    wanted.key == accesses.own(output).key
-    and concat(space, " ") == concat(output.call.shape, " ")
-  then
+  if wanted.key == accesses.own(output).key and is_same(space, output.call.shape) then
     for _, slot in ipairs(slots) do
       placement[slot] = accesses.own(slot)
     end

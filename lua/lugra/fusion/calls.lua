@@ -48,13 +48,18 @@ local gpu = require "lugra"
 ---@param known table<lugra.Array, table> the layouts that have been read
 local function describe(g, slot, known)
   local array = slot.value --[[@as lugra.Array]]
-  local layout = known[array]
-  if not layout then
-    layout = { array.dtype, gpu.sizeof(array.dtype), array.shape, array.strides, #array }
-    layout[6], known[array] = g:users(array), layout
+  known[array] = known[array]
+    or {
+      dtype = array.dtype,
+      size = gpu.sizeof(array.dtype),
+      shape = array.shape,
+      strides = array.strides,
+      count = #array,
+      users = g:users(array),
+    }
+  for field, value in pairs(known[array]) do
+    slot[field] = value
   end
-  slot.dtype, slot.size, slot.shape, slot.strides, slot.count, slot.users =
-    table.unpack(layout, 1, 6)
 end
 
 ---@param plan lugra.Plan? none for a copy
@@ -108,7 +113,7 @@ local function connect(call, by_number)
   end
   for i, index in ipairs(call.step and call.step.indices or {}) do
     call.indices[i] =
-      { call = call, offset = 0, size = 1, shape = index.shape, strides = index.strides }
+      { value = 0, call = call, offset = 0, size = 1, shape = index.shape, strides = index.strides }
     table.insert(call.slots, call.indices[i])
   end
 end

@@ -4,15 +4,17 @@
 -- computes and stores. Maps and copies need only one stage. With reductions or a row operation,
 -- which are called *pivots* here, the early stage feeds the pivots, and the late one is given their
 -- results.
+-- After reductions it visits those results, or *spreads* them over the rows that they came from.
 --
 -- A call is computed wherever a later call of the kernel reads its result, through whatever view
 -- that call uses. Its result is also stored, unless nothing else can see it.
 local accesses = require "lugra.fusion.accesses"
 
 --- A value of a stage. It is one of these, as its fields show.
----@class lugra.Term
+---@class lugra.StageTerm
 ---@field number lugra.Slot? a number, or a placeholder
 ---@field whole lugra.Slot? an array that is indexed
+---@field view {map: lugra.Mapping, shape: integer[]}? of that array, to index in its place
 ---@field load lugra.Mapping? an element of an array
 ---@field given lugra.Dtype? a value that the kernel hands to the late stage
 ---@field instance lugra.Instance? with `result`: a result of a step
@@ -21,29 +23,33 @@ local accesses = require "lugra.fusion.accesses"
 --- A call that is computed with certain mappings.
 ---@class lugra.Instance
 ---@field call lugra.Call
+---@field step lugra.Step? the call's, unless it gathers another type
 ---@field stage lugra.Stage
----@field placement lugra.Placement
----@field inputs lugra.Term[]
----@field results lugra.Term[]
+---@field placement lugra.Mappings
+---@field inputs lugra.StageTerm[]
+---@field results lugra.StageTerm[]
 
 ---@class lugra.Stage
 ---@field space integer[]
 ---@field instances lugra.Instance[] of steps, each after those that it reads
----@field terms table<any, lugra.Term> the loads by key, and the numbers and whole arrays
----@field stores {map: lugra.Mapping, term: lugra.Term}[]
----@field values lugra.Term[] of the early stage: what each pivot takes
----@field given lugra.Term[] of the late stage: each pivot's result, and then a row's input
+---@field terms table<any, lugra.StageTerm> the loads by key, and the numbers and whole arrays
+---@field stores {map: lugra.Mapping, term: lugra.StageTerm}[]
+---@field values lugra.StageTerm[] of the early stage: what each pivot takes
+---@field given lugra.StageTerm[] of the late stage: each pivot's result, and then a row's input
 
 --- A read of memory.
 ---@class lugra.Read
 ---@field slot lugra.Slot
 ---@field map lugra.Mapping? none for a whole array
+---@field by lugra.Call whose step reads it
 ---@field stage lugra.Stage
 
 ---@class lugra.Design
 ---@field early lugra.Stage
 ---@field late lugra.Stage?
 ---@field pivots lugra.Call[]
+---@field results_space integer[] the shape of the pivots' results, with any folded axes as 1
+---@field spreads boolean? whether the late stage goes over the folded axes again
 ---@field reads lugra.Read[]
 ---@field copies_bytes boolean? whether it copies a bool array, whose bytes a kernel would make 0 or
 --- 1
@@ -55,6 +61,8 @@ Design.__index = Design
 -- These bound a kernel's code and registers.
 local MAX_INSTANCES, MAX_ARRAYS, MAX_NUMBERS, MAX_FOLDS = 64, 16, 64, 4
 
+local MANY_ROWS, SHORT_ROW, LONG_ROW = 256, 4096, 32768
+
 local concat = table.concat
 
 ---@param space integer[]
@@ -65,11 +73,34 @@ end
 
 -- ---- Computing ---------------------------------------------------------------------------------
 
+--- A constant is not fused, because the compiler would then compute the later steps itself, and may
+--- not round as the device does.
+---@param call lugra.Call
+---@return boolean
+local function is_constant(call)
+  return #call.inputs + #call.indices == 0
+end
+
+--- Returns the position of the whole array, if a step is nothing but one element of it.
+---@param step lugra.Step?
+---@return integer?
+local function gathered_input(step)
+  if not step or step.results then return nil end
+  local at = next(step.whole)
+  if not at or next(step.whole, at) then return nil end
+  local tokens, depths = step.expression.tokens, step.expression.depths
+  local only = tokens[1] == step.names[at] and (tokens[2] == "(" or tokens[2] == "[")
+  for i = 3, #tokens - 1 do
+    only = only and depths[i] > 0 and tokens[i] ~= tokens[1]
+  end
+  return only and at or nil
+end
+
 --- Returns a stage's term with this key, and adds it if it is new.
 ---@param stage lugra.Stage
 ---@param key any
----@param term lugra.Term
----@return lugra.Term
+---@param term lugra.StageTerm
+---@return lugra.StageTerm
 function Design:shared(stage, key, term)
   if not stage.terms[key] then
     local kind = term.number and "numbers" or "arrays"
@@ -82,9 +113,9 @@ end
 ---@param stage lugra.Stage
 ---@param output lugra.Slot
 ---@param wanted lugra.Mapping
----@return lugra.Term?
+---@return lugra.StageTerm?
 function Design:pivot_result(stage, output, wanted)
-  local own = stage == self.late and accesses.in_order(output, stage.space)
+  local own = stage == self.late and accesses.in_order(output, self.results_space)
   for i, pivot in ipairs(own and own.key == wanted.key and self.pivots or {}) do
     if pivot == output.call then return stage.given[i] end
   end
@@ -94,7 +125,7 @@ end
 ---@param stage lugra.Stage
 ---@param output lugra.Slot
 ---@param wanted lugra.Mapping
----@return lugra.Term?
+---@return lugra.StageTerm?
 function Design:result(stage, output, wanted)
   local call, n = output.call, 1
   if call.job or call.row then return self:pivot_result(stage, output, wanted) end
@@ -115,43 +146,116 @@ end
 ---@param stage lugra.Stage
 ---@param slot lugra.Slot
 ---@param map lugra.Mapping?
----@return lugra.Term?
+---@return lugra.StageTerm?
 function Design:input(stage, slot, map)
   if not slot.buffer then return self:shared(stage, slot, { number = slot }) end
   -- A row operation still holds its own input in registers.
   local row = stage == self.late and self.pivots[1].row and self.pivots[1].inputs[1]
   local source = slot.source
   local held = row and map and map.key == accesses.own(row).key and row.source == source
-  if held and (source or row.writer == slot.writer) then return stage.given[2] end
+  if row and held and (source or row.writer == slot.writer) then return stage.given[2] end
 
   if source and self.members[source.call] then
-    -- A constant is not fused, because the compiler would then compute the later steps itself, and
-    -- may not round as the device does.
-    local constant = #source.call.inputs + #source.call.indices == 0
-    return map and not constant and self:result(stage, source, map) or nil
+    return map and not is_constant(source.call) and self:result(stage, source, map) or nil
   end
-  table.insert(self.reads, { slot = slot, map = map, stage = stage })
+  table.insert(self.reads, { slot = slot, map = map, stage = stage, by = slot.call })
   if slot.call.kind == "copy" and slot.dtype == "bool" then self.copies_bytes = true end
   if not map then return self:shared(stage, slot.value, { whole = slot }) end
   return self:shared(stage, map.key, { load = map })
 end
 
+--- Adds an instance whose inputs are known, and gives it its results.
+---@param instance lugra.Instance
+---@return lugra.Instance?
+function Design:add(instance)
+  self.sizes.instances, instance.results = self.sizes.instances + 1, {}
+  for n = 1, #instance.call.outputs do
+    instance.results[n] = instance.step and { instance = instance, result = n }
+      or instance.inputs[1]
+  end
+  if instance.step then table.insert(instance.stage.instances, instance) end
+  return self.sizes.instances <= MAX_INSTANCES and instance or nil
+end
+
+--- The term for what a gather would take from an array. If a member computes that array, its inputs
+--- are gathered instead, so take(a + b, i) becomes take(a, i) + take(b, i).
+---@param gather lugra.Instance with all its inputs but the whole array
+---@param at integer the position of that input
+---@param slot lugra.Slot
+---@param map lugra.Mapping? from the shape of the whole array
+---@return lugra.StageTerm?
+function Design:gathered(gather, at, slot, map)
+  local stage, shape = gather.stage, assert(gather.call.inputs[at].shape)
+  if not map or slot.count == 1 then
+    return not slot.whole and self:input(stage, slot, map and accesses.first(map, stage.space))
+      or nil
+  end
+  local source, inputs = slot.source, {}
+  local instance
+  if source and self.members[source.call] then
+    local call = source.call
+    local plain = not (
+      call.job
+      or call.row
+      or call.indices[1]
+      or call.outputs[2]
+      or is_constant(call)
+    )
+    local placement = plain and accesses.place(source, map, shape)
+    if not placement then return nil end
+    for i, input in ipairs(call.inputs) do
+      inputs[i] = self:gathered(gather, at, input, placement[input])
+      if not inputs[i] then return nil end
+    end
+    instance = { call = call, step = call.step, stage = stage, inputs = inputs }
+  else
+    local step = setmetatable(
+      { dtype = slot.dtype, unconfirmed = false },
+      { __index = gather.step }
+    )
+    step.types = table.move(step.types, 1, #step.types, 1, {})
+    step.types[at], inputs = slot.dtype, table.move(gather.inputs, 1, #step.types, 1, {})
+    inputs[at] = self:shared(
+      stage,
+      "whole " .. concat(shape, " ") .. map.key,
+      { whole = slot, view = { map = map, shape = shape } }
+    )
+    table.insert(self.reads, { slot = slot, stage = stage, by = gather.call })
+    if slot.call.kind == "copy" and slot.dtype == "bool" then self.copies_bytes = true end
+    instance = {
+      call = gather.call,
+      step = step,
+      stage = stage,
+      placement = gather.placement,
+      inputs = inputs,
+    }
+  end
+  return self:add(instance) and instance.results[1]
+end
+
 ---@param stage lugra.Stage
 ---@param call lugra.Call
----@param placement lugra.Placement
+---@param placement lugra.Mappings
 ---@return lugra.Instance?
 function Design:instantiate(stage, call, placement)
-  self.sizes.instances = self.sizes.instances + 1
-  if self.sizes.instances > MAX_INSTANCES then return nil end
-  local instance = { call = call, stage = stage, placement = placement, inputs = {}, results = {} }
+  local instance =
+    { call = call, step = call.step, stage = stage, placement = placement, inputs = {} }
+  local at = gathered_input(call.step)
+  local table_slot = at and call.inputs[at]
+  local source = table_slot and table_slot.source
+  local through = source and self.members[source.call] and call.step.dtype == source.dtype
   for i, slot in ipairs(call.inputs) do
-    instance.inputs[i] = self:input(stage, slot, placement[slot])
-    if not instance.inputs[i] then return nil end
+    if not (through and i == at) then
+      instance.inputs[i] = self:input(stage, slot, placement[slot])
+      if not instance.inputs[i] then return nil end
+    end
   end
-  for n = 1, #call.outputs do
-    instance.results[n] = call.step and { instance = instance, result = n } or instance.inputs[1]
+  if at and table_slot and through then
+    instance.results = { self:gathered(instance, at, table_slot, accesses.own(table_slot)) }
+    if not instance.results[1] then return nil end
+  elseif not self:add(instance) then
+    return nil
   end
-  if call.step then table.insert(stage.instances, instance) end
   table.insert(self.members[call], instance)
   return instance
 end
@@ -213,9 +317,10 @@ function Design:storable_instance(call, is_late)
   if found then return found end
   local early = not is_late and call.count == accesses.count(self.early.space)
   local stage = early and self.early or self.late
-  local wanted = stage and accesses.in_order(output, stage.space)
+  if not stage then return nil end
+  local wanted = accesses.in_order(output, stage.space)
   local placement = wanted and accesses.place(output, wanted, stage.space)
-  return placement and self:instantiate(stage --[[@as lugra.Stage]], call, placement)
+  return placement and self:instantiate(stage, call, placement)
 end
 
 --- Makes the kernel store those of a call's outputs that must reach memory.
@@ -228,9 +333,9 @@ function Design:add_stores(call, stored, is_late)
     if stored[output] then
       local stage, map, term
       if call.job then
-        stage = self.late
+        stage = assert(self.late)
         map = accesses.in_order(output, stage.space)
-        term = map and self:pivot_result(stage --[[@as lugra.Stage]], output, map)
+        term = map and self:pivot_result(stage, output, map)
       else
         local instance = self:storable_instance(call, is_late)
         if not instance then return false end
@@ -294,13 +399,24 @@ local function folds_alike(pivot, first)
   return true
 end
 
+--- Whether the threads that fold a row can then go over it again. The row must be short enough to
+--- stay in the cache, and no other block may be needed to fill the device.
+---@param job lugra.Reduction
+---@return boolean
+local function can_spread(job)
+  for axis = 2, #job.folds do
+    if job.folds[axis - 1] and not job.folds[axis] and job.shape[axis] > 1 then return false end
+  end
+  return job.length <= (job.outputs >= MANY_ROWS and LONG_ROW or SHORT_ROW)
+end
+
 --- Adds the late stage, with the values that it is given.
 function Design:add_late_stage()
   local first, space = self.pivots[1], {}
   for axis, extent in ipairs(first.shape) do
     space[axis] = first.job and first.job.folds[axis] and 1 or extent
   end
-  self.late = new_stage(space)
+  self.results_space, self.late = space, new_stage(self.spreads and first.shape or space)
   for i, pivot in ipairs(self.pivots) do
     self.late.given[i] = { given = pivot.outputs[1].dtype }
   end
@@ -320,7 +436,10 @@ local function design_in(calls, pivots, is_late, space)
   )
   for _, call in ipairs(calls) do
     self.members[call] = {}
+    local job = is_late[call] and not call.job and pivots[1].job
+    self.spreads = self.spreads or job and call.count > job.outputs
   end
+  if self.spreads and not can_spread(pivots[1].job) then return nil end
   if pivots[1] then self:add_late_stage() end
   for i, pivot in ipairs(pivots) do
     local placement = {}

@@ -158,7 +158,7 @@ local function join_reduction(call)
     local design = source and source.count == call.count and source.call.command.group.design
     if source and source.call.job then design = groups.design(source.call.command.group) end
     local pivot = design and design.pivots[1]
-    if pivot and pivot.job and pivot.job.outputs == call.count then
+    if source and pivot and pivot.job and pivot.job.outputs == call.count then
       if merge_pair(call, source.call) then return end
       local parts, needed, seen = { source.call.command.group }, { call }, {}
       for _, each in ipairs(needed) do
@@ -209,7 +209,7 @@ local function take_chain(group)
   end
 
   while size < MAX_COMMANDS and next(pending) do
-    local latest = next(pending)
+    local latest = assert(next(pending))
     for command in pairs(pending) do
       if command.number > latest.number then latest = command end
     end
@@ -253,9 +253,9 @@ local function join_neighbours(call, readers)
       local recent = readers[input.buffer] or {}
       for i = #recent, 1, -1 do
         local other = recent[i]
-        if other.call.count == call.count and accesses.overlap(other, input) then
-          merge_pair(call, other.call)
-        end
+        local alike = other.call.count == call.count and accesses.overlap(other, input)
+        local together = other.call.command.group == call.command.group
+        if alike and (together or merge_pair(call, other.call)) then break end
       end
       local last = recent[#recent]
       if not last or last.call.command.group ~= call.command.group then

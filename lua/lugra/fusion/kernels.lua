@@ -28,8 +28,8 @@ end
 ---@return string
 local function name_of(slot)
   local step = slot.call.step
-  for i, input in ipairs(step and slot.call.inputs or {}) do
-    if input == slot then return step.names[i] end
+  for i, name in ipairs(step and step.names or {}) do
+    if slot.call.inputs[i] == slot then return name end
   end
   return slot.readers and "result" or "x"
 end
@@ -41,24 +41,22 @@ end
 ---@return lugra.Array? out the first array that it stores, unless the stage feeds pivots
 local function formula_of(stage, views)
   local whole, values = formula.new(), {}
-  local function view(map)
-    return views(
-      tags.view(map.slot.value --[[@as lugra.Array]], map.offset, layout_of(map, stage.space))
-    )
+  ---@param expanded boolean? whether it keeps the extents along which it repeats
+  local function view(map, space, expanded)
+    local shape, strides = layout_of(map, space)
+    return views(tags.view(map.slot.value, map.offset, expanded and space or shape, strides))
   end
-  ---@param term lugra.Term
+  ---@param term lugra.StageTerm
   ---@param dtype lugra.Dtype? of a number
   local function value_of(term, dtype)
-    local slot = term.number or term.whole or term.load and term.load.slot
-    if slot and not values[term] then
-      values[term] = term.whole
-          and whole:whole(name_of(slot), nil, slot.value --[[@as lugra.Array]])
-        or whole:operand(
-          name_of(slot),
-          nil,
-          term.load and view(term.load) or slot.value,
-          dtype --[[@as lugra.Dtype]]
-        )
+    if values[term] then return values[term] end
+    if term.whole then
+      local array = term.view and view(term.view.map, term.view.shape, true) or term.whole.value
+      values[term] = whole:whole(name_of(term.whole), nil, array --[[@as lugra.Array]])
+    else
+      local slot = term.number or term.load.slot
+      local value = term.load and view(term.load, stage.space) or slot.value
+      values[term] = whole:operand(name_of(slot), nil, value, dtype --[[@as lugra.Dtype]])
     end
     return values[term]
   end
@@ -70,7 +68,7 @@ local function formula_of(stage, views)
   for _, instance in ipairs(stage.instances) do
     local call, inputs, indices = instance.call, {}, {}
     for i, term in ipairs(instance.inputs) do
-      inputs[i] = value_of(term, call.step.types[i])
+      inputs[i] = value_of(term, instance.step.types[i])
     end
     for i, slot in ipairs(call.indices) do
       local map = instance.placement[slot]
@@ -78,7 +76,9 @@ local function formula_of(stage, views)
       local start = map.offset > 0 and whole:operand("start", nil, map.offset, "i64") or nil
       indices[i] = { shape = shape, strides = strides, start = start }
     end
-    for n, value in ipairs(whole:apply(call.step, inputs, indices).results) do
+    for n, value in
+      ipairs(whole:apply(instance.step --[[@as lugra.Step]], inputs, indices).results)
+    do
       values[instance.results[n]] = value
     end
   end
@@ -90,9 +90,9 @@ local function formula_of(stage, views)
   end
   for _, store in ipairs(stage.stores) do
     if whole.values[1] then
-      whole:store(value_of(store.term), name_of(store.map.slot), nil, view(store.map))
+      whole:store(value_of(store.term), name_of(store.map.slot), nil, view(store.map, stage.space))
     else
-      whole.values[1], out = value_of(store.term), view(store.map)
+      whole.values[1], out = value_of(store.term), view(store.map, stage.space)
     end
   end
   return whole, out
@@ -132,7 +132,13 @@ local function write_group(design, views)
     for i, each in ipairs(design.pivots) do
       jobs[i] = each.job
     end
-    entry, source = reduction.kernel { jobs = jobs, formula = early, late = late, out = out }
+    entry, source = reduction.kernel {
+      jobs = jobs,
+      formula = early,
+      late = late,
+      out = out,
+      spreads = design.spreads,
+    }
   end
   local arguments = { out }
   add_operands(arguments, early)
@@ -213,12 +219,13 @@ local function write_bundle(parts, views)
         choices[i][p] = p < #kind.parts and ("lugra_block < %s ? %s :"):format(last, code) or code
       end
     end
+    local chosen = {}
     for i, choice in ipairs(choices) do
-      choices[i] = concat(choice, " ")
+      chosen[i] = concat(choice, " ")
     end
     sources[k], branches[k] =
       formula.renamed(kind.source, name),
-      KIND:format(k < #kinds and "lugra_block < " .. last or "true", table.unpack(choices))
+      KIND:format(k < #kinds and "lugra_block < " .. last or "true", table.unpack(chosen))
   end
   local block = kinds[1].parts[1].entry.block
   local source =

@@ -1,4 +1,5 @@
 -- The one place where a recorded launch of an operation is handed to fusion.
+local request = require "lugra.fusion.request"
 local tags = require "lugra.native.tags"
 
 --- What fusion needs of a plan. The launcher of a map or a reduction takes the first result, then
@@ -7,13 +8,6 @@ local tags = require "lugra.native.tags"
 ---@field step lugra.Step? of a map or a reduction
 ---@field job lugra.Reduction? of a reduction
 ---@field calls (fun(operands: lugra.Slot[]): lugra.Call[])? in place of those: see rows/fused.lua
-
---- Fusion runs after the passes that the script and other operations have deferred, so that it
---- sees their commands and keeps clear of their replacements.
----@param g lugra.Recorder
-local function fuse_last(g)
-  g:defer(require "lugra.fusion")
-end
 
 --- Returns a function that calls a launcher with the same arguments. While a graph is recording, it
 --- also tags the command with the plan, so that fusion finds it in the graph.
@@ -27,6 +21,8 @@ return function(launcher, plan, array)
     local before = g and g:count()
     launcher(...)
     -- A launch adds no command if it is empty, or if it is the replacement in a `g:offer`.
-    if g and g:count() > before and tags.set(g, plan) then g:defer(fuse_last) end
+    if not g or g:count() == before then return end
+    tags.set(g, plan)
+    request(g)
   end
 end

@@ -23,7 +23,8 @@ local walk = require "lugra.common.walk"
 ---@field fields {[1]: string, [2]: any}[] the C type and the value of each of its members
 
 -- The registers that a thread may fill with the loads of the early formula, and of the late one.
-local EARLY_REGISTERS, LATE_REGISTERS = 40, 16
+local EARLY_REGISTERS, LATE_REGISTERS = 16, 8
+local RESIDENT_THREADS = 1024 -- on a multiprocessor, at least
 
 local fused = {}
 
@@ -191,6 +192,7 @@ function fused.kernel(row, early, late, out)
     grid = walk.ceil_div(rows.count, group.rows) * group.blocks,
     block = group.threads * group.rows,
     block_shape = { group.threads, group.rows },
+    resident = math.max(RESIDENT_THREADS // (group.threads * group.rows), 1),
     cluster = group.kind == "Cluster" and group.blocks or nil,
   }
   local source = {

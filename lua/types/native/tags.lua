@@ -18,7 +18,6 @@ local tags = {}
 --- Tags the command that was recorded last.
 ---@param g lugra.Recorder
 ---@param tag any
----@return boolean first whether no other command has a tag
 function tags.set(g, tag) end
 
 --- Lists the tagged commands and the copies in device memory, in order, and removes the tags.

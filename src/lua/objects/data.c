@@ -180,7 +180,7 @@ int ll_context_array(lua_State *L) {
 bool ll_copy_as_map(lua_State *L, int to, int from) {
   enum { LEAST_BYTES = 16 << 20 }; /* for which a kernel of its own is worth compiling */
   const ll_handle *target = ll_check(L, to, &ll_array), *source = ll_check(L, from, &ll_array);
-  if (target->scope != source->scope || target->scope->state->recording_scope) return false;
+  if (target->scope != source->scope) return false;
   const lugra_layout *layout = lugra_array_layout(target->object);
   if (layout->count * lugra_dtype_size(layout->dtype) < LEAST_BYTES ||
       (layout->contiguous && lugra_array_layout(source->object)->contiguous))

@@ -13,8 +13,7 @@ static int tags_set(lua_State *L) {
   lua_pushvalue(L, 2);
   lua_rawseti(L, -2, tag);
   lg_tag_last(ll_recorded_graph(L), tag);
-  lua_pushboolean(L, tag == 1);
-  return 1;
+  return 0;
 }
 
 /* The stack of tags.take. */
