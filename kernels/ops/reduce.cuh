@@ -370,7 +370,7 @@ struct reduction {
     auto at_output = [&](int array, int k) {
       return kept.offset(array ? Arrays + array : 0, output + k);
     };
-    wait(ANY_GRID);
+    wait(SMALL_GRID);
     // Single elements take few registers, so they are loaded first, which hides their latency.
     if (OutputsPerLoad == 1 && own < outputs) late.template load<1>(at_output);
     state states[OutputsPerLoad];
@@ -390,7 +390,7 @@ struct reduction {
   template <access Access, class T, class Formula, class Late>
   __device__ void spread(T *out, Formula formula, Late late) const {
     Index row = group.template item<Index>(), step = group.size();
-    wait(ANY_GRID);
+    wait(SMALL_GRID);
     state total;
     fold(formula, nullptr, row, row, &total);
     group.broadcast(total);
