@@ -764,6 +764,9 @@ lugra_status lugra_graph_launch(lugra_queue *queue, lugra_graph *graph, const lu
  * refuses a graph that communicates with other ranks, or that has a kernel which may write through
  * stored pointers and declares no `writes`. */
 lugra_status lugra_graph_snapshot(lugra_graph *graph, lugra_graph **undo);
+/* Does the same, but saves all of each array that is given to a kernel whose code lugra cannot
+ * read, unless its launcher is exact. Such a kernel may store through const, or past a slice. */
+lugra_status lugra_graph_cautious_snapshot(lugra_graph *graph, lugra_graph **undo);
 
 typedef struct lugra_graph_info {
   int nodes, edges;

@@ -37,8 +37,10 @@ function Graph:params() end
 function Graph:dot() end
 
 --- Saves what a launch would overwrite. Writes through stored pointers must be in `writes`.
+--- `cautious` also saves all the arrays of kernels whose code lugra cannot read.
+---@param options? { cautious?: boolean }
 ---@return lugra.Graph undo which puts that back
-function Graph:snapshot() end
+function Graph:snapshot(options) end
 
 --- A graph's placeholder for a number.
 ---@class lugra.Param: lugra.Object

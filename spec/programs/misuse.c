@@ -207,6 +207,7 @@ static void graphs(void) {
   FAILS(3, lugra_graph_launch(H(queue), H(finished), P(&one), 1, NULL));
   CHECK(!lugra_graph_param_at(NULL, 0).name && !lugra_graph_param_at(finished, -1).name);
   FAILS(2, lugra_graph_snapshot(H(finished), P(OUT)));
+  FAILS(2, lugra_graph_cautious_snapshot(H(finished), P(OUT)));
   FAILS(2, lugra_graph_describe(H(finished), P(OUT)));
   FAILS(2, lugra_graph_dot(H(finished), P(OUT)));
   REFUSED(lugra_graph_node(graph, NULL, first, -1, OUT), "count is -1");

@@ -96,7 +96,7 @@ local function time_candidate(ctx, work, stall)
   local graph <close> = made
   if graph:info().nodes == 0 then return { error = NO_WORK } end
   ctx:sync() -- callbacks run now, since undoing a run would also undo their writes
-  local undo <close> = graph:snapshot()
+  local undo <close> = graph:snapshot { cautious = true }
   local least, spent = math.huge, 0
   for run = 1, MAX_RUNS do
     local trial = run_once(graph, undo, stall)

@@ -78,6 +78,18 @@ static bool find_strided(const lugra_value *value, region *part) {
   return (size_t)array->layout.count * lugra_dtype_size(array->layout.dtype) < array->span;
 }
 
+/* A kernel whose code is unknown may store through a pointer to const, and past a part of an array.
+ * So each array that it is given counts as written in full. */
+static lg_access assume_worst(const lg_call *call, lg_access range) {
+  const lugra_launcher *launcher = call->subject;
+  if (call->type != &lg_launch_type || launcher->exact || launcher->kernel->built_in ||
+      launcher->kernel->signature.analysed || range.buffer->role == LG_RESOURCE ||
+      range.buffer->role == LG_TEXELS)
+    return range;
+  lg_buffer *whole = range.buffer->whole ? range.buffer->whole : range.buffer;
+  return whole->read_only ? range : (lg_access){whole, 0, whole->size, .write = true};
+}
+
 static lugra_status add_write(const lugra_graph *graph, const lg_call *call, lg_access range,
                               regions *writes) {
   if (!range.write || range.buffer->role == LG_TEMPORARY ||
@@ -96,11 +108,14 @@ static lugra_status add_write(const lugra_graph *graph, const lg_call *call, lg_
   return LG_PUSH(*writes, part);
 }
 
-static lugra_status list_writes(const lugra_graph *graph, regions *writes) {
+static lugra_status list_writes(const lugra_graph *graph, bool cautious, regions *writes) {
   const lg_task *tasks = graph->plan->tasks;
   for (int i = 0; i < graph->calls.count; i++)
-    for (int a = tasks[i].access; a < tasks[i + 1].access; a++)
-      LG_TRY(add_write(graph, tasks[i].call, graph->plan->accesses.at[a], writes));
+    for (int a = tasks[i].access; a < tasks[i + 1].access; a++) {
+      lg_access range = graph->plan->accesses.at[a];
+      if (cautious) range = assume_worst(tasks[i].call, range);
+      LG_TRY(add_write(graph, tasks[i].call, range, writes));
+    }
   return LUGRA_OK;
 }
 
@@ -165,8 +180,7 @@ static lugra_status check_undoable(const lg_call *call) {
       kernel->label);
 }
 
-lugra_status lugra_graph_snapshot(lugra_graph *graph, lugra_graph **undo) {
-  LG_CHECK(graph, undo);
+static lugra_status take_snapshot(lugra_graph *graph, bool cautious, lugra_graph **undo) {
   LG_TRY(lg_ensure_plan(graph));
   if (graph->plan->comms.count)
     return lg_invalid(
@@ -176,8 +190,18 @@ lugra_status lugra_graph_snapshot(lugra_graph *graph, lugra_graph **undo) {
   lugra_graph *made;
   LG_TRY(lugra_graph_create(lg_graph_context(graph), NULL, &made));
   regions writes = {0};
-  lugra_status status = list_writes(graph, &writes);
+  lugra_status status = list_writes(graph, cautious, &writes);
   if (!status) status = save_writes(made, &writes);
   free(writes.at);
   return lg_hand_out(status ? status : lugra_graph_finish(made, true), made, undo);
+}
+
+lugra_status lugra_graph_snapshot(lugra_graph *graph, lugra_graph **undo) {
+  LG_CHECK(graph, undo);
+  return take_snapshot(graph, false, undo);
+}
+
+lugra_status lugra_graph_cautious_snapshot(lugra_graph *graph, lugra_graph **undo) {
+  LG_CHECK(graph, undo);
+  return take_snapshot(graph, true, undo);
 }

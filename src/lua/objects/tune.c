@@ -9,7 +9,10 @@ int ll_cache_folder(lua_State *L) {
 
 int ll_graph_snapshot(lua_State *L) {
   ll_outside_recording(L, &ll_graph, "take a snapshot");
+  ll_options(L, 2, (const char *[]){"cautious", NULL});
+  bool cautious = ll_flag_option(L, 2, "cautious", false);
   lugra_graph **undo = ll_push_empty(L, &ll_graph, 1);
-  LL_RETRY(L, lugra_graph_snapshot(ll_object(L, 1, &ll_graph), undo));
+  LL_RETRY(L, (cautious ? lugra_graph_cautious_snapshot : lugra_graph_snapshot)(
+                  ll_object(L, 1, &ll_graph), undo));
   return 1;
 }
