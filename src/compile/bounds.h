@@ -68,7 +68,9 @@ typedef struct lg_bounds {
 /* Says that a kernel has no bounds test, so that every thread that is launched uses memory. */
 typedef struct lg_untested {
   unsigned axes; /* a bit for each axis whose block index goes into an address, and into no test */
-  bool cooperates; /* its threads work together, so it may rely on the size of its blocks */
+  /* It may rely on the size of its blocks: its threads work together, or it never reads blockDim.
+   */
+  bool assumes_block_size;
 } lg_untested;
 
 #endif

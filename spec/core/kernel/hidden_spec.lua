@@ -25,6 +25,12 @@ local module = ctx:compile [[
   __global__ void helped(int *x, int amount) { if (x[position()] == 0) atomicAdd(x + I, amount); }
   __global__ void plane(int *x, int width) { if (I < width) x[J * width + I] += 1; }
   __global__ void tested(int *x, int n) { if (position() < n) x[I] = blockDim.x; }
+  struct Run { int *items, count; };
+  __device__ float item(Run run, int i) { return i < run.count ? run.items[i] : 0; }
+  __global__ void total(Run run, float *sum) { atomicAdd(sum, item(run, I)); }
+  __global__ void paired(int *x) { int2 at = make_int2(I, 0); x[at.x] = 1; }
+  __global__ void pair_tested(int *x, int n) { int2 at = make_int2(I, 0); if (at.x < n) x[I] = 1; }
+  __global__ void hard_coded(int *x) { x[blockIdx.x * 256 + T] = 1; }
   __global__ void mirror(int *x) {
     __shared__ int values[256];
     values[T] = x[I];
@@ -108,6 +114,17 @@ describe("a graph", function()
   )
 end)
 
+describe("gpu.tune", function()
+  it("undoes a store through const, and one past a slice", function()
+    local x, y = ctx:zeros("i32", 4), ctx:zeros("i32", 8)
+    gpu.tune({ 1 }, function()
+      launcher "cast"(x)
+      launcher "beyond"(y:slice(1, 4))
+    end)
+    assert.equal(("\0"):rep(48), x:bytes() .. y:bytes())
+  end)
+end)
+
 describe("`threads`", function()
   -- The cpu device finds a missing bounds test in what g++ prints.
   local it = (support.on_gpu or not (os.getenv "LUGRA_CXX" or ""):find "clang") and it or pending
@@ -130,6 +147,10 @@ describe("`threads`", function()
   end)
 
   local on_gpu = support.on_gpu and it or pending
+  on_gpu("is exact if the index passes through a struct", function()
+    assert.matches("<<<5, 220>>>", tostring(module:kernel "paired" { threads = 1100 }), nil, true)
+  end)
+
   on_gpu("is exact in precompiled PTX too, whose kernels are ordered against all work", function()
     local box <close> = setmetatable(sandbox.new(), { __index = sandbox, __close = sandbox.close })
     box:write("module.ptx", module:ptx())
@@ -152,8 +173,15 @@ describe("`threads`", function()
     assert.equal(256, x:get(-1))
   end)
 
+  it("sees a bounds test in a helper that returns a float, and one of a struct's field", function()
+    local x, sum = ctx:zeros("i32", 1100), ctx:zeros("f32", 1)
+    module:kernel "pair_tested" { threads = #x, block = 128 }(x, #x)
+    module:kernel "total" { threads = #x, block = 128 }({ x, #x }, sum)
+    assert.equal(1100, sum:get())
+  end)
+
   it("is refused if there is no bounds test, and the size of a block may matter", function()
-    for name, block in pairs { untested = 128, mirror = false } do
+    for name, block in pairs { untested = 128, mirror = false, hard_coded = false } do
       support.fails(function()
         module:kernel(name) { threads = 1100, block = block or nil }
       end, "1100 does not fill whole blocks", "no bounds test")

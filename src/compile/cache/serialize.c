@@ -116,7 +116,7 @@ static lg_signature transfer_signature(codec *c, lg_signature kernel) {
   kernel.analysed = transfer_flag(c, kernel.analysed);
   kernel.bounds = transfer_bounds(c, kernel.bounds);
   kernel.untested.axes = (unsigned)transfer_number(c, kernel.untested.axes, 7);
-  kernel.untested.cooperates = transfer_flag(c, kernel.untested.cooperates);
+  kernel.untested.assumes_block_size = transfer_flag(c, kernel.untested.assumes_block_size);
   kernel.follows_addresses = transfer_flag(c, kernel.follows_addresses);
   kernel.writes_addresses = transfer_flag(c, kernel.writes_addresses);
   kernel.globals.constants = transfer_flag(c, kernel.globals.constants);

@@ -51,13 +51,11 @@ static void choose_block(const lugra_kernel *kernel, const int64_t threads[3], i
 }
 
 /* Rounding `threads` up to whole blocks would take a kernel with no bounds test past its arrays. So
- * its blocks shrink until they divide `threads`, unless the user or the code may rely on their
- * size.
- */
+ * its blocks shrink until they divide `threads`, unless the user or the code fixes their size. */
 static lugra_status avoid_rounding(const lugra_kernel *kernel, const lugra_value *settings,
                                    const int64_t threads[3], int64_t block[3]) {
   lg_untested untested = kernel->signature.untested;
-  bool fixed = untested.cooperates || settings[LG_BLOCK].kind || settings[LG_CLUSTER].kind;
+  bool fixed = untested.assumes_block_size || settings[LG_BLOCK].kind || settings[LG_CLUSTER].kind;
   for (int axis = 0; axis < 3 && volume(threads) > 0; axis++) {
     if (!(untested.axes >> axis & 1) || threads[axis] % block[axis] == 0) continue;
     if (fixed)

@@ -13,10 +13,11 @@ enum { MAX_VALUES = 1 << 12, HEADING = 512 };
 typedef struct effects {
   char heading[HEADING]; /* "ns::name<int> (symbol, ..." */
   unsigned indexed, tested, returned;
+  bool reads_block_size;
 } effects;
 
 typedef struct scan {
-  LG_LIST(effects) earlier; /* only the functions that use the index */
+  LG_LIST(effects) earlier; /* only the functions that use blockIdx or blockDim */
   effects own;
   unsigned char marks[MAX_VALUES]; /* by the number that ends a value's name */
   bool changed;
@@ -72,6 +73,7 @@ static void follow_call(scan *s, const char *name) {
     if (!memmem(callee->heading, strlen(callee->heading), name, length)) continue;
     s->own.indexed |= callee->indexed;
     s->own.tested |= callee->tested;
+    s->own.reads_block_size |= callee->reads_block_size;
     returned |= callee->returned;
   }
   assign(s, result, returned);
@@ -102,7 +104,7 @@ static void follow_line(scan *s, const char *line) {
 }
 
 static void follow_function(scan *s, const char *text, const char *end) {
-  s->own = (effects){.indexed = 0};
+  s->own = (effects){.reads_block_size = memmem(text, (size_t)(end - text), "blockDim", 8)};
   snprintf(s->own.heading, HEADING, "%.*s", (int)strcspn(text, "\n"), text);
   memset(s->marks, 0, sizeof s->marks);
   do {
@@ -121,7 +123,8 @@ lugra_status lg_find_untested(const char *listing, const lg_reflection *reflecti
     text += strlen(heading);
     next = strstr(text, heading);
     follow_function(&s, text, next ? next : strchr(text, '\0'));
-    if (s.own.indexed | s.own.tested | s.own.returned) status = LG_PUSH(s.earlier, s.own);
+    if (s.own.indexed | s.own.tested | s.own.returned | s.own.reads_block_size)
+      status = LG_PUSH(s.earlier, s.own);
     for (int k = 0; s.own.indexed & ~s.own.tested && k < program->kernels.count; k++) {
       lg_signature *kernel = &program->kernels.at[k];
       if (!strstr(s.own.heading, lg_format(reflection->arena, " (%s, ", kernel->symbol))) continue;
@@ -129,7 +132,8 @@ lugra_status lg_find_untested(const char *listing, const lg_reflection *reflecti
       while (strcmp(program->kernels.at[first].symbol, kernel->symbol) != 0) first++;
       const lg_reflected_kernel *code = &reflection->kernels[first];
       kernel->untested =
-          (lg_untested){s.own.indexed & ~s.own.tested, code->shared || code->needs_fibers};
+          (lg_untested){s.own.indexed & ~s.own.tested,
+                        code->shared || code->needs_fibers || !s.own.reads_block_size};
     }
   }
   free(s.earlier.at);

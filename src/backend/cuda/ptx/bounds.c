@@ -171,7 +171,8 @@ static lugra_status set_bounds(const lg_execution *run, lg_signature *kernel, lg
   free(b.open);
   kernel->bounds.count = b.count;
   kernel->bounds.terms = (const lg_term *)lg_arena_copy(arena, b.terms, b.count * sizeof(lg_term));
-  kernel->untested = (lg_untested){run->indexed_axes & ~run->tested_axes, run->cooperates};
+  kernel->untested = (lg_untested){run->indexed_axes & ~run->tested_axes,
+                                   run->cooperates || !run->reads_block_size};
   return lg_arena_status(arena);
 }
 

@@ -60,6 +60,7 @@ lg_symbol lg_named_value(lg_execution *run, lg_token name, bool negative, int bi
   for (int i = 0; i < LG_COUNT(registers); i++) {
     int axis = name.at[name.size - 1] - 'x', kind = LG_TERM_BLOCK_SIZE + i;
     if (!lg_token_starts(name, registers[i]) || axis < 0 || axis > 2 || bits != 32) continue;
+    run->reads_block_size |= kind == LG_TERM_BLOCK_SIZE;
     return (lg_symbol){lg_expression_for(run, (lg_term){axis, .kind = kind, .bits = 32}),
                        .axes = kind == LG_TERM_BLOCK_INDEX ? 1u << axis : 0};
   }

@@ -199,8 +199,9 @@ static lg_symbol use_memory(frame *f, const lg_instruction *instruction, int at,
   for (int w = at + 1 + displaced; w < instruction->count; w++) {
     lg_symbol stored = read_word(f, &words[w], 64);
     run->escaped |= stored.pointer;
-    if (!address.pointer) run->tested_axes |= stored.axes; /* it may be a local variable */
+    if (!address.pointer) run->stored_axes |= stored.axes;
   }
+  if (!address.pointer) result.axes = run->stored_axes | LG_LOADED_AXES;
   if (lg_opcode_in(opcode, "prefetch prefetchu")) return result;
   run->indexed_axes |= address.axes;
   int bytes = access_size(opcode);
@@ -228,6 +229,7 @@ static void call(frame *f, const lg_instruction *instruction) {
     if (count < MOST_OPERANDS) arguments[count] = *argument;
     all.pointer |= argument->pointer;
     all.axes |= argument->axes;
+    all.bits |= argument->bits;
     *argument = (lg_symbol){0};
   }
   int comparisons = run->comparison_count;
@@ -236,12 +238,15 @@ static void call(frame *f, const lg_instruction *instruction) {
   if (count > MOST_OPERANDS || instruction->predicated ||
       !run_function(&callee, text_of(f, &words[name]), arguments, count, &result)) {
     run->escaped |= all.pointer;
-    run->tested_axes |= callee.code ? UINT_MAX : all.axes; /* it may read blockIdx by itself */
+    /* It may test what its arguments point to, and a function of this module may read blockIdx. */
+    run->tested_axes |= callee.code ? UINT_MAX : all.axes | LG_LOADED_AXES;
     result = lg_unknown(run, all.axes);
   } else if (!all.pointer && !result.bits) {
-    /* A function such as sinf() would only use up comparisons, and its tests guard no access. */
+    /* Its comparisons cannot bound an offset, so their room is freed. Those of a C function on
+     * floats, such as sinf(), are not bounds tests either. */
     run->comparison_count = comparisons;
-    run->tested_axes = name ? tested : run->tested_axes;
+    if (name && !all.bits && !lg_token_starts(text_of(f, &words[name]), "_Z"))
+      run->tested_axes = tested;
     result = lg_unknown(run, all.axes | result.axes);
   } else {
     f->facts = callee.facts;
@@ -386,6 +391,8 @@ lugra_status lg_execute(lg_execution *run, const lg_signature *kernel) {
     run->escaped = UINT64_MAX;
     run->indexed_axes = 0;
   }
+  if (run->tested_axes & LG_LOADED_AXES) run->tested_axes |= run->stored_axes;
+  run->indexed_axes &= ~LG_LOADED_AXES;
   return run->status;
 }
 

@@ -45,10 +45,11 @@ typedef struct lg_execution {
   LG_LIST(lg_offset) offsets;
   /* A bit for each pointer parameter that is used in some other way, such as being stored. */
   uint64_t escaped;
-  /* A bit for each axis whose block index goes into an address, and for each whose block index may
-   * go into a test. */
-  unsigned indexed_axes, tested_axes;
-  bool cooperates; /* it has a barrier, a warp's operation or shared memory */
+  /* A bit for each axis whose block index goes into an address, may go into a test, or is stored
+   * in memory that may be a local variable. */
+  unsigned indexed_axes, tested_axes, stored_axes;
+  bool cooperates;       /* it has a barrier, a warp's operation or shared memory */
+  bool reads_block_size; /* it uses blockDim */
   int steps;
   lugra_status status;
 } lg_execution;
@@ -58,6 +59,10 @@ lugra_status lg_execute(lg_execution *run, const lg_signature *kernel);
 void lg_execution_free(lg_execution *run);
 
 /* ---- expressions.c: what each instruction computes ------------------------------------------ */
+
+/* This bit in a set of axes stands for all of `stored_axes`, since a value that is loaded may come
+ * from a store that the walk has not reached yet. */
+enum { LG_LOADED_AXES = 8 };
 
 /* What a register holds. */
 typedef struct lg_symbol {
