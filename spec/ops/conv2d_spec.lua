@@ -2,7 +2,7 @@ local gpu = require "lugra"
 local help = require "spec.support.library"
 local support = require "spec.support"
 
-local ctx, fails, needs, pick = support.ctx, support.fails, support.needs, help.pick
+local ctx, fails, pick = support.ctx, support.fails, help.pick
 
 -- cuDNN may take a way through Winograd's or Fourier's transform, which is not exact.
 local TOLERANCES = { f16 = 4e-3, bf16 = 2e-2, f32 = 2e-5, f64 = 1e-12 }
@@ -85,21 +85,18 @@ local function check_random_convolution(dtype, run)
 end
 
 describe("gpu.conv2d", function()
-  it(
-    "slides a window that it does not flip over one image",
-    needs("conv2d", function()
-      local image = ctx:array("f32", { { { 1, 2, 3 }, { 4, 5, 6 } } })
-      local weight = ctx:array("f32", { { { { 1, 10 } } } })
-      local result = gpu.conv2d(image, weight)
-      assert.same({ 1, 2, 2 }, result.shape)
-      help.near({ 21, 32, 54, 65 }, help.flat(result), TOLERANCES.f32, "the result")
-    end)
-  )
+  it("slides a window that it does not flip over one image", function()
+    local image = ctx:array("f32", { { { 1, 2, 3 }, { 4, 5, 6 } } })
+    local weight = ctx:array("f32", { { { { 1, 10 } } } })
+    local result = gpu.conv2d(image, weight)
+    assert.same({ 1, 2, 2 }, result.shape)
+    help.near({ 21, 32, 54, 65 }, help.flat(result), TOLERANCES.f32, "the result")
+  end)
 
   for seed, dtype in ipairs { "f16", "bf16", "f32", "f64" } do
     it(
       ("and its gradients agree with plain sums on random views and options, for %s"):format(dtype),
-      needs("conv2d", function()
+      function()
         math.randomseed(seed)
         for _ = 1, 6 do
           check_random_convolution(dtype, function(call)
@@ -111,43 +108,30 @@ describe("gpu.conv2d", function()
           graph:launch()
           return results
         end)
-      end)
+      end
     )
   end
 
-  it(
-    "keeps all of f32's precision unless TF32 is asked for",
-    needs("conv2d", function()
-      local x = ctx:empty("f32", { 8, 32, 32, 64 }):fill(1 + 2 ^ -14)
-      local weight = ctx:empty("f32", { 64, 1, 1, 64 }):fill(1 / 64)
-      assert.near(1 + 2 ^ -14, gpu.conv2d(x, weight, { layout = "nhwc" }):get(1, 1, 1, 1), 2 ^ -17)
-      assert.near(
-        1,
-        gpu.conv2d(x, weight, { layout = "nhwc", tf32 = true }):get(1, 1, 1, 1),
-        2 ^ -13
-      )
-    end)
-  )
+  it("keeps all of f32's precision unless TF32 is asked for", function()
+    local x = ctx:empty("f32", { 8, 32, 32, 64 }):fill(1 + 2 ^ -14)
+    local weight = ctx:empty("f32", { 64, 1, 1, 64 }):fill(1 / 64)
+    assert.near(1 + 2 ^ -14, gpu.conv2d(x, weight, { layout = "nhwc" }):get(1, 1, 1, 1), 2 ^ -17)
+    assert.near(1, gpu.conv2d(x, weight, { layout = "nhwc", tf32 = true }):get(1, 1, 1, 1), 2 ^ -13)
+  end)
 
-  it(
-    "takes no images, and leaves out the gradients that are not wanted",
-    needs("conv2d", function()
-      local x, weight = ctx:empty("f32", { 0, 2, 4, 4 }), ctx:empty("f32", { 3, 2, 1, 1 }):fill(1)
-      local y = gpu.conv2d(x, weight)
-      assert.same({ 0, 3, 4, 4 }, y.shape)
-      local dx, dweight, dbias = gpu.conv2d_backward(y, x, weight, { out = false })
-      assert.same({ nil, { 0, 0, 0, 0, 0, 0 }, nil }, { dx, help.flat(dweight), dbias })
-    end)
-  )
+  it("takes no images, and leaves out the gradients that are not wanted", function()
+    local x, weight = ctx:empty("f32", { 0, 2, 4, 4 }), ctx:empty("f32", { 3, 2, 1, 1 }):fill(1)
+    local y = gpu.conv2d(x, weight)
+    assert.same({ 0, 3, 4, 4 }, y.shape)
+    local dx, dweight, dbias = gpu.conv2d_backward(y, x, weight, { out = false })
+    assert.same({ nil, { 0, 0, 0, 0, 0, 0 }, nil }, { dx, help.flat(dweight), dbias })
+  end)
 
-  it(
-    "reads x before it writes an out that overlaps it",
-    needs("conv2d", function()
-      local x = ctx:array("f64", { { { { 1, 2, 3, 4 } } } })
-      gpu.conv2d(x, ctx:empty("f64", { 1, 1, 1, 3 }):fill(1), { padding = "same", out = x })
-      help.near({ 3, 6, 9, 7 }, help.flat(x), TOLERANCES.f64, "x")
-    end)
-  )
+  it("reads x before it writes an out that overlaps it", function()
+    local x = ctx:array("f64", { { { { 1, 2, 3, 4 } } } })
+    gpu.conv2d(x, ctx:empty("f64", { 1, 1, 1, 3 }):fill(1), { padding = "same", out = x })
+    help.near({ 3, 6, 9, 7 }, help.flat(x), TOLERANCES.f64, "x")
+  end)
 
   it("prints both shapes in a shape error, and refuses wrong options", function()
     local x, weight = ctx:zeros("f32", { 1, 4, 5, 5 }), ctx:zeros("f32", { 6, 4, 3, 3 })

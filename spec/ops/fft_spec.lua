@@ -2,7 +2,7 @@ local gpu = require "lugra"
 local help = require "spec.support.library"
 local support = require "spec.support"
 
-local ctx, fails, needs, pick = support.ctx, support.fails, support.needs, help.pick
+local ctx, fails, pick = support.ctx, support.fails, help.pick
 
 -- Elements as pairs, and their shape.
 local function pairs_of(x)
@@ -113,66 +113,73 @@ local function check_random_transform(run)
 end
 
 describe("gpu.fft", function()
-  it(
-    "has NumPy's signs and scaling",
-    needs("fft", function()
-      local x = ctx:array("f32", { 1, 2, 3, 4 })
-      local spectrum = gpu.fft(x)
-      assert.same({ { 10, 0 }, { -2, 2 }, { -2, 0 }, { -2, -2 } }, spectrum:totable())
-      assert.same(
-        { { 1, 0 }, { 2, 0 }, { 3, 0 }, { 4, 0 } },
-        gpu.fft(spectrum, { inverse = true }):totable()
-      )
-      local half = gpu.fft(x, { real = true })
-      assert.same(x:totable(), gpu.fft(half, { real = true, inverse = true }):totable())
-    end)
-  )
+  it("has NumPy's signs and scaling", function()
+    local x = ctx:array("f32", { 1, 2, 3, 4 })
+    local spectrum = gpu.fft(x)
+    assert.same({ { 10, 0 }, { -2, 2 }, { -2, 0 }, { -2, -2 } }, spectrum:totable())
+    assert.same(
+      { { 1, 0 }, { 2, 0 }, { 3, 0 }, { 4, 0 } },
+      gpu.fft(spectrum, { inverse = true }):totable()
+    )
+    local half = gpu.fft(x, { real = true })
+    assert.same(x:totable(), gpu.fft(half, { real = true, inverse = true }):totable())
+  end)
 
-  it(
-    "agrees with the definition on random views and options",
-    needs("fft", function()
-      math.randomseed(1)
-      for _ = 1, 60 do
-        check_random_transform(function(call)
-          return call()
-        end)
-      end
-    end)
-  )
+  it("agrees with the definition on random views and options", function()
+    math.randomseed(1)
+    for _ = 1, 60 do
+      check_random_transform(function(call)
+        return call()
+      end)
+    end
+  end)
 
-  it(
-    "does so in the body of a branch",
-    needs("fft", function()
-      math.randomseed(2)
-      local yes = ctx:array("i32", { 1 })
-      for _ = 1, 15 do
-        check_random_transform(function(call)
-          local out = call():fill(0)
-          local graph <close> = ctx:graph(function(g)
-            g:when(yes, function()
-              out:copy(call())
-            end)
+  it("agrees with the definition at lengths with any factors", function()
+    math.randomseed(3)
+    for _, n in ipairs { 31, 64, 65, 210, 257, 512 } do
+      local x, options = help.whole("c64", { n }, 9), { inverse = n % 5 == 0 }
+      local expected = parts((reference(x, { 1 }, { n }, options)))
+      help.near(expected, parts((pairs_of(gpu.fft(x, options)))), 2e-6, "length " .. n)
+    end
+  end)
+
+  it("finds a tone in a long signal whose length is prime", function()
+    local n, tone = 100003, 4567
+    local wave = "exp(c64(0, float(2 * M_PI * (lugra::index() * tone % n) / n)))"
+    local x = gpu.map(wave, { tone = tone, n = n }, { out = ctx:empty("c64", n) })
+    local spectrum = gpu.fft(x, { norm = "forward" })
+    assert.near(1, spectrum:get(tone + 1)[1], 2e-6)
+    spectrum:set(tone + 1, 0)
+    assert.is_true(gpu.reduce("max", "fabsf(x)", { x = spectrum:view "f32" }):get() < 2e-6)
+  end)
+
+  it("agrees with the definition in the body of a branch", function()
+    math.randomseed(2)
+    local yes = ctx:array("i32", { 1 })
+    for _ = 1, 15 do
+      check_random_transform(function(call)
+        local out = call():fill(0)
+        local graph <close> = ctx:graph(function(g)
+          g:when(yes, function()
+            out:copy(call())
           end)
-          graph:launch()
-          return out
         end)
-      end
-    end)
-  )
+        graph:launch()
+        return out
+      end)
+    end
+  end)
 
-  it(
-    "works in place, and on no batches",
-    needs("fft", function()
-      local x = ctx:empty("c64", { 3, 64 }):fill(1)
-      gpu.fft(x, { out = x })
-      assert.same({ { 64, 0 }, { 0, 0 } }, x:select(3):slice(1, 2):totable())
-      assert.same({ 0, 8 }, gpu.fft(ctx:empty("f32", { 0, 8 })).shape)
-      assert.same(
-        { 0, 8 },
-        gpu.fft(ctx:empty("c64", { 0, 5 }), { real = true, inverse = true }).shape
-      )
-    end)
-  )
+  it("works in place, and on no batches", function()
+    local x = ctx:empty("c64", { 3, 64 }):fill(1)
+    gpu.fft(x, { out = x })
+    assert.same({ { 64, 0 }, { 0, 0 } }, x:select(3):slice(1, 2):totable())
+    assert.same({ 0, 8 }, gpu.fft(ctx:empty("f32", { 0, 8 })).shape)
+    assert.same(
+      { 0, 8 },
+      gpu.fft(ctx:empty("c64", { 0, 5 }), { real = true, inverse = true }).shape
+    )
+  end)
 
   it("refuses what it cannot transform", function()
     local x = ctx:zeros("f32", { 2, 4 })

@@ -2,7 +2,7 @@ local gpu = require "lugra"
 local help = require "spec.support.library"
 local support = require "spec.support"
 
-local ctx, fails, needs, pick = support.ctx, support.fails, support.needs, help.pick
+local ctx, fails, pick = support.ctx, support.fails, help.pick
 
 local TYPES =
   { "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "bool", "f16", "bf16", "f32", "f64" }
@@ -49,96 +49,78 @@ local function check_sort(x, options, values, indices)
 end
 
 describe("gpu.sort", function()
-  it(
-    "gives values, and indices from 1",
-    needs("sort", function()
-      local values, indices = gpu.sort(ctx:array("f32", { 30, 10, 20, 10 }))
-      assert.same({ { 10, 10, 20, 30 }, { 2, 4, 3, 1 } }, { values:totable(), indices:totable() })
-      assert.equal("i32", indices.dtype)
-    end)
-  )
+  it("gives values, and indices from 1", function()
+    local values, indices = gpu.sort(ctx:array("f32", { 30, 10, 20, 10 }))
+    assert.same({ { 10, 10, 20, 30 }, { 2, 4, 3, 1 } }, { values:totable(), indices:totable() })
+    assert.equal("i32", indices.dtype)
+  end)
 
   for seed, dtype in ipairs(TYPES) do
-    it(
-      ("is stable on rows of %s that are short and long"):format(dtype),
-      needs("sort", function()
-        math.randomseed(seed)
-        local lengths = { 1, 32, 33, 128, 129, 512, 513, 1025, 2049, 4096 }
-        for _, shape in ipairs {
-          { 37, 9 },
-          { 3, pick(lengths) },
-          { 2, pick(lengths) },
-          { 9001 },
-          { 3, 4097 },
-        } do
-          local x, options = random_keys(dtype, shape), { descending = math.random(2) == 1 }
-          check_sort(x, options, gpu.sort(x, options))
-        end
-      end)
-    )
+    it(("is stable on rows of %s that are short and long"):format(dtype), function()
+      math.randomseed(seed)
+      local lengths = { 1, 32, 33, 128, 129, 512, 513, 1025, 2049, 4096 }
+      for _, shape in ipairs {
+        { 37, 9 },
+        { 3, pick(lengths) },
+        { 2, pick(lengths) },
+        { 9001 },
+        { 3, 4097 },
+      } do
+        local x, options = random_keys(dtype, shape), { descending = math.random(2) == 1 }
+        check_sort(x, options, gpu.sort(x, options))
+      end
+    end)
   end
 
-  it(
-    "takes each length of row up to a block's, in both sizes of key",
-    needs("sort", function()
-      math.randomseed(20)
-      for _, dtype in ipairs { "f32", "i64" } do
-        for _, length in ipairs { 32, 33, 128, 129, 512, 513, 1024, 1025, 2048, 2049, 4096 } do
-          local x = random_keys(dtype, { 2, length })
-          check_sort(x, {}, gpu.sort(x))
-        end
+  it("takes each length of row up to a block's, in both sizes of key", function()
+    math.randomseed(20)
+    for _, dtype in ipairs { "f32", "i64" } do
+      for _, length in ipairs { 32, 33, 128, 129, 512, 513, 1024, 1025, 2048, 2049, 4096 } do
+        local x = random_keys(dtype, { 2, length })
+        check_sort(x, {}, gpu.sort(x))
       end
-    end)
-  )
+    end
+  end)
 
-  it(
-    "orders the whole range of integers",
-    needs("sort", function()
-      local extremes = { math.maxinteger, -1, math.mininteger, 0, 1 << 40 }
-      assert.same({ 3, 2, 4, 5, 1 }, select(2, gpu.sort(ctx:array("i64", extremes))):totable())
-      assert.same(
-        { 4, 5, 1, 3, 2 },
-        select(2, gpu.sort(ctx:array("i64", extremes):view "u64")):totable()
-      )
-    end)
-  )
+  it("orders the whole range of integers", function()
+    local extremes = { math.maxinteger, -1, math.mininteger, 0, 1 << 40 }
+    assert.same({ 3, 2, 4, 5, 1 }, select(2, gpu.sort(ctx:array("i64", extremes))):totable())
+    assert.same(
+      { 4, 5, 1, 3, 2 },
+      select(2, gpu.sort(ctx:array("i64", extremes):view "u64")):totable()
+    )
+  end)
 
-  it(
-    "takes any views, axis, keys and outputs, in graphs too",
-    needs("sort", function()
-      math.randomseed(21)
-      for round = 1, 40 do
-        local shape = round % 10 == 0 and { 5000, 1 }
-          or { pick { 0, 1, 3 }, pick { 1, 7 }, pick { 2, 40 } }
-        local options =
-          { dim = round % 10 == 0 and 1 or math.random(#shape), base = math.random(0, 1) }
-        options.by = round % 4 < 2 and help.scattered(random_keys(pick(TYPES), shape)) or nil
-        local x = help.scattered(random_keys(options.by and pick { "u8", "c64" } or "f32", shape))
-        local memory
-        options.indices, memory = help.scattered(ctx:zeros(pick { "i32", "i64" }, shape))
-        options.out = help.scattered(x:like())
-        local function call()
-          gpu.sort(x, options)
-        end
-        if round % 3 == 0 then
-          ctx:graph(call):launch()
-        else
-          call()
-        end
-        check_sort(x, options, options.out, options.indices)
-        help.untouched(options.indices, memory)
+  it("takes any views, axis, keys and outputs, in graphs too", function()
+    math.randomseed(21)
+    for round = 1, 40 do
+      local shape = round % 10 == 0 and { 5000, 1 }
+        or { pick { 0, 1, 3 }, pick { 1, 7 }, pick { 2, 40 } }
+      local options =
+        { dim = round % 10 == 0 and 1 or math.random(#shape), base = math.random(0, 1) }
+      options.by = round % 4 < 2 and help.scattered(random_keys(pick(TYPES), shape)) or nil
+      local x = help.scattered(random_keys(options.by and pick { "u8", "c64" } or "f32", shape))
+      local memory
+      options.indices, memory = help.scattered(ctx:zeros(pick { "i32", "i64" }, shape))
+      options.out = help.scattered(x:like())
+      local function call()
+        gpu.sort(x, options)
       end
-    end)
-  )
+      if round % 3 == 0 then
+        ctx:graph(call):launch()
+      else
+        call()
+      end
+      check_sort(x, options, options.out, options.indices)
+      help.untouched(options.indices, memory)
+    end
+  end)
 
-  it(
-    "works in place",
-    needs("sort", function()
-      math.randomseed(22)
-      local x = random_keys("f32", { 4, 300 })
-      check_sort(x:clone(), {}, gpu.sort(x, { out = x }))
-    end)
-  )
+  it("works in place", function()
+    math.randomseed(22)
+    local x = random_keys("f32", { 4, 300 })
+    check_sort(x:clone(), {}, gpu.sort(x, { out = x }))
+  end)
 
   it("refuses what it cannot sort", function()
     local x, ints = ctx:zeros("f32", { 2, 4 }), ctx:zeros("i32", { 2, 4 })

@@ -109,7 +109,7 @@ static const char SCRIPT[] =
     "local bias = ctx:array('i32', { 5, 6 })\n"
     "gpu.matmul(a, b, { out = out, beta = 1, bias = bias, activation = 'relu' })\n"
     "assert(out:bytes() == string.pack('i4i4i4i4', 112, 214, 0, 9))\n"
-    "assert(ctx:supports 'mock' and not ctx:supports 'fft')\n"
+    "assert(ctx:supports 'mock' and ctx:supports 'fft' and not ctx:supports 'cufft')\n"
     "assert(select(2, pcall(gpu.sort, bias)):find 'sort: Mock cannot do this call on cpu')";
 
 int main(void) {

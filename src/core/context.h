@@ -71,6 +71,7 @@ struct lugra_context {
   LG_LIST(lg_builtin) builtins;  /* core/module */
   lg_index_report *index_report; /* core/module: NULL until a kernel that checks indices loads */
   unsigned libraries; /* core/library: a bit for each lg_library_kind known to be available */
+  unsigned absent_libraries; /* the same for those that calls with a fallback found absent */
   const lg_backend *preferred_backend; /* the build's first, whose libraries messages name */
 
   /* core/graph */

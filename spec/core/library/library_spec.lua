@@ -72,28 +72,26 @@ describe("the libraries", function()
       end)
     )
 
-    if support.on_gpu then
-      it(
-        ("break only their own calls when absent, as %s is for %s"):format(library, name),
-        function()
-          local script = [[
+    local variable = "LUGRA_" .. library:upper()
+    if name ~= "matmul" then
+      it(("are not needed, as %s is not for %s"):format(library, name), function()
+        local script = "print(ctx:supports %q, ctx:supports %q, last(%s):get())"
+        local output =
+          run(script:format(name, library:lower(), text), { [variable] = "/absent.so" })
+        assert.equal(("true\tfalse\t%.1f\n"):format(expected), output)
+      end)
+    elseif support.on_gpu then
+      it(("break only their own calls when absent, as %s is"):format(library), function()
+        local script = [[
           print(ctx:supports %q, ctx:supports %q, pcall(function() return %s end))
           print(gpu.reduce("sum", ones(3)):get(1))]]
-          local variable = "LUGRA_" .. library:upper()
-          local output =
-            run(script:format(name, library:lower(), text), { [variable] = "/absent.so" })
-          assert.matches(
-            ("^false\tfalse\tfalse\t.*%s: cannot load %s: /absent.so"):format(name, library),
-            output
-          )
-          assert.matches(variable .. " to its path\n3.0\n$", output)
-        end
-      )
-    elseif name ~= "matmul" then
-      it(("say that %s needs a GPU"):format(name), function()
-        assert.is_false(ctx:supports(name))
-        local expect = ("%s: %s, and the device is cpu"):format(name, sandbox.needs_gpu(library))
-        assert.matches(expect, run("return " .. text), nil, true)
+        local output =
+          run(script:format(name, library:lower(), text), { [variable] = "/absent.so" })
+        assert.matches(
+          ("^false\tfalse\tfalse\t.*%s: cannot load %s: /absent.so"):format(name, library),
+          output
+        )
+        assert.matches(variable .. " to its path\n3.0\n$", output)
       end)
     end
   end

@@ -1,19 +1,19 @@
 /* Convolutions in two dimensions, and their gradients. */
 #include <inttypes.h>
 
-#include "core/library/library.h"
+#include "core/library/fallback.h"
 
 enum { X = LUGRA_CONV_DX, WEIGHT = LUGRA_CONV_DWEIGHT, Y = LUGRA_CONV_Y, TENSORS = 3 };
 
 /* The three calls, by the operand that each computes. */
 static const lg_library_call calls[] = {
-    [Y] = {{"conv2d", .lower = lg_lower_library_call},
+    [Y] = {{"conv2d", .lower = lg_lower_call_or_pass},
            LG_CONVOLUTION,
            LG_OPERANDS({"out", LG_OUTPUT}, {"x", LG_INPUT}, {"weight", LG_INPUT})},
-    [X] = {{"conv2d_backward", .lower = lg_lower_library_call},
+    [X] = {{"conv2d_backward", .lower = lg_lower_call_or_pass},
            LG_CONVOLUTION,
            LG_OPERANDS({"dy", LG_INPUT}, {"dx", LG_OUTPUT}, {"weight", LG_INPUT})},
-    [WEIGHT] = {{"conv2d_backward", .lower = lg_lower_library_call},
+    [WEIGHT] = {{"conv2d_backward", .lower = lg_lower_call_or_pass},
                 LG_CONVOLUTION,
                 LG_OPERANDS({"dy", LG_INPUT}, {"x", LG_INPUT}, {"dweight", LG_OUTPUT})}};
 
@@ -124,7 +124,7 @@ static lugra_status convolve(lg_request *request, lugra_conv_unknown unknown,
   LG_TRY(conv->channels_last ? make_channels_last(request)
                              : lg_request_make_dense(request, LG_ENOUGH_ALIGNMENT));
   for (int i = 0; i < TENSORS; i++) memcpy(conv->shapes[i], arrays[i]->layout.shape, sizeof shape);
-  return lg_request_submit(request, &descriptor);
+  return lg_submit_or_fall_back(request, &descriptor);
 }
 
 lugra_status lugra_conv2d(lugra_queue *queue, lugra_conv_unknown unknown, lugra_array *y,

@@ -1,15 +1,15 @@
 /* Fourier transforms. */
-#include "core/library/library.h"
+#include "core/library/fallback.h"
 
 enum { TO, FROM };
 
-static const lg_library_call fft = {{"fft", .lower = lg_lower_library_call},
+static const lg_library_call fft = {{"fft", .lower = lg_lower_call_or_pass},
                                     LG_TRANSFORM,
                                     LG_OPERANDS({"to", LG_OUTPUT}, {"from", LG_INPUT}),
                                     .in_place = true};
 /* An inverse real transform may use its input as scratch memory. */
 static const lg_library_call inverse_real_fft = {
-    {"fft", .lower = lg_lower_library_call},
+    {"fft", .lower = lg_lower_call_or_pass},
     LG_TRANSFORM,
     LG_OPERANDS({"to", LG_OUTPUT}, {"from", LG_INPUT_OUTPUT})};
 
@@ -36,7 +36,7 @@ static lugra_status transform(lg_request *request, int axes, bool inverse) {
     descriptor.transform.batches /= descriptor.transform.lengths[i] =
         layout->shape[rank - axes + i];
   LG_TRY(lg_request_make_dense(request, lugra_dtype_size(LUGRA_C64)));
-  return lg_request_submit(request, &descriptor);
+  return lg_submit_or_fall_back(request, &descriptor);
 }
 
 lugra_status lugra_fft(lugra_queue *queue, lugra_array *to, lugra_array *from, int axes,

@@ -1,5 +1,5 @@
 /* Requests: they replace the arrays that a library cannot take, and copy the results back. */
-#include "core/library/library.h"
+#include "core/library/fallback.h"
 
 lugra_status lg_expect(const char *name, const lugra_array *array, lugra_dtype dtype, int rank,
                        const int64_t *shape) {
@@ -18,6 +18,7 @@ lugra_status lg_request_start(lg_request *request) {
     if (request->arrays[i] &&
         lg_usable(request->queue, request->arrays[i], call->operands[i].role != LG_INPUT))
       return lg_invalid("%s: %s", call->operands[i].name, lugra_error());
+  if (lg_has_fallback(call->kind)) return LUGRA_OK;
   return lg_need_library(request->queue->object.context, call->kind);
 }
 
@@ -67,15 +68,8 @@ lugra_status lg_request_make_dense(lg_request *request, size_t alignment) {
   return LUGRA_OK;
 }
 
-lugra_status lg_request_submit(const lg_request *request, const lg_descriptor *descriptor) {
-  lg_buffer *plan;
-  LG_TRY(lg_find_plan(request->queue->object.context, descriptor, &plan));
-  size_t size = ((const lg_library_plan *)plan->data)->workspace;
-  LG_LOCAL lugra_array *workspace = NULL;
-  if (size) {
-    lugra_array_desc desc = {.dtype = LUGRA_U8, .rank = 1, .shape = {(int64_t)size}};
-    LG_TRY(lugra_array_create(request->queue, &desc, &workspace));
-  }
+lugra_status lg_request_command(const lg_request *request, lg_buffer *plan,
+                                lugra_array *workspace) {
   int count = request->call->count;
   lugra_value operands[count + LG_EXTRA_OPERANDS];
   for (int i = 0; i < count; i++) operands[i] = lg_array_or_nil(request->arrays[i]);
@@ -85,6 +79,18 @@ lugra_status lg_request_submit(const lg_request *request, const lg_descriptor *d
   lg_call call = {&request->call->type, plan,
                   .operands = lugra_list(operands, count + LG_EXTRA_OPERANDS)};
   return lg_submit(request->queue, &call);
+}
+
+lugra_status lg_request_submit(const lg_request *request, const lg_descriptor *descriptor) {
+  lg_buffer *plan;
+  LG_TRY(lg_find_plan(request->queue->object.context, descriptor, &plan));
+  size_t size = ((const lg_library_plan *)plan->data)->workspace;
+  LG_LOCAL lugra_array *workspace = NULL;
+  if (size) {
+    lugra_array_desc desc = {.dtype = LUGRA_U8, .rank = 1, .shape = {(int64_t)size}};
+    LG_TRY(lugra_array_create(request->queue, &desc, &workspace));
+  }
+  return lg_request_command(request, plan, workspace);
 }
 
 lugra_status lg_request_end(lg_request *request, lugra_status status) {

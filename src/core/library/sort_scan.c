@@ -1,5 +1,5 @@
 /* Sorts, and scans (running sums). */
-#include "core/library/library.h"
+#include "core/library/fallback.h"
 
 static lugra_status check_count(const lugra_array *array) {
   if (array->layout.count <= INT32_MAX) return LUGRA_OK;
@@ -10,7 +10,7 @@ static lugra_status check_count(const lugra_array *array) {
 
 enum { SORTED, INDICES, KEYS, VALUES };
 
-static const lg_library_call sort = {{"sort", .lower = lg_lower_library_call},
+static const lg_library_call sort = {{"sort", .lower = lg_lower_call_or_pass},
                                      LG_SORT,
                                      LG_OPERANDS({"out", LG_OUTPUT}, {"indices", LG_OUTPUT},
                                                  {"keys", LG_INPUT}, {"values", LG_INPUT})};
@@ -44,7 +44,7 @@ static lugra_status sort_rows(lg_request *request, const lugra_sort_desc *desc) 
                     .index_size = (int64_t)lugra_dtype_size(index),
                     .base = desc->base};
   LG_TRY(lg_request_make_dense(request, 1));
-  return lg_request_submit(request, &descriptor);
+  return lg_submit_or_fall_back(request, &descriptor);
 }
 
 lugra_status lugra_sort(lugra_queue *queue, lugra_array *out, lugra_array *indices,
@@ -66,7 +66,7 @@ enum { TO, FROM };
  * than this and they are longer than this, it is faster to transpose, so that the axis is last. */
 enum { FEW_COLUMNS = 4096, LONG_COLUMN = 256 };
 
-static const lg_library_call scan = {{"scan", .lower = lg_lower_library_call},
+static const lg_library_call scan = {{"scan", .lower = lg_lower_call_or_pass},
                                      LG_SCAN,
                                      LG_OPERANDS({"out", LG_OUTPUT}, {"x", LG_INPUT}),
                                      .in_place = true};
@@ -102,7 +102,7 @@ static lugra_status sum_along(lg_request *request, int axis, bool exclusive) {
   descriptor.segments =
       (lg_segments){layout->dtype, columns / inner, length, inner, .exclusive = exclusive};
   LG_TRY(lg_request_make_dense(request, 1));
-  return lg_request_submit(request, &descriptor);
+  return lg_submit_or_fall_back(request, &descriptor);
 }
 
 lugra_status lugra_scan(lugra_queue *queue, lugra_array *out, lugra_array *x, int axis,

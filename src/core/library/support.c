@@ -1,6 +1,6 @@
 /* Answers what a device supports: its features, its back end's libraries, and their calls. */
 #include "base/locale.h"
-#include "core/library/library.h"
+#include "core/library/fallback.h"
 
 /* The calls that lugra_context_supports() knows by name. */
 static const struct {
@@ -35,6 +35,13 @@ lugra_status lg_need_library(lugra_context *context, lg_library_kind kind) {
   return LUGRA_OK;
 }
 
+bool lg_has_library(lugra_context *context, lg_library_kind kind) {
+  if (context->absent_libraries >> kind & 1) return false;
+  if (!lg_need_library(context, kind)) return true;
+  context->absent_libraries |= 1u << kind;
+  return false;
+}
+
 /* Gives the first kind of service for which a back end uses the library of this name, or -1. */
 static int find_library(const lg_backend *backend, const char *name) {
   for (int kind = 0; kind < LG_LIBRARY_KINDS; kind++) {
@@ -53,7 +60,8 @@ lugra_status lugra_context_supports(lugra_context *context, const char *name) {
                  ? LUGRA_OK
                  : lg_fail(LUGRA_UNAVAILABLE, "%s lacks the feature '%s'", context->info.id, name);
   for (int i = 0; i < LG_COUNT(calls); i++)
-    if (!strcmp(name, calls[i].name)) return lg_need_library(context, calls[i].kind);
+    if (!strcmp(name, calls[i].name))
+      return lg_has_fallback(calls[i].kind) ? LUGRA_OK : lg_need_library(context, calls[i].kind);
   int kind = find_library(context->backend, name);
   if (kind >= 0) return lg_need_library(context, kind);
   kind = find_library(context->preferred_backend, name);
