@@ -1,4 +1,4 @@
--- gpu.conv2d_backward, on cuDNN.
+-- gpu.conv2d_backward, on cuDNN or the core's fallback kernel.
 local Convolution = require "lugra.ops.conv2d.convolution"
 local gpu = require "lugra"
 local library = require "lugra.native.library"

@@ -1,4 +1,5 @@
--- gpu.fft, on cuFFT. kernels/ops/fft.cu has what that leaves to do for real signals.
+-- gpu.fft, on cuFFT or the core's fallback kernel. kernels/ops/fft.cu has what those leave to do
+-- for real signals.
 local gpu = require "lugra"
 local library = require "lugra.native.library"
 local operands = require "lugra.common.operands"

@@ -1,4 +1,4 @@
--- gpu.scan, on CUB.
+-- gpu.scan, on CUB or the core's fallback kernel.
 local gpu = require "lugra"
 local library = require "lugra.native.library"
 

@@ -1,4 +1,4 @@
--- gpu.sort, on CUB.
+-- gpu.sort, on CUB or the core's fallback kernel.
 local gpu = require "lugra"
 local library = require "lugra.native.library"
 local operands = require "lugra.common.operands"

@@ -89,7 +89,7 @@ function CASES.scan(add)
 end
 
 describe("PyTorch", function()
-  it("agrees with each library's calls that this device has", function()
+  it("agrees with each library's calls", function()
     local box = sandbox.new()
     finally(function()
       box:close()
@@ -105,8 +105,8 @@ describe("PyTorch", function()
     if not os.execute(('python3 -c "%s" 2>/dev/null'):format(probe)) then
       return pending "needs python3 with PyTorch and safetensors"
     end
-    for call, cases in pairs(CASES) do
-      if ctx:supports(call) then cases(add) end
+    for _, cases in pairs(CASES) do
+      cases(add)
     end
     local judge <close> = assert(
       io.popen("python3 spec/core/library/library_peers.py 2>&1 " .. sandbox.quote(box.folder))

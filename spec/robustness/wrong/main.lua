@@ -19,7 +19,7 @@ end
 
 -- Finding the entry points ------------------------------------------------------------------------
 
-local entries, unsupported = {}, {}
+local entries = {}
 
 local function add_functions(owner, functions)
   for name, value in pairs(functions) do
@@ -28,7 +28,7 @@ local function add_functions(owner, functions)
 end
 
 for name in os.getenv("OPERATIONS"):gmatch "%S+" do
-  unsupported["gpu." .. name] = assert(gpu[name], name) and not ctx:supports(name)
+  assert(gpu[name], name)
 end
 add_functions("gpu", gpu)
 
@@ -134,7 +134,7 @@ end
 
 local function spoil_each_place(name, good, values)
   local call = calls[name]
-  if call and not call.fails and not unsupported[name] then
+  if call and not call.fails then
     local ok, message = attempt(name, good)
     if not ok then complain(name, "good arguments", message) end
   end
