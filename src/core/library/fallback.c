@@ -4,7 +4,6 @@
 
 #include "../../../kernels/ops/fallback/pass.h"
 #include "core/kernel/kernel.h"
-#include "core/library/product.h"
 
 #define CHECK_TYPE(name, type) static_assert((int)LG_TYPE_##name == (int)LUGRA_##name, #name);
 LG_REAL_TYPES(CHECK_TYPE)

@@ -12,9 +12,6 @@ static inline bool lg_has_fallback(lg_library_kind kind) {
 /* Whether the back end has a library for this kind of call that can be loaded. */
 bool lg_has_library(lugra_context *context, lg_library_kind kind);
 
-/* Submits one command of a request. `plan` is a resource that starts with an lg_library_plan. */
-lugra_status lg_request_command(const lg_request *request, lg_buffer *plan, lugra_array *workspace);
-
 /* Submits the call to the library, or else as the passes of a fallback kernel. The call's
  * definition must be lowered by lg_lower_call_or_pass(). */
 lugra_status lg_submit_or_fall_back(const lg_request *request, const lg_descriptor *descriptor);

@@ -86,10 +86,20 @@ lugra_status lg_request_array(lg_request *request, lugra_dtype dtype, int rank,
 lugra_status lg_request_replace(lg_request *request, int i, lugra_array *other);
 /* Replaces each operand that is not dense, is less aligned than this, or overlaps another. */
 lugra_status lg_request_make_dense(lg_request *request, size_t alignment);
+/* Submits one command of a request. `plan` is a resource that starts with an lg_library_plan. */
+lugra_status lg_request_command(const lg_request *request, lg_buffer *plan, lugra_array *workspace);
+/* Submits the command that runs the descriptor's plan, with a new workspace. */
 lugra_status lg_request_submit(const lg_request *request, const lg_descriptor *descriptor);
 /* Copies the outputs back unless `status` is a failure, frees what the request owns, and returns
  * the final status. Every request must be ended, even one that did not start. */
 lugra_status lg_request_end(lg_request *request, lugra_status status);
+
+/* Wraps the status of any command of a call but the first. Part of the output may have changed by
+ * then, so the caller must not see LUGRA_OUT_OF_MEMORY, after which it would repeat the whole call.
+ */
+static inline lugra_status lg_forbid_retry(lugra_status status) {
+  return status == LUGRA_OUT_OF_MEMORY ? LUGRA_DEVICE_ERROR : status;
+}
 
 /* Asks the back end what its library demands of this request's call. */
 static inline lg_call_rules lg_request_rules(const lg_request *request, lugra_dtype dtype) {

@@ -7,12 +7,6 @@
 
 extern const lg_library_call lg_product_call;
 
-/* Wraps the status of any command of a product but the first. Part of `out` has changed by then, so
- * the caller must not see LUGRA_OUT_OF_MEMORY, after which it would repeat the whole product. */
-static inline lugra_status lg_forbid_retry(lugra_status status) {
-  return status == LUGRA_OUT_OF_MEMORY ? LUGRA_DEVICE_ERROR : status;
-}
-
 /* Converts alpha and beta to the type in which a result of the type `out` is summed. */
 lugra_status lg_product_scalars(const lugra_queue *queue, const lugra_value *scalars,
                                 lugra_dtype out, uint64_t elements[2]);
