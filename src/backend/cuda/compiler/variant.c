@@ -35,6 +35,12 @@ static const char *const *options_for(const lg_pass *pass) {
 }
 
 static lugra_status assemble(lg_pass *pass, lg_job *job, lg_ptx *ptx, lg_program *program) {
+  /* An nvcc of another release may have fused other multiplications and additions than NVRTC's
+   * assembler will. The comment that opens the PTX names its release. */
+  char release[32];
+  snprintf(release, sizeof release, "tools, release %d.%d,", pass->nvrtc->major,
+           pass->nvrtc->minor);
+  if (!strstr(job->desc.source, release)) return LUGRA_OK;
   LG_TRY(lg_ptx_read(job->desc.source, ptx));
   const char *variant = lg_ptx_variant(ptx, job->desc.kernels[0], job->variant, pass->arena);
   /* NVRTC writes the header again. The target may be more specific than the device's, as sm_90a. */
