@@ -41,11 +41,11 @@ local START = [==[
   end
 ]==]
 
-local function passes(major, script)
+local function passes(major, script, nvcc)
   local output = simulated.run(
     simulated.card(major),
     START .. script .. " print 'passed'",
-    { GRAPH_FILE = "graph" }
+    { GRAPH_FILE = "graph", LUGRA_NVCC = nvcc }
   )
   assert.equal("passed\n", output)
 end
@@ -72,6 +72,41 @@ describe("a chain of unchanged kernels", function()
       [==[
       local kernel = compile 'asm volatile("wgmma.fence.sync.aligned;"); *y = *x;'
       assert(select(2, chain(kernel)).after[1] == "programmatic")]==]
+    )
+  end)
+
+  it("is ordered by a const global whose mutable member it writes", function()
+    passes(
+      9,
+      [==[
+      local prefix = "struct S { int size; mutable int hits; }; __device__ const S table[2] = {{1}};"
+      for body, edges in pairs { ["*y = table[n].hits++;"] = 1, ["*y = table[n].size;"] = 0 } do
+        local launch = compile(body, nil, prefix) { threads = 1 }
+        local graph = ctx:graph(function()
+          launch(x, require("lugra").null, 0)
+          launch(y, require("lugra").null, 0)
+        end)
+        assert(graph:info().edges == edges, body)
+      end]==]
+    )
+  end)
+
+  local with_nvcc = os.execute "command -v nvcc >/dev/null" and it or pending
+  with_nvcc("keeps ordinary edges if an nvcc of another release compiled it", function()
+    local box <close> = setmetatable(sandbox.new(), { __index = sandbox, __close = sandbox.close })
+    box:write(
+      "nvcc",
+      [[#!/bin/sh
+      nvcc "$@" || exit
+      case "$*" in *-ptx*) sed -i 's/tools, release [0-9.]*,/tools, release 11.0,/' output; esac]]
+    )
+    box:shell "chmod +x nvcc"
+    passes(
+      9,
+      [==[
+      local kernel = compile("*y = *x;", nil, "#include <iostream>\nint main() { std::cout << 1; }")
+      assert(select(2, chain(kernel)).after[1] == "ordinary")]==],
+      box.folder .. "/nvcc"
     )
   end)
 

@@ -4,7 +4,7 @@
  *
  * This file also lists the static variables of functions, which NVRTC's DWARF leaves out. PTX does
  * not say that one is const, so one with an initial value counts as read-only if code only loads
- * it. */
+ * it. And a const struct counts as writable if code stores to it, as to a `mutable` member. */
 #ifdef LUGRA_CUDA
 #include "backend/cuda/ptx/code.h"
 #include "compile/reflect/spelling.h"
@@ -13,8 +13,9 @@
 typedef struct symbol {
   lg_ints references; /* the symbols in its code or its initial value */
   bool read_only;     /* it is a function's static variable, and nothing seen so far writes it */
-  int global;         /* its index in the program's globals plus 1, or 0 */
-  int visited_by;     /* the index of the last kernel whose search came here, plus 1 */
+  bool const_struct, stored; /* it is a const struct, or an array of them; code stores to it */
+  int global;                /* its index in the program's globals plus 1, or 0 */
+  int visited_by;            /* the index of the last kernel whose search came here, plus 1 */
 } symbol;
 
 typedef struct module {
@@ -33,32 +34,37 @@ static bool is_function_static(const lg_ptx_variable *variable) {
 
 /* ---- Read-only variables -------------------------------------------------------------------- */
 
-/* `holds` marks the names that may hold an address in the variable. Returns whether the instruction
- * only loads through those, compares them or computes other addresses from them. In the last case
- * it marks its results too, and sets `*added` if one was not marked before. */
-static bool only_loads(const lg_code *code, const lg_instruction *instruction, bool *holds,
-                       bool *added) {
+/* `holds` marks the names that may hold an address in the variable. Notes whether the instruction
+ * stores through one of those, or lets one escape. If it computes other addresses from them, this
+ * marks its results too, and returns true if one was not marked before. */
+static bool follow_address(const lg_code *code, const lg_instruction *instruction, bool *holds,
+                           symbol *variable) {
   const lg_word *words = &code->words.at[instruction->first];
+  bool added = false;
   for (int i = 0; i < instruction->count; i++) {
     if (!holds[words[i].name] || (!words[i].operand && !words[i].address)) continue;
     if (lg_opcode_in(instruction->opcode, "ld ldu setp")) continue;
-    if (!lg_opcode_in(instruction->opcode, "mov cvta add sub mad selp")) return false;
+    if (!lg_opcode_in(instruction->opcode, "mov cvta add sub mad selp")) {
+      variable->read_only = false;
+      variable->stored |= words[i].address && lg_opcode_in(instruction->opcode, "st atom red");
+      continue;
+    }
     for (int to = 0; !words[to].operand; to++) {
-      *added |= !holds[words[to].name];
+      added |= !holds[words[to].name];
       holds[words[to].name] = true;
     }
   }
-  return true;
+  return added;
 }
 
-/* Clears `*read_only` if this code may write the variable `name`, or lets its address escape. */
-static lugra_status check_read_only(const lg_code *code, int name, bool *read_only) {
+/* Finds what this code does with the variable whose name has the number `name`. */
+static lugra_status find_writes(const lg_code *code, int name, symbol *variable) {
   bool *holds = calloc((size_t)code->names.tokens.count, sizeof *holds);
   if (!holds) return lg_no_memory();
-  for (bool added = holds[name] = true; added && *read_only;) {
+  for (bool added = holds[name] = true; added;) {
     added = false;
-    for (int i = 0; i < code->instructions.count && *read_only; i++)
-      *read_only = only_loads(code, &code->instructions.at[i], holds, &added);
+    for (int i = 0; i < code->instructions.count; i++)
+      added |= follow_address(code, &code->instructions.at[i], holds, variable);
   }
   free(holds);
   return LUGRA_OK;
@@ -73,8 +79,8 @@ static lugra_status read_function(module *m, const lg_ptx_function *function, lg
     int other = lg_names_find(&m->names, code->names.tokens.at[name]);
     if (other < 0) continue;
     LG_TRY(LG_PUSH(self->references, other));
-    if (m->symbols[other].read_only)
-      LG_TRY(check_read_only(code, name, &m->symbols[other].read_only));
+    symbol *used = &m->symbols[other];
+    if (used->read_only || used->const_struct) LG_TRY(find_writes(code, name, used));
   }
   return LUGRA_OK;
 }
@@ -91,13 +97,22 @@ static lugra_status read_variable(module *m, const lg_ptx_variable *variable) {
   return LUGRA_OK;
 }
 
-static lugra_status read_symbols(module *m, const lg_ptx *ptx) {
+static lugra_status read_symbols(module *m, const lg_ptx *ptx, const lg_program *program) {
   for (int i = 0, name; i < ptx->functions.count; i++)
     LG_TRY(lg_names_add(&m->names, ptx->functions.at[i].name, &name));
   for (int i = 0, name; i < ptx->variables.count; i++) {
     const lg_ptx_variable *variable = &ptx->variables.at[i];
     LG_TRY(lg_names_add(&m->names, variable->name, &name));
     m->symbols[name].read_only = is_function_static(variable) && variable->value;
+  }
+  for (int i = 0; i < program->globals.count; i++) {
+    const lg_global *global = &program->globals.at[i];
+    int name = find(m, global->symbol);
+    if (name < 0) continue;
+    m->symbols[name].global = i + 1;
+    const lg_type *item = global->type;
+    while (item->form == LG_ITEMS) item = item->item;
+    m->symbols[name].const_struct = global->read_only && item->form != LG_SCALAR;
   }
   for (int i = 0; i < ptx->variables.count; i++) LG_TRY(read_variable(m, &ptx->variables.at[i]));
   for (int i = 0; i < ptx->functions.count; i++) {
@@ -145,10 +160,11 @@ static lugra_status find_uses(module *m, lg_program *program, int index) {
 }
 
 static lugra_status examine(module *m, const lg_ptx *ptx, lg_program *program) {
-  LG_TRY(read_symbols(m, ptx));
-  for (int i = 0; i < program->globals.count; i++) {
-    int name = find(m, program->globals.at[i].symbol);
-    if (name >= 0) m->symbols[name].global = i + 1;
+  LG_TRY(read_symbols(m, ptx, program));
+  for (int i = 0; i < m->names.tokens.count; i++) {
+    if (!m->symbols[i].const_struct || !m->symbols[i].stored) continue;
+    lg_global *global = &program->globals.at[m->symbols[i].global - 1];
+    global->constant = global->read_only = false;
   }
   for (int i = 0; i < ptx->variables.count; i++)
     LG_TRY(add_function_static(m, &ptx->variables.at[i], program));
