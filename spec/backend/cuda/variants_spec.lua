@@ -79,7 +79,7 @@ describe("a chain of unchanged kernels", function()
     passes(
       9,
       [==[
-      local prefix = "struct S { int size; mutable int hits; }; __device__ const S table[2] = {{1}};"
+      local prefix = "struct S { int size; mutable int hits; }; __device__ const S table[2]{{1}};"
       for body, edges in pairs { ["*y = table[n].hits++;"] = 1, ["*y = table[n].size;"] = 0 } do
         local launch = compile(body, nil, prefix) { threads = 1 }
         local graph = ctx:graph(function()

@@ -3,14 +3,15 @@
  * does: see lg_variant_kind in compile/program.h. */
 #include "core/graph/subgraph.h"
 
-/* The largest grids that get variants, in blocks for each multiprocessor. Beside more, a waiting
- * variant saves too little to be worth its compile, and a guard costs more than it saves. */
+/* The largest grids that get variants, in blocks for each multiprocessor. In a larger one, a
+ * waiting variant saves too little to be worth its compile, and a guard costs more than it saves.
+ */
 static const double most_blocks[] = {[LG_WAITING] = 64, [LG_GUARDED] = 8};
 
 /* A kernel with more incoming edges gets ordinary ones. */
 enum { MOST_EDGES = 4 };
 
-double lg_blocks_each(const lugra_context *context, const lg_launch_op *launch) {
+double lg_blocks_per_sm(const lugra_context *context, const lg_launch_op *launch) {
   const unsigned *grid = launch->geometry.grid, *block = launch->geometry.block;
   double each = LG_MAX(1, block[0] * block[1] * block[2] / 256.0);
   return each * grid[0] * grid[1] * grid[2] / context->info.multiprocessors;
@@ -21,7 +22,7 @@ static bool can_overlap(const lg_op *op) {
 }
 
 bool lg_suits_variant(const lugra_context *context, const lg_op *op, lg_variant_kind kind) {
-  return can_overlap(op) && lg_blocks_each(context, &op->launch) <= most_blocks[kind];
+  return can_overlap(op) && lg_blocks_per_sm(context, &op->launch) <= most_blocks[kind];
 }
 
 bool lg_follows_kernels(const lg_subgraph *sub) {

@@ -30,7 +30,7 @@ lugra_status lg_word_of(const lugra_graph *graph, int index, void **word);
 
 /* Returns how many of a launch's blocks each multiprocessor gets, on average. A block of more than
  * 256 threads counts as several. */
-double lg_blocks_each(const lugra_context *context, const lg_launch_op *launch);
+double lg_blocks_per_sm(const lugra_context *context, const lg_launch_op *launch);
 /* Whether an op is a launch that gains from a variant of this kind. */
 bool lg_suits_variant(const lugra_context *context, const lg_op *op, lg_variant_kind kind);
 /* Whether the pending edges could be programmatic, if the next node is a kernel that waits. */

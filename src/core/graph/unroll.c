@@ -1,42 +1,42 @@
 /* Unrolls loops of small kernels, because each round of a conditional node costs as much as several
  * such kernels.
  *
- * Every command of the body becomes the launch of a guarded variant (see lg_guard), which does
- * nothing if the loop has ended. The body may change the flag in the middle of a round. So the
- * round's first kernel, its head, copies the flag, and the later kernels test that copy.
+ * A round is one iteration of the loop. Every command of the body becomes the launch of a guarded
+ * variant (see lg_guard), which does nothing if the loop has ended. The body may change the flag in
+ * the middle of a round. So the round's first kernel, its head, copies the flag, and the later
+ * kernels test that copy.
  *
- * A skipped round still takes time. So the rounds are in stages that start short, and a loop of few
- * rounds skips few:
+ * A skipped round still takes time. So the rounds are in batches, with a conditional node before
+ * each but the first. The first batches are short, so that a loop that ends early skips few rounds:
  *
  *   2 rounds; if flag { 3 rounds; if flag { 11 rounds; while flag { 16 rounds } } } */
 #include "core/graph/subgraph.h"
 
 enum {
   MOST_STEPS = 11,   /* commands in a body, and a head */
-  MOST_STAGES = 7,   /* each is one more level of conditional nodes */
+  MOST_BATCHES = 7,  /* each is one more level of conditional nodes */
   MOST_UPDATES = 20, /* nodes that a new value of a parameter may have to update */
   FEW_ROUNDS = 5,    /* a loop that ends within these is no slower for being unrolled */
-  MOST_SCALAR_BYTES = 256
+  MOST_TINY_BYTES = 256
 };
 
-/* Microseconds on an H200, of which only the ratios matter: what unrolling saves in a round, what
- * entering a stage costs, what a skipped kernel and its blocks on one multiprocessor cost, and what
- * a kernel adds by not triggering the next. */
-static const double SAVED = 3.5, STAGE = 5, SKIPPED_KERNEL = 0.68, SKIPPED_BLOCK = 0.13,
-                    NO_TRIGGER = 0.25;
+/* Times in microseconds on an H200. Only their ratios matter. */
+static const double SAVED_PER_ROUND = 3.5; /* by unrolling */
+static const double BATCH_COST = 5;        /* the conditional node before a batch */
+static const double SKIPPED_KERNEL = 0.68; /* a kernel whose guard ends it */
+static const double SKIPPED_BLOCK = 0.13;  /* each of its blocks on one multiprocessor */
+static const double NO_TRIGGER = 0.25;     /* what a kernel adds by not triggering the next */
+static const double LONG_BATCH = 30;       /* a batch this long hides BATCH_COST, so is the last */
 
-/* A stage this long hides the cost of its decision, so it is the last. */
-static const double LONG_STAGE = 30;
-
-/* The share of its time that a longer loop may lose, if it ends in the first round of a stage. */
-static const double RISK = 0.3;
+/* How much slower a loop of more than FEW_ROUNDS may get, if it ends in a batch's first round. */
+static const double MOST_SLOWDOWN = 0.3;
 
 /* One kernel of a round. A set of steps has a bit for each. */
 typedef struct step {
-  int task; /* the loop itself, for a head that only copies the flag */
-  unsigned after, ancestors;
+  int task;                  /* the loop itself, for a head that only copies the flag */
+  unsigned after, ancestors; /* the steps that it follows directly, and at any distance */
   bool writes_flag;
-  bool scalar; /* it is one block that touches a few numbers, so it takes hardly any time */
+  bool tiny; /* it is one block that touches a few numbers, so it takes hardly any time */
   lg_guard guard;
   lg_op op;
 } step;
@@ -49,7 +49,7 @@ typedef struct round_plan {
   int count, head;
   int with_params; /* how many steps use a parameter */
   double skipped;  /* the time that the round takes if the loop has ended */
-  int stages, rounds[MOST_STAGES];
+  int batches, rounds[MOST_BATCHES];
 } round_plan;
 
 /* ---- Planning a round ----------------------------------------------------------------------- */
@@ -63,9 +63,9 @@ static void describe_step(round_plan *round, step *added, const lg_command *comm
   added->writes_flag = accesses->everything;
   for (int a = 0; a < accesses->count; a++) {
     added->writes_flag |= lg_conflict(accesses->at[a], lg_touch(round->flag, false, ""));
-    bytes += LG_MIN(accesses->at[a].end - accesses->at[a].begin, MOST_SCALAR_BYTES + 1);
+    bytes += LG_MIN(accesses->at[a].end - accesses->at[a].begin, MOST_TINY_BYTES + 1);
   }
-  added->scalar = !accesses->everything && bytes <= MOST_SCALAR_BYTES;
+  added->tiny = !accesses->everything && bytes <= MOST_TINY_BYTES;
   round->skipped += SKIPPED_KERNEL;
   if (op->kind != LG_LAUNCH) {
     *can = lg_is_small_copy(command);
@@ -73,8 +73,8 @@ static void describe_step(round_plan *round, step *added, const lg_command *comm
   }
   const unsigned *grid = op->launch.geometry.grid;
   const lugra_context *context = lg_graph_context(round->sub->graph);
-  added->scalar &= grid[0] == 1 && grid[1] == 1 && grid[2] == 1;
-  round->skipped += SKIPPED_BLOCK * lg_blocks_each(context, &op->launch);
+  added->tiny &= grid[0] == 1 && grid[1] == 1 && grid[2] == 1;
+  round->skipped += SKIPPED_BLOCK * lg_blocks_per_sm(context, &op->launch);
   *can = lg_suits_variant(context, op, LG_GUARDED);
 }
 
@@ -103,14 +103,15 @@ static lugra_status list_steps(round_plan *round, bool *can) {
   return LUGRA_OK;
 }
 
-/* All threads of the head must see the same flag, and the host may change one in its own memory at
- * any time. All other steps have to follow the head, which must delay no real work. */
+/* All threads of the head must see the same flag. So the head must not write it, and it must not be
+ * in memory that the host can change at any time. All other steps will follow the head, so they
+ * must do that already, or the wait must be too short to matter. */
 static bool can_be_head(const round_plan *round, int head) {
   const step *steps = round->steps;
   bool can = !steps[head].after && !steps[head].writes_flag &&
              lg_resolve(lg_touch(round->flag, false, "")).buffer->place == LUGRA_PLACE_DEVICE;
   for (int s = 0; s < round->count; s++)
-    can &= s == head || steps[s].ancestors >> head & 1 || steps[s].scalar || steps[head].scalar;
+    can &= s == head || steps[s].ancestors >> head & 1 || steps[s].tiny || steps[head].tiny;
   return can;
 }
 
@@ -121,7 +122,7 @@ static void choose_triggers(round_plan *round) {
     step *each = &round->steps[s];
     bool alone = true;
     for (int other = 0; other < round->count; other++)
-      alone &= other == s || each->scalar || round->steps[other].scalar ||
+      alone &= other == s || each->tiny || round->steps[other].tiny ||
                each->ancestors >> other & 1 || round->steps[other].ancestors >> s & 1;
     each->guard.trigger = alone;
     if (!alone) round->skipped += NO_TRIGGER;
@@ -138,19 +139,21 @@ static void choose_head(round_plan *round) {
     if (s != round->head && !round->steps[s].after) round->steps[s].after = 1u << round->head;
 }
 
-/* A loop that ends in a stage's first round should have saved by then what the stages and its
- * skipped rounds cost. Returns false if unrolling would gain nothing. */
-static bool choose_stages(round_plan *round) {
+/* Makes each batch as long as it can be, such that a loop that ends in its first round has saved
+ * enough to pay for the conditional nodes and the skipped rounds. Returns false if unrolling would
+ * gain nothing. */
+static bool choose_batches(round_plan *round) {
   int most = round->with_params ? MOST_UPDATES / round->with_params : INT32_MAX, before = 0;
-  int longest = (int)(LONG_STAGE / round->skipped) + 1;
-  for (bool last = false; !last; before += round->rounds[round->stages++]) {
-    double spare = (before + 1) * SAVED - round->stages * STAGE;
-    if (before >= FEW_ROUNDS) spare += RISK * (before + 1) * (round->skipped + SAVED);
+  int longest = (int)(LONG_BATCH / round->skipped) + 1;
+  for (bool last = false; !last; before += round->rounds[round->batches++]) {
+    double spare = (before + 1) * SAVED_PER_ROUND - round->batches * BATCH_COST;
+    if (before >= FEW_ROUNDS)
+      spare += MOST_SLOWDOWN * (before + 1) * (round->skipped + SAVED_PER_ROUND);
     int rounds = LG_MIN(1 + (int)(LG_MAX(spare, 0) / round->skipped), longest);
-    last = rounds == longest || round->stages == MOST_STAGES - 1 || before + 2 * rounds > most;
-    round->rounds[round->stages] = LG_MIN(rounds, most - before);
+    last = rounds == longest || round->batches == MOST_BATCHES - 1 || before + 2 * rounds > most;
+    round->rounds[round->batches] = LG_MIN(rounds, most - before);
   }
-  return round->stages > 1 && round->rounds[round->stages - 1] > 1;
+  return round->batches > 1 && round->rounds[round->batches - 1] > 1;
 }
 
 /* A guard tests the aligned word that holds the flag, of which a bool is only one byte. */
@@ -218,18 +221,18 @@ static lugra_status add_round(const round_plan *round, lg_scope scope) {
   return follow(round, first, ~followed);
 }
 
-static lugra_status add_stages(const round_plan *round, lg_scope scope) {
+static lugra_status add_batches(const round_plan *round, lg_scope scope) {
   lg_subgraph *sub = round->sub;
   lg_command decision;
   LG_TRY(lg_task_command(sub->graph, round->loop, &decision));
-  for (int stage = 0; stage < round->stages; stage++) {
-    if (stage) {
-      decision.op.control.control = stage < round->stages - 1 ? LUGRA_WHEN : LUGRA_LOOP;
+  for (int batch = 0; batch < round->batches; batch++) {
+    if (batch) {
+      decision.op.control.control = batch < round->batches - 1 ? LUGRA_WHEN : LUGRA_LOOP;
       LG_TRY(lg_add_node(sub, round->loop, scope, &decision.op));
       scope = (lg_scope){sub->nodes.count - 1, 0};
     }
-    if (stage == 1) sub->graph->plan->tasks[round->loop].node = scope.owner; /* it ends last */
-    for (int i = 0; i < round->rounds[stage]; i++) LG_TRY(add_round(round, scope));
+    if (batch == 1) sub->graph->plan->tasks[round->loop].node = scope.owner; /* it ends last */
+    for (int i = 0; i < round->rounds[batch]; i++) LG_TRY(add_round(round, scope));
   }
   sub->after.count = sub->pending;
   return LUGRA_OK;
@@ -263,11 +266,11 @@ lugra_status lg_unroll(lg_subgraph *sub, int loop, lg_scope scope) {
   if (!can) return LUGRA_OK;
   choose_triggers(&round);
   choose_head(&round);
-  can = choose_stages(&round);
+  can = choose_batches(&round);
   for (int s = 0; can && s < round.count; s++) LG_TRY(make_op(&round, &round.steps[s], &can));
   if (!can) return LUGRA_OK;
   int first = plan->rounds.count;
-  LG_TRY(add_stages(&round, scope));
+  LG_TRY(add_batches(&round, scope));
   plan->tasks[loop].unrolled = true;
   return note_tasks(&round, (lg_span){first, plan->rounds.count});
 }

@@ -34,7 +34,7 @@ static lugra_status bind_globals(const lg_image *image, lg_program *variant) {
 
 /* Whether as many threads of `variant` fit on a multiprocessor, with no more spills. A thread gets
  * its registers eight at a time, and up to 32 never limit the threads. */
-static bool as_light(const lg_function *variant, const lg_function *plain) {
+static bool keeps_occupancy(const lg_function *variant, const lg_function *plain) {
   return variant->registers <= LG_MAX(32, (plain->registers + 7) / 8 * 8) &&
          variant->local <= plain->local && variant->max_threads >= plain->max_threads;
 }
@@ -59,7 +59,7 @@ static lugra_status load(lg_buffer *code, const lg_signature *kernel, lg_program
   lg_function plain, function;
   LG_TRY(find(context, image->native, *kernel, &plain));
   LG_TRY(find(context, variant->image, *kernel, &function));
-  if (as_light(&function, &plain)) variant->function = function.handle;
+  if (keeps_occupancy(&function, &plain)) variant->function = function.handle;
   return LUGRA_OK;
 }
 

@@ -59,8 +59,8 @@ typedef struct lg_flow {
   LG_LIST(lg_rule) rules;
   lg_table cell_keys;     /* finds a part of a frame in `cells` */
   LG_LIST(lg_node) cells; /* what the frames hold */
-  uint64_t read, fetched, unwaited,
-      written; /* the result: the sources of the addresses that are used */
+  /* The result: the sources of the addresses that are used in each of these ways. */
+  uint64_t read, fetched, unwaited, written;
   bool changed, zero_is_number;
 } lg_flow;
 

@@ -76,14 +76,14 @@ lugra_status lg_ptx_dwarf(const lg_ptx *ptx, lg_arena *arena, lg_dwarf *dwarf);
 
 /* Adds functions' static variables to the program's globals, and sets each kernel's `globals`. */
 lugra_status lg_ptx_find_globals(const lg_ptx *ptx, lg_program *program);
-/* Returns the module's text with the kernel `symbol` rewritten as a variant, or ""
- * if it can have none. */
+/* Returns the module's text with the kernel `symbol` rewritten as a variant, or "" if it can have
+ * none. */
 const char *lg_ptx_variant(const lg_ptx *ptx, const char *symbol, lg_variant_kind kind,
                            lg_arena *arena);
 /* Clears `readonly` in each kernel's pointers to const that it stores through, and sets its
- * `waits`, `analysed`, `follows_addresses` and `writes_addresses`.
- * It also finds how each texture is read. That is all that it does for a `checked` program, since
- * the checker holds a kernel to its signature. */
+ * `waits`, `analysed`, `follows_addresses` and `writes_addresses`. It also finds how each texture
+ * is read. For a `checked` program it finds only that and `waits`, since the checker holds a kernel
+ * to its signature. */
 lugra_status lg_ptx_find_stores(const lg_ptx *ptx, lg_program *program, bool checked);
 /* Sets each kernel's `bounds` and `untested`, from the PTX of a pass with -G. */
 lugra_status lg_ptx_find_bounds(const lg_ptx *debug, lg_program *program);
