@@ -66,10 +66,10 @@ describe("a name that a shell would obey", function()
     -- A compiler that fails, and leaves the folder that it was to work in.
     local function spy(env)
       env.LUGRA_DEVICE = "cpu"
-      env.LUGRA_CXX = box:write(ODD .. "/c++", '#!/bin/sh\necho "$TMPDIR" >seen; exit 1')
+      env.LUGRA_CXX = box:write(ODD .. "/c++", '#!/bin/sh\npwd -P >"$0.seen"; exit 1')
       box:shell("chmod +x " .. sandbox.quote(env.LUGRA_CXX))
       run(compile, env)
-      local file <close> = assert(io.open(box:path "seen"))
+      local file <close> = assert(io.open(env.LUGRA_CXX .. ".seen"))
       return file:read("l"):match "^(.*)/"
     end
 

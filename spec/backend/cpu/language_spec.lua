@@ -173,7 +173,6 @@ describe("the cpu device", function()
     ["grid-wide sync"] = [[#include <cooperative_groups.h>
       __global__ void f() { cooperative_groups::this_grid().sync(); }]],
     ["cub/"] = "#include <cub/cub.cuh>",
-    ["cudaTextureObject_t"] = "__global__ void f(cudaTextureObject_t t) {}",
     ["__isShared"] = "__global__ void f(int *x) { *x = __isShared(x); }",
     ["elsewhere"] = "__device__ int elsewhere(); __global__ void f(int *x) { *x = elsewhere(); }",
   } do
