@@ -57,6 +57,7 @@ local CASES = {
   { "topk", "f32", 1, 16 * M, 100, "sorted" },
   { "topk", "f32", 64, M, 10, "random" },
   { "topk", "f32", 4 * K, 4 * K, 32, "random" },
+  { "topk", "f32", M, 8, 2, "random" },
   { "topk", "f32", 256 * K, 64, 8, "random" },
   { "topk", "f32", 32, 128 * K, 256, "random" },
   { "topk", "f32", K, 8 * K, K, "random" },

@@ -151,4 +151,24 @@ __global__ void __launch_bounds__(1024)
   }
 }
 
+// For rows that are too short to keep a warp busy. A block is as wide as a row, and takes several
+// rows. Each thread counts the elements that beat its own.
+template <class Order, class Index>
+__global__ void rank(const typename Order::element *x, typename Order::element *values, Index *indices,
+                     long long rows, int k, int base) {
+  using Bits = typename Order::bits;
+  using Item = item<typename Order::key>;
+  extern __shared__ pack<unsigned, 4> memory[];
+  Item *items = (Item *)memory + threadIdx.y * blockDim.x;
+  long long row = (long long)blockIdx.x * blockDim.y + threadIdx.y;
+  wait(SMALL_GRID);
+  Bits value = row < rows ? ((const Bits *)x)[row * blockDim.x + threadIdx.x] : 0;
+  Item own = items[threadIdx.x] = {Order::key_of(value), threadIdx.x};
+  __syncthreads();
+  int place = count_better(items, blockDim.x, own);
+  if (row >= rows || place >= k) return;
+  ((Bits *)values)[row * k + place] = value;
+  indices[row * k + place] = threadIdx.x + base;
+}
+
 }  // namespace topk

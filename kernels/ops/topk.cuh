@@ -69,6 +69,14 @@ struct order {
   }
 };
 
+template <class Item>
+__device__ int count_better(const Item *items, int count, Item own) {
+  int better = 0;
+#pragma unroll 8
+  for (int i = 0; i < count; i++) better += items[i].beats(own);
+  return better;
+}
+
 // Sorts the best first. With a thread for each of a few items, a thread counts those that beat its
 // own. Otherwise this is a bitonic sort. In this form of that, every exchange moves the better item
 // down, so the items need no padding to a power of two.
@@ -76,9 +84,7 @@ template <class Item>
 __device__ void sort(Item *items, int count) {
   if (count <= min(blockDim.x, 160)) {
     Item own = items[threadIdx.x < count ? threadIdx.x : 0];
-    int rank = 0;
-#pragma unroll 8
-    for (int i = 0; threadIdx.x < count && i < count; i++) rank += items[i].beats(own);
+    int rank = count_better(items, threadIdx.x < count ? count : 0, own);
     __syncthreads();
     if (threadIdx.x < count) items[rank] = own;
     return __syncthreads();

@@ -143,7 +143,7 @@ function CHECKS.nonzero(nonzero, add)
 end
 
 function CHECKS.topk(topk, add)
-  local dtype, length = pick(ORDERED), pick { 1, 7, 64, 333, 4096, 9001, 65536 }
+  local dtype, length = pick(ORDERED), pick { 1, 7, 40, 64, 333, 4096, 9001, 65536 }
   local shape = random_shape(math.random(length > 5000 and 2 or 3), { 1, 2, 3 })
   local dim, smallest = math.random(#shape), math.random(2) == 1
   shape[dim] = length

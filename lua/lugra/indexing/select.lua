@@ -11,6 +11,7 @@ local ceil_div, power_of_two = walk.ceil_div, indices.power_of_two
 local SOURCE = "#include <lugra/ops/topk.cu>"
 
 local SMALL_K = 256 -- above this, a block takes long to sort, so few rows would idle the device
+local SHORT_ROW = 48 -- the most elements for which comparing every pair is faster
 local MOST_SLOTS = 2048 -- groups, and items in a block's shared memory
 local SHORTEST_SEGMENT, LONGEST_SEGMENT = 1 << 13, 1 << 22
 
@@ -84,9 +85,25 @@ local function plan_pass(job, length, alignment)
 end
 
 ---@param job lugra.Selection
+---@return lugra.Launcher
+---@return table arguments
+local function plan_short_rows(job)
+  local kernel = operands.kernel(job.context, SOURCE, ("topk::rank<%s, %s>"):format(job.order, job.index))
+  local each = 256 // job.length
+  local launcher = kernel {
+    grid = ceil_div(job.rows, each),
+    block = { job.length, each },
+    shared = each * job.length * 2 * job.key_size,
+    exact = true,
+  }
+  return launcher, { "x", "out", "indices", job.rows, job.k, job.base }
+end
+
+---@param job lugra.Selection
 ---@return lugra.Launcher|function
 ---@return table? arguments
 function selection.plan(job)
+  if job.length <= SHORT_ROW and tuning.of(job.context).groups then return plan_short_rows(job) end
   local ctx, passes = job.context, { plan_pass(job, job.length, job.alignment) }
   while passes[#passes].results > job.k do
     table.insert(passes, plan_pass(job, passes[#passes].results, 16))
