@@ -154,8 +154,8 @@ __global__ void __launch_bounds__(1024)
 // For rows that are too short to keep a warp busy. A block is as wide as a row, and takes several
 // rows. Each thread counts the elements that beat its own.
 template <class Order, class Index>
-__global__ void rank(const typename Order::element *x, typename Order::element *values, Index *indices,
-                     long long rows, int k, int base) {
+__global__ void rank(const typename Order::element *x, typename Order::element *values,
+                     Index *indices, long long rows, int k, int base) {
   using Bits = typename Order::bits;
   using Item = item<typename Order::key>;
   extern __shared__ pack<unsigned, 4> memory[];

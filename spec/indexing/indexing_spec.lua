@@ -133,7 +133,10 @@ local KERNELS = {
     put("max", "shared_table", "double", 1, "in_warps", "double"),
   },
   ["nonzero.cu"] = { "mark<unsigned char, 32>", "list<int, int, 32>" },
-  ["topk.cu"] = { ("topk::select<%s, int, 8>"):format(ORDER), ("topk::rank<%s, int>"):format(ORDER) },
+  ["topk.cu"] = {
+    ("topk::select<%s, int, 8>"):format(ORDER),
+    ("topk::rank<%s, int>"):format(ORDER),
+  },
   ["topk_radix.cu"] = {
     ("topk::refine<%s>"):format(ORDER),
     ("topk::collect<%s>"):format(ORDER),

@@ -88,7 +88,8 @@ end
 ---@return lugra.Launcher
 ---@return table arguments
 local function plan_short_rows(job)
-  local kernel = operands.kernel(job.context, SOURCE, ("topk::rank<%s, %s>"):format(job.order, job.index))
+  local kernel =
+    operands.kernel(job.context, SOURCE, ("topk::rank<%s, %s>"):format(job.order, job.index))
   local each = 256 // job.length
   local launcher = kernel {
     grid = ceil_div(job.rows, each),
