@@ -233,7 +233,7 @@ static void parameters_come_and_go(void) {
 static void parameters_change_their_types(void) {
   start(STEP("g:param('p', x)", "1"));
   CHECK(reloads() && gain_with("p", lugra_operand(cell)) == 1);
-  const char *edits[] = {STEP("g:param('p', ctx:zeros('i32', 2))", "2"),
+  const char *edits[] = {STEP("x", "g:param('p', ctx:zeros('f32', 1)) and 2"),
                          STEP("x", "g:param('p', 3)")};
   for (int i = 0; i < 2; i++) {
     save("step.lua", edits[i]);
