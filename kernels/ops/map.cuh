@@ -55,6 +55,11 @@ struct mapping {
   template <class T, class Formula>
   __device__ void run(T *out, Formula formula, unsigned own = blockIdx.x,
                       unsigned blocks = gridDim.x) const {
+    // NVRTC would load the indices of a gather with ld.global.nc, unless something else takes their
+    // address. Such a load could pass the wait, so the kernel would not be allowed to start early.
+    constexpr bool gathers = !__is_trivially_copyable(Formula);
+    if (gathers && own == 0)
+      formula.each_large([](auto *data, int, access) { platform::prefetch_l2(data); });
     prefetch_blocks<PrefetchDistance>(own, blocks, [&](Index block) {
       formula.each_large([&](auto *data, int array, access how) {
         if (how != packed && how != shifted) return;
@@ -81,7 +86,6 @@ struct mapping {
       }
       // A formula that reads whole arrays, and so has a destructor, loads as it is evaluated. Those
       // loads overlap only if no store or branch comes between them.
-      constexpr bool gathers = !__is_trivially_copyable(Formula);
       pack<T, Width> values[Unroll];
 #pragma unroll
       for (int u = 0; gathers && u < Unroll; u++) values[u] = evaluate<Width, T>(loaded[u]);

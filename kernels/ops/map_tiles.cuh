@@ -20,6 +20,8 @@
 
 namespace lugra {
 
+extern __shared__ pack<unsigned, 4> tile_memory[];
+
 // A number for each axis.
 template <int... Each>
 struct per_axis {
@@ -74,11 +76,11 @@ __device__ void copy_pieces(char *to, const char *from, int &begin, int end) {
 // the tile is threadIdx.x / ThreadStrides % Threads on each axis. It moves from there along the
 // axis `Line`, `Unroll` cells at a time, and takes more lines if the threads do not span a row.
 // `Tabled` is the number of the array of bytes, if there is a table, and otherwise 0.
-template <int Block, int Unroll, int Line, int Along, int Halo, int Tabled, int SharedBytes,
-          int PrefetchDistance, class Index, class Box, class Threads, class ThreadStrides,
-          class... Footprints>
+template <int Block, int Unroll, int Line, int Along, int Halo, int Tabled, int PrefetchDistance,
+          class Index, class Box, class Threads, class ThreadStrides, class... Footprints>
 struct tiling {
   enum { Rank = Box::Rank, Arrays = sizeof...(Footprints), LineStep = Threads::at(Line) };
+  static constexpr bool stages = ((Footprints::how == path::staged) || ...);
   enum { Prefetchers = Block < 64 ? Block : 64 };  // the other threads skip that work
   template <int Array>
   using footprint_of = typename nth<Array, Footprints...>::type;
@@ -88,10 +90,7 @@ struct tiling {
     Index extent, magic, shift, strides[Arrays];  // the division is by the count of tiles
   } axes[Rank];
 
-  static __device__ char *shared() {
-    __shared__ vector all[SharedBytes / 16 + 1];
-    return (char *)all;
-  }
+  static __device__ char *shared() { return (char *)tile_memory; }
 
   // The cells from one tile to the next.
   static __device__ constexpr int advance(int axis) {
@@ -185,6 +184,13 @@ struct tiling {
         }
       });
     }
+
+    template <int Array, int Team, class T>
+    __device__ void prefetch(T *data) const {
+      each_chunk<Array, Team, platform::CACHE_LINE_BYTES>(
+          data,
+          [](char *run, char *, int start, int) { platform::prefetch_l2(run + max(start, 0)); });
+    }
   };
 
   template <class F>
@@ -205,7 +211,7 @@ struct tiling {
     return lanes;
   }
 
-  // A formula hands each of its arrays to the `at` of load() or store(). The next three kinds of
+  // A formula hands each of its arrays to the `at` of load() or store(). The next kinds of
   // `at` move the runs of a tile, and the last accesses cells.
   struct mover {
     const tile &where;
@@ -222,10 +228,23 @@ struct tiling {
         constexpr size_t NEAR = 1 << 18;
         if ((size_t)data - last + NEAR < 2 * NEAR) return;
         last = (size_t)data;
-        this->where.template each_chunk<Array, Prefetchers, platform::CACHE_LINE_BYTES>(
-            data,
-            [](char *run, char *, int start, int) { platform::prefetch_l2(run + max(start, 0)); });
+        this->where.template prefetch<Array, Prefetchers>(data);
       }
+    }
+  };
+
+  // Stores to part of a sector are slow while L2 does not have the rest of it. So a block first
+  // prefetches the ends of a staged result's runs, and all of a result that has many gaps.
+  struct preparer : mover {
+    template <int Array, int, class T>
+    __device__ void store(T *data, const T *) const {
+      if constexpr (footprint_of<Array>::how == path::staged)
+        this->where.template each_run<Array, Block, 2>(data, [](char *run, char *, int length) {
+          char *end = threadIdx.x % 2 ? run + length : run;
+          if (length > 0 && (size_t)end % 32) platform::prefetch_l2(end);
+        });
+      else if constexpr (footprint_of<Array>::how == path::prefetched)
+        this->where.template prefetch<Array, Block>(data);
     }
   };
 
@@ -400,8 +419,10 @@ struct tiling {
     column = Halo && own.starts_rows ? (column + shift) % Threads::at(Along) : column + shift;
     if (!inside || threadIdx.x % Block >= threads) end = 0;
 
-    wait(ANY_GRID);
-    if constexpr (SharedBytes > 0) {
+    wait(PrefetchDistance ? ANY_GRID : SMALL_GRID);
+    preparer{{own}}.template store<0, 1>(out, out);
+    formula.template store<1>(preparer{{own}});
+    if constexpr (stages) {
       formula.template load<1>(stager{{own}});
       if constexpr (Tabled > 0) fill_table<T>(own, formula);
       platform::wait_for_copies();
@@ -418,7 +439,7 @@ struct tiling {
       for (; Unroll > 1 && at.steps < length; at.steps++) compute<1>(out, formula, at);
       if (Line == Along || Threads::at(Along) >= Box::at(Along)) break;
     }
-    if constexpr (SharedBytes > 0) {
+    if constexpr (stages) {
       __syncthreads();
       stager{{own}}.template store<0, 1>(out, out);
       formula.template store<1>(stager{{own}});

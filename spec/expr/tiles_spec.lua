@@ -5,7 +5,12 @@ local support = require "spec.support"
 
 local ctx, sample, flat = support.ctx, help.sample, help.flat
 
-local tiled = help.as_on_gpu { least_tiled = 1, least_tabled = 1, least_tiles = 4 } "lugra.ops.map"
+local tiled = help.as_on_gpu {
+  least_tiled = 1,
+  least_tiled_in_order = 1,
+  least_tabled = 1,
+  least_tiles = 4,
+} "lugra.ops.map"
 
 -- Compares 3 * x + y with Lua's, in a view of `room`, and checks that nothing around it changes.
 local function check(map, x, y, room, view)

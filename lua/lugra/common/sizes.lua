@@ -6,14 +6,14 @@
 ---@field map_block integer threads, at least 64
 ---@field few_map_packs integer a map of no more packs gives each thread only one
 ---@field map_bytes integer that a thread has in flight
----@field small_unroll integer? elements for a thread of a small transposed map
----@field least_tiled integer elements; a smaller map is not worth a kernel for its own tiles
+---@field least_tiled integer elements; a smaller transposed map is not worth a kernel for its tiles
+---@field least_tiled_in_order integer the same, where arrays are only stepped or misaligned
 ---@field least_tabled integer elements, for a map of bytes to be looked up in a table
 ---@field tile_block integer threads that work on a tile
 ---@field resident_tiles integer? blocks that should fit in a multiprocessor's registers
 ---@field least_tiles integer that a map is cut into, if its tiles stay large enough for a block
 ---@field tile_bytes integer of one array in a tile, at most
----@field staged_tile_bytes integer the same, where an array goes through shared memory
+---@field staged_tile_bytes integer the same, with shared memory; twice that for several inputs
 ---@field tabled_tile_bytes integer the same, where cells are looked up in a table
 ---@field tile_shared integer bytes of shared memory for a tile, roughly
 ---@field stages boolean whether arrays may go through shared memory
@@ -45,8 +45,8 @@ tuning.gpu = {
   few_map_packs = 1 << 16,
   map_block = 128,
   map_bytes = 32,
-  small_unroll = 2,
   least_tiled = 1 << 16,
+  least_tiled_in_order = 1 << 21,
   least_tabled = 1 << 22,
   tile_block = 256,
   resident_tiles = 4,
@@ -54,7 +54,7 @@ tuning.gpu = {
   tile_bytes = 8 << 10,
   staged_tile_bytes = 16 << 10,
   tabled_tile_bytes = 32 << 10,
-  tile_shared = 44 << 10,
+  tile_shared = 58 << 10,
   stages = true,
   most_prefetched = 96 << 10,
   column_block = 256,
@@ -88,6 +88,7 @@ tuning.cpu = {
   map_block = 128,
   map_bytes = 32,
   least_tiled = 1 << 14,
+  least_tiled_in_order = math.maxinteger,
   least_tabled = math.maxinteger,
   tile_block = 32,
   least_tiles = 1,

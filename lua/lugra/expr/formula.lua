@@ -466,6 +466,7 @@ end
 ---@field block_shape integer[]? if the block has more than one axis
 ---@field cluster integer|integer[]|nil
 ---@field fit fun(kernel: lugra.Kernel)? adjusts the grid and the cluster to the compiled kernel
+---@field shared integer? bytes of dynamic shared memory
 ---@field resident integer? blocks that must fit in a multiprocessor's registers
 ---@field late lugra.Formula? a second formula, which the method takes as a lugra_late
 ---@field overlaps boolean? whether the caller has checked how the arrays overlap
@@ -645,6 +646,7 @@ function formula.launcher(module, entry)
     grid = entry.grid,
     block = entry.block_shape or entry.block,
     cluster = entry.cluster,
+    shared = entry.shared,
     apart = not entry.overlaps,
   }
 end

@@ -14,11 +14,13 @@ local walk = require "lugra.common.walk"
 ---@field aligned boolean? whether every pack starts at a multiple of the width
 ---@field grid integer
 ---@field block integer
+---@field shared integer? bytes
 ---@field resident integer?
 
 local ceil_div = walk.ceil_div
 
 local MAX_UNROLL = 8
+local FEW_SCATTERED = 1 << 12 -- elements of a transposed map, up to which a thread takes only one
 
 local map_kernel = {}
 
@@ -64,14 +66,13 @@ end
 ---@param arrays lugra.Broadcast[]
 ---@param sizes lugra.Tuning
 ---@param fields lugra.Fields
+---@param prefetches boolean
 ---@return lugra.MapGeometry
-local function in_packs(axes, arrays, sizes, fields)
+local function in_packs(axes, arrays, sizes, fields, prefetches)
   local count, accesses, bytes, dense = walk.count(axes), {}, 0, true
   -- A small transposed map is bound by the time that one multiprocessor takes over scattered loads,
   -- so it is spread over many.
-  local spread = sizes.small_unroll
-    and count < sizes.least_tiled
-    and tiles.save_traffic(axes, arrays)
+  local spread = sizes.stages and count < sizes.least_tiled and tiles.save_traffic(axes, arrays)
   local width, peel = choose_width(axes, arrays)
   if spread then
     width, peel = 1, false
@@ -85,14 +86,17 @@ local function in_packs(axes, arrays, sizes, fields)
   end
   local block = sizes.map_block
   local unroll = walk.unroll(sizes.map_bytes, bytes > 0 and bytes or walk.VECTOR, MAX_UNROLL)
-  if spread then unroll = sizes.small_unroll end
   -- A small map is bound by latency, so it takes as many threads as it can.
   if count <= sizes.few_map_packs * width then unroll = 1 end
+  if spread then unroll = count > FEW_SCATTERED and 2 or 1 end
 
   local index = dense and "long long" or walk.index_type(axes)
   fields:add(index, count)
   local walk_type = dense and "lugra::dense_walk" or walk.describe(axes, #arrays, index, fields)
-  local prefetch_distance = bytes > 0 and sizes.prefetch_distance // (block * unroll * bytes) or 0
+  local prefetch_distance = prefetches
+      and bytes > 0
+      and sizes.prefetch_distance // (block * unroll * bytes)
+    or 0
   local settings = { block, unroll, width, tostring(peel), prefetch_distance, index, walk_type }
   return {
     header = "map",
@@ -113,7 +117,8 @@ end
 ---@return boolean
 local function needs_tiles(axes, arrays, packs, sizes)
   if walk.count(axes) < sizes.least_tiled then return false end
-  for i, access in ipairs(sizes.stages and packs.accesses or {}) do
+  local large = walk.count(axes) >= sizes.least_tiled_in_order
+  for i, access in ipairs(large and packs.accesses or {}) do
     local aligned_singly = walk.is_linear(axes, i, 1) and arrays[i].size >= 8
     if access == "scattered" and not aligned_singly and not walk.is_linear(axes, i, 0) then
       return true
@@ -176,7 +181,16 @@ function map_kernel.write(whole, out, packs_only)
   end
   arrays[1].written = true
   local axes, fields = choose_walk(out, arrays), formula.fields()
-  local geometry = in_packs(axes, arrays, sizes, fields)
+  -- Prefetches would push a large whole array out of L2.
+  local prefetches = true
+  for _, operand in ipairs(whole.operands) do
+    if
+      operand.whole and 2 * walk.broadcast(operand.value, {}).bytes > ctx:attributes().l2_cache
+    then
+      prefetches = false
+    end
+  end
+  local geometry = in_packs(axes, arrays, sizes, fields, prefetches)
   local tabled = #out >= sizes.least_tabled
       and is_costly(whole)
       and tiles.tabled_array(axes, arrays)
@@ -195,6 +209,7 @@ function map_kernel.write(whole, out, packs_only)
     grid = geometry.grid,
     block = geometry.block,
     resident = geometry.resident,
+    shared = geometry.shared,
   }
   local header = ("#include <lugra/ops/%s.cuh>\n"):format(geometry.header)
   return entry, header .. whole:source(geometry.width, geometry.accesses, geometry.aligned)

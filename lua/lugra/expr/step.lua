@@ -15,7 +15,7 @@ local typing = require "lugra.expr.typing"
 ---@class lugra.Result
 ---@field name string
 ---@field dtype lugra.Dtype of the array
----@field type lugra.Dtype of the variable that stands for it
+---@field type? lugra.Dtype of the variable that stands for it
 
 --- A use of lugra::index, as the layout of an array in which each element is its own offset.
 ---@class lugra.Index: lugra.IndexUse

@@ -76,8 +76,20 @@ local function new_map(axes, layouts, sizes, tabled)
   local misaligned = out.steps[1] == out.size and (out.alignment < VECTOR or bits % SECTOR ~= 0)
   for i, array in ipairs(arrays) do
     array.staged = tiled.should_stage(axes, array, sizes)
-    if tabled and i > 1 then array.staged = i == tabled end
+    if tabled then array.staged = i == tabled end -- a table keeps shared memory busy enough
     stages, results = stages or array.staged, results + (array.written and 1 or 0)
+  end
+  -- Warps that store short misaligned rows directly would share many sectors.
+  local row = axes[1].extent * out.size
+  local dense = out.bytes == out.steps[#axes] * axes[#axes].extent
+  if
+    misaligned
+    and sizes.stages
+    and row >= SECTOR
+    and row < 2 * boxes.LONG_RUN
+    and (stages or not dense)
+  then
+    out.staged, stages = true, true
   end
   -- A halo costs only staged arrays anything. Several results would each need their own borders.
   local alignment = math.max(SECTOR, not stages and bits & -bits or 0)
@@ -135,6 +147,19 @@ local function grid_order(map, box)
   return order
 end
 
+--- Whether an array is a result in which many sectors are written only in part.
+---@param map lugra.TiledMap
+---@param array lugra.TiledArray
+---@return boolean
+local function has_many_gaps(map, array)
+  local solid = array.size
+  for _, axis in ipairs(array.order) do
+    if array.steps[axis] ~= solid then break end
+    solid = solid * map.axes[axis].extent
+  end
+  return array.written and solid < 2 * walk.LINE and solid % SECTOR ~= 0
+end
+
 --- How many cells a thread loads at once: if possible, a number that divides its line.
 ---@param map lugra.TiledMap
 ---@param length integer of a line
@@ -177,7 +202,9 @@ function tiles.geometry(axes, layouts, sizes, fields, tabled)
     end
     local span, runs = tiled.runs_of(array, box)
     local fetches = not (array.written or array.cached) and span >= SECTOR
-    local path = array.staged and "staged" or fetches and "prefetched" or "direct"
+    local path = array.staged and "staged"
+      or (fetches or has_many_gaps(map, array)) and "prefetched"
+      or "direct"
     local settings =
       { path, footprint.offset, footprint.alignment, mask, per_axis(footprint.steps, order) }
     accesses[i], types[i] =
@@ -200,7 +227,6 @@ function tiles.geometry(axes, layouts, sizes, fields, tabled)
     positions[1],
     window[1] - box[1],
     (tabled or 1) - 1,
-    chosen.shared,
     prefetches and sizes.prefetch_distance >> walk.log2(fetched) or 0,
     index,
     per_axis(window, order),
@@ -216,6 +242,7 @@ function tiles.geometry(axes, layouts, sizes, fields, tabled)
     grid = grid,
     block = sizes.tile_block,
     resident = sizes.resident_tiles,
+    shared = chosen.shared,
   }
 end
 

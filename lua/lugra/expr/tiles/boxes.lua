@@ -101,8 +101,9 @@ function boxes.grow(map, columns)
     bytes = math.max(bytes, array.cached and 0 or array.size)
   end
   local block = sizes.tile_block
+  local staged_bytes = sizes.staged_tile_bytes * (#map.arrays > 2 and 2 or 1)
   local most_bytes = map.tabled and sizes.tabled_tile_bytes
-    or map.stages and sizes.staged_tile_bytes
+    or map.stages and staged_bytes
     or sizes.tile_bytes
   local share = math.max(walk.count(axes) // sizes.least_tiles, 4 * block)
   local most_cells = math.min(block * MAX_LINE_CELLS, most_bytes // bytes, share)

@@ -6,7 +6,7 @@ local walk = require "lugra.common.walk"
 
 local ceil_div, VECTOR, LINE, WARP = walk.ceil_div, walk.VECTOR, walk.LINE, walk.WARP
 
-local WORD, BANKS, MAX_SHARED = 4, 32, 48 << 10 -- of a block's shared memory
+local WORD, BANKS, MAX_SHARED = 4, 32, 56 << 10 -- of a block's shared memory, so that four fit
 local CANDIDATES = 3 -- boxes that are compared
 
 -- The cycles for a warp to start, to start a line and to compute a cell, and the bytes that memory
@@ -179,7 +179,7 @@ local function choose(map, columns)
       cycles = (cycles * ceil_div(box[line], threads[line]) + LINE_CYCLES) * lines
         + STARTING_CYCLES * map.sizes.tile_block / WARP
       local cost = cycles / boxes.cells(box) + traffic / BYTES_PER_CYCLE
-      local fits = shared + entries * map.arrays[1].size < MAX_SHARED - 2 * VECTOR
+      local fits = shared + entries * map.arrays[1].size <= MAX_SHARED
       if fits and not varies[line] and (not best or cost < best.cost) then
         best = {
           box = box,
