@@ -812,7 +812,7 @@ lugra_status lugra_fft(lugra_queue *queue, lugra_array *to, lugra_array *from, i
                        bool inverse);
 
 typedef struct lugra_conv_desc {
-  int stride[2], padding[2], dilation[2], groups;
+  int stride[3], padding[3], dilation[3], groups; /* lugra_conv2d() reads the first two of each */
   bool tf32;
 } lugra_conv_desc;
 
@@ -830,6 +830,11 @@ lugra_status lugra_conv2d(lugra_queue *queue, lugra_conv_unknown unknown, lugra_
 /* Gives the shape of `y`. */
 lugra_status lugra_conv2d_shape(const lugra_array *x, const lugra_array *weight,
                                 const lugra_conv_desc *desc, int64_t shape[4]);
+/* The same for x {N, C, D, H, W} and weight {K, C / groups, T, R, S}. */
+lugra_status lugra_conv3d(lugra_queue *queue, lugra_conv_unknown unknown, lugra_array *y,
+                          lugra_array *x, lugra_array *weight, const lugra_conv_desc *desc);
+lugra_status lugra_conv3d_shape(const lugra_array *x, const lugra_array *weight,
+                                const lugra_conv_desc *desc, int64_t shape[5]);
 
 typedef struct lugra_sort_desc {
   lugra_array *values; /* what goes to `out`, in the order of the keys; default: the keys */

@@ -1,7 +1,8 @@
 /* The core's side of library calls, on the `cpu` device with a mock library.
  *
  * The library can add five arrays. It demands padding and a separate epilogue for products, and
- * then refuses them, so that lugra's own kernel computes what the core has prepared. */
+ * then refuses them, so that lugra's own kernel computes what the core has prepared. It also
+ * refuses sorts, which then fall back. */
 #include "core/library/library.h"
 #include "lua_host.h"
 
@@ -110,7 +111,7 @@ static const char SCRIPT[] =
     "gpu.matmul(a, b, { out = out, beta = 1, bias = bias, activation = 'relu' })\n"
     "assert(out:bytes() == string.pack('i4i4i4i4', 112, 214, 0, 9))\n"
     "assert(ctx:supports 'mock' and ctx:supports 'fft' and not ctx:supports 'cufft')\n"
-    "assert(select(2, pcall(gpu.sort, bias)):find 'sort: Mock cannot do this call on cpu')";
+    "assert(gpu.sort(bias, { descending = true }):bytes() == string.pack('i4i4', 6, 5))";
 
 int main(void) {
   lugra_context *context;

@@ -49,6 +49,8 @@ static void libraries(void) {
   FAILS(3, lugra_fft(H(queue), H(array), H(array), 1, false));
   FAILS(4, lugra_conv2d(H(queue), LUGRA_CONV_Y, H(array), H(array), H(array), NULL));
   FAILS(3, lugra_conv2d_shape(H(array), H(array), NULL, P(OUT)));
+  FAILS(4, lugra_conv3d(H(queue), LUGRA_CONV_Y, H(array), H(array), H(array), NULL));
+  FAILS(3, lugra_conv3d_shape(H(array), H(array), NULL, P(OUT)));
   FAILS(4, lugra_sort(H(queue), H(array), H(array), H(array), NULL));
   FAILS(3, lugra_scan(H(queue), H(array), H(array), 0, false));
   FAILS(1, lugra_mark(P("text"), 0));

@@ -70,17 +70,19 @@ typedef struct lg_transform {
 /* A convolution or one of its gradients. Its arrays are y, x and the weight, which are dense and
  * have LG_ENOUGH_ALIGNMENT. `output` is the index of the one that is computed from the others. */
 typedef struct lg_convolution {
-  int64_t dtype, output, channels_last, tf32;
-  int64_t stride[2], padding[2], dilation[2];
-  int64_t shapes[3][4]; /* the channels are the second axis, wherever they are in memory */
+  int32_t dtype, output, channels_last, tf32;
+  int32_t rank; /* of each array: 4 or 5 */
+  int32_t stride[3], padding[3], dilation[3];
+  int64_t shapes[3][5]; /* the channels are the second axis, wherever they are in memory */
 } lg_convolution;
 
 /* Writes the strides of a dense tensor of a convolution. */
-static inline void lg_tensor_strides(const int64_t shape[4], bool channels_last, int64_t *strides) {
-  strides[3] = channels_last ? shape[1] : 1;
-  strides[2] = strides[3] * shape[3];
-  strides[1] = channels_last ? 1 : shape[2] * shape[3];
-  strides[0] = shape[1] * shape[2] * shape[3];
+static inline void lg_tensor_strides(int rank, const int64_t *shape, bool channels_last,
+                                     int64_t *strides) {
+  int64_t step = channels_last ? shape[1] : 1;
+  for (int axis = rank - 1; axis > 1; step *= shape[axis--]) strides[axis] = step;
+  strides[1] = channels_last ? 1 : step;
+  strides[0] = channels_last ? step : step * shape[1];
 }
 
 /* A segmented sort or scan, along the middle axis of dense arrays of shape {outer, length, inner}.
@@ -92,7 +94,7 @@ typedef struct lg_segments {
   int64_t descending, value_size, index_size, base; /* for a sort */
 } lg_segments;
 
-/* Descriptors are hashed and compared as bytes, so every field is an int64_t and none is padded. */
+/* Descriptors are hashed and compared as bytes, so none may have padding between its fields. */
 typedef struct lg_descriptor {
   int64_t kind; /* an lg_library_kind */
   union {

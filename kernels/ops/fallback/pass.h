@@ -49,11 +49,12 @@ typedef struct lg_transform_pass {
   long long stage, reach; /* `reach` is the distance between the two elements of a butterfly */
 } lg_transform_pass;
 
-/* The only pass of a convolution. The tensors are y, x and the weight, with the channels second. */
+/* The only pass of a convolution. The tensors are y, x and the weight, with the channels second.
+ * In two dimensions, the last axis has an extent of 1. */
 typedef struct lg_convolution_pass {
   long long dtype, output;
-  long long stride[2], padding[2], dilation[2];
-  long long shapes[3][4], strides[3][4];
+  long long stride[3], padding[3], dilation[3];
+  long long shapes[3][5], strides[3][5];
 } lg_convolution_pass;
 
 typedef struct lg_pass {

@@ -9,7 +9,7 @@ local library = {}
 ---@param inverse boolean?
 function library.fft(to, from, axes, inverse) end
 
---- Two strides, paddings and dilations, and the count of groups.
+--- The strides, paddings and dilations, two or three of each, and the count of groups.
 ---@alias lugra.ConvSettings { [integer]: integer, tf32: boolean? }
 
 ---@param unknown "y"|"dx"|"dweight"
@@ -17,13 +17,13 @@ function library.fft(to, from, axes, inverse) end
 ---@param x lugra.Array
 ---@param weight lugra.Array
 ---@param settings lugra.ConvSettings
-function library.conv2d(unknown, y, x, weight, settings) end
+function library.conv(unknown, y, x, weight, settings) end
 
+--- Raises an error unless the arrays and the settings match.
 ---@param x lugra.Array
 ---@param weight lugra.Array
 ---@param settings lugra.ConvSettings
----@return integer[]
-function library.conv2d_shape(x, weight, settings) end
+function library.check_conv(x, weight, settings) end
 
 ---@param out lugra.Array
 ---@param indices lugra.Array

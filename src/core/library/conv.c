@@ -1,26 +1,34 @@
-/* Convolutions in two dimensions, and their gradients. */
+/* Convolutions in two or three dimensions, and their gradients. */
 #include <inttypes.h>
 
 #include "core/library/fallback.h"
 
 enum { X = LUGRA_CONV_DX, WEIGHT = LUGRA_CONV_DWEIGHT, Y = LUGRA_CONV_Y, TENSORS = 3 };
 
-/* The three calls, by the operand that each computes. */
-static const lg_library_call calls[] = {
-    [Y] = {{"conv2d", .lower = lg_lower_call_or_pass},
-           LG_CONVOLUTION,
-           LG_OPERANDS({"out", LG_OUTPUT}, {"x", LG_INPUT}, {"weight", LG_INPUT})},
-    [X] = {{"conv2d_backward", .lower = lg_lower_call_or_pass},
-           LG_CONVOLUTION,
-           LG_OPERANDS({"dy", LG_INPUT}, {"dx", LG_OUTPUT}, {"weight", LG_INPUT})},
-    [WEIGHT] = {{"conv2d_backward", .lower = lg_lower_call_or_pass},
-                LG_CONVOLUTION,
-                LG_OPERANDS({"dy", LG_INPUT}, {"x", LG_INPUT}, {"dweight", LG_OUTPUT})}};
+/* The three calls of one convolution, by the operand that each computes. */
+#define CALLS(name)                                                                 \
+  {                                                                                 \
+    [Y] = {{name, .lower = lg_lower_call_or_pass},                                  \
+           LG_CONVOLUTION,                                                          \
+           LG_OPERANDS({"out", LG_OUTPUT}, {"x", LG_INPUT}, {"weight", LG_INPUT})}, \
+    [X] = {{name "_backward", .lower = lg_lower_call_or_pass},                      \
+           LG_CONVOLUTION,                                                          \
+           LG_OPERANDS({"dy", LG_INPUT}, {"dx", LG_OUTPUT}, {"weight", LG_INPUT})}, \
+    [WEIGHT] = {                                                                    \
+      {name "_backward", .lower = lg_lower_call_or_pass},                           \
+      LG_CONVOLUTION,                                                               \
+      LG_OPERANDS({"dy", LG_INPUT}, {"x", LG_INPUT}, {"dweight", LG_OUTPUT})        \
+    }                                                                               \
+  }
+
+static const lg_library_call calls[][TENSORS] = {CALLS("conv2d"), CALLS("conv3d")};
+
+static const lugra_conv_desc defaults;
 
 /* ---- Shapes --------------------------------------------------------------------------------- */
 
 static lugra_status read_settings(const lugra_conv_desc *desc, lg_convolution *conv) {
-  for (int i = 0; i < 2; i++) {
+  for (int i = 0; i < conv->rank - 2; i++) {
     if (desc->stride[i] < 0 || desc->padding[i] < 0 || desc->dilation[i] < 0 || desc->groups < 0)
       return lg_invalid("a stride, padding, dilation or count of groups is negative");
     conv->stride[i] = LG_MAX(desc->stride[i], 1);
@@ -33,8 +41,9 @@ static lugra_status read_settings(const lugra_conv_desc *desc, lg_convolution *c
 
 /* Writes the shape of y. A failure's message is only the cause, which the caller adds to. */
 static lugra_status output_shape(const lugra_layout *x, const lugra_layout *weight, int64_t groups,
-                                 const lg_convolution *conv, int64_t shape[4]) {
-  if (x->rank != 4 || weight->rank != 4) return lg_invalid("each needs 4 axes");
+                                 const lg_convolution *conv, int64_t *shape) {
+  if (x->rank != conv->rank || weight->rank != conv->rank)
+    return lg_invalid("each needs %d axes", conv->rank);
   if (x->dtype != weight->dtype || x->dtype < LUGRA_F16 || x->dtype > LUGRA_F64)
     return lg_invalid("both must be f16, bf16, f32 or f64");
   if (x->shape[1] % groups || x->shape[1] / groups != weight->shape[1] || weight->shape[0] % groups)
@@ -42,8 +51,8 @@ static lugra_status output_shape(const lugra_layout *x, const lugra_layout *weig
                       groups == 1 ? "" : "s");
   shape[0] = x->shape[0];
   shape[1] = weight->shape[0];
-  for (int i = 0; i < 2; i++) {
-    int64_t last = x->shape[2 + i] + 2 * conv->padding[i] - 1, taps = weight->shape[2 + i];
+  for (int i = 0; i < conv->rank - 2; i++) {
+    int64_t last = x->shape[2 + i] + 2LL * conv->padding[i] - 1, taps = weight->shape[2 + i];
     if (!taps || last < 0 || last / conv->dilation[i] < taps - 1)
       return lg_invalid("the window is empty, or larger than the padded image");
     shape[2 + i] = (last - conv->dilation[i] * (taps - 1)) / conv->stride[i] + 1;
@@ -53,7 +62,7 @@ static lugra_status output_shape(const lugra_layout *x, const lugra_layout *weig
 
 static lugra_status check_shapes(const lugra_array *x, const lugra_array *weight,
                                  const lugra_conv_desc *desc, lg_convolution *conv,
-                                 int64_t shape[4]) {
+                                 int64_t *shape) {
   LG_TRY(read_settings(desc, conv));
   if (!output_shape(&x->layout, &weight->layout, LG_MAX(desc->groups, 1), conv, shape))
     return LUGRA_OK;
@@ -61,25 +70,36 @@ static lugra_status check_shapes(const lugra_array *x, const lugra_array *weight
                     lg_array_text(weight).at, lugra_error());
 }
 
+static lugra_status find_shape(int axes, const lugra_array *x, const lugra_array *weight,
+                               const lugra_conv_desc *desc, int64_t *shape) {
+  lg_convolution conv = {.rank = axes + 2};
+  lugra_status status = check_shapes(x, weight, desc ? desc : &defaults, &conv, shape);
+  return status ? lg_fail(status, "conv%dd: %s", axes, lugra_error()) : LUGRA_OK;
+}
+
 lugra_status lugra_conv2d_shape(const lugra_array *x, const lugra_array *weight,
                                 const lugra_conv_desc *desc, int64_t shape[4]) {
   LG_CHECK(x, weight, shape);
-  lg_convolution conv;
-  lugra_status status = check_shapes(x, weight, desc ? desc : &(lugra_conv_desc){0}, &conv, shape);
-  return status ? lg_fail(status, "conv2d: %s", lugra_error()) : LUGRA_OK;
+  return find_shape(2, x, weight, desc, shape);
+}
+
+lugra_status lugra_conv3d_shape(const lugra_array *x, const lugra_array *weight,
+                                const lugra_conv_desc *desc, int64_t shape[5]) {
+  LG_CHECK(x, weight, shape);
+  return find_shape(3, x, weight, desc, shape);
 }
 
 /* ---- Layouts -------------------------------------------------------------------------------- */
 
 static lugra_layout with_channels_last(const lugra_array *array) {
   lugra_layout layout = array->layout;
-  lg_tensor_strides(layout.shape, true, layout.strides);
+  lg_tensor_strides(layout.rank, layout.shape, true, layout.strides);
   return layout;
 }
 
 static bool has_channels_last(const lugra_array *array) {
   lugra_layout wanted = with_channels_last(array);
-  for (int axis = 0; axis < 4; axis++)
+  for (int axis = 0; axis < wanted.rank; axis++)
     if (wanted.shape[axis] > 1 && wanted.strides[axis] != array->layout.strides[axis]) return false;
   return true;
 }
@@ -105,14 +125,16 @@ static lugra_status make_channels_last(lg_request *request) {
 
 /* ---- Calls ---------------------------------------------------------------------------------- */
 
-static lugra_status convolve(lg_request *request, lugra_conv_unknown unknown,
+static lugra_status convolve(lg_request *request, int rank, lugra_conv_unknown unknown,
                              const lugra_conv_desc *desc) {
   lugra_array **arrays = request->arrays;
   lg_descriptor descriptor = {.kind = LG_CONVOLUTION};
   lg_convolution *conv = &descriptor.convolution;
-  int64_t shape[4];
+  int64_t shape[LG_COUNT(conv->shapes[Y])];
+  conv->rank = rank;
   LG_TRY(check_shapes(arrays[X], arrays[WEIGHT], desc, conv, shape));
-  LG_TRY(lg_expect(request->call->operands[Y].name, arrays[Y], arrays[X]->layout.dtype, 4, shape));
+  LG_TRY(
+      lg_expect(request->call->operands[Y].name, arrays[Y], arrays[X]->layout.dtype, rank, shape));
   LG_TRY(lg_request_start(request));
   if (!arrays[X]->span || !arrays[WEIGHT]->span || !arrays[Y]->span)
     return lugra_fill(request->queue, arrays[unknown], &(lugra_value){.kind = LUGRA_INTEGER});
@@ -123,14 +145,26 @@ static lugra_status convolve(lg_request *request, lugra_conv_unknown unknown,
                         (prefers_channels_last(arrays[X]) || prefers_channels_last(arrays[Y]));
   LG_TRY(conv->channels_last ? make_channels_last(request)
                              : lg_request_make_dense(request, LG_ENOUGH_ALIGNMENT));
-  for (int i = 0; i < TENSORS; i++) memcpy(conv->shapes[i], arrays[i]->layout.shape, sizeof shape);
+  for (int i = 0; i < TENSORS; i++)
+    memcpy(conv->shapes[i], arrays[i]->layout.shape, rank * sizeof *shape);
   return lg_submit_or_fall_back(request, &descriptor);
+}
+
+static lugra_status call(int axes, lugra_queue *queue, lugra_conv_unknown unknown,
+                         lugra_array **arrays, const lugra_conv_desc *desc) {
+  if ((unsigned)unknown >= TENSORS) return lg_invalid("conv%dd: unknown result %d", axes, unknown);
+  lg_request request = {&calls[axes - 2][unknown], queue, .arrays = arrays};
+  return lg_request_end(&request, convolve(&request, axes + 2, unknown, desc ? desc : &defaults));
 }
 
 lugra_status lugra_conv2d(lugra_queue *queue, lugra_conv_unknown unknown, lugra_array *y,
                           lugra_array *x, lugra_array *weight, const lugra_conv_desc *desc) {
   LG_CHECK(queue, y, x, weight);
-  if ((unsigned)unknown >= TENSORS) return lg_invalid("conv2d: unknown result %d", unknown);
-  lg_request request = {&calls[unknown], queue, .arrays = (lugra_array *[]){y, x, weight}};
-  return lg_request_end(&request, convolve(&request, unknown, desc ? desc : &(lugra_conv_desc){0}));
+  return call(2, queue, unknown, (lugra_array *[]){y, x, weight}, desc);
+}
+
+lugra_status lugra_conv3d(lugra_queue *queue, lugra_conv_unknown unknown, lugra_array *y,
+                          lugra_array *x, lugra_array *weight, const lugra_conv_desc *desc) {
+  LG_CHECK(queue, y, x, weight);
+  return call(3, queue, unknown, (lugra_array *[]){y, x, weight}, desc);
 }

@@ -160,22 +160,28 @@ static lugra_status convolve(sequence *call, const lg_convolution *c) {
   lg_pass pass = {.threads = call->request->arrays[c->output]->layout.count,
                   .convolution = {c->dtype, c->output}};
   lg_convolution_pass *to = &pass.convolution;
-  memcpy(to->stride, c->stride, sizeof to->stride);
-  memcpy(to->padding, c->padding, sizeof to->padding);
-  memcpy(to->dilation, c->dilation, sizeof to->dilation);
-  memcpy(to->shapes, c->shapes, sizeof to->shapes);
+  for (int i = 0; i < LG_COUNT(c->stride); i++) {
+    to->stride[i] = LG_MAX(c->stride[i], 1);
+    to->padding[i] = c->padding[i];
+    to->dilation[i] = c->dilation[i];
+  }
   for (int i = 0; i < LG_COUNT(c->shapes); i++) {
     int64_t strides[LG_COUNT(c->shapes[i])];
-    lg_tensor_strides(c->shapes[i], c->channels_last, strides);
-    memcpy(to->strides[i], strides, sizeof strides);
+    lg_tensor_strides(c->rank, c->shapes[i], c->channels_last, strides);
+    for (int axis = 0; axis < LG_COUNT(strides); axis++) {
+      to->shapes[i][axis] = axis < c->rank ? c->shapes[i][axis] : 1;
+      to->strides[i][axis] = axis < c->rank ? strides[axis] : 1;
+    }
   }
   return submit(call, pass);
 }
 
 lugra_status lg_submit_or_fall_back(const lg_request *request, const lg_descriptor *descriptor) {
   lg_library_kind kind = descriptor->kind;
-  if (lg_has_library(request->queue->object.context, kind))
-    return lg_request_submit(request, descriptor);
+  if (lg_has_library(request->queue->object.context, kind)) {
+    lugra_status status = lg_request_submit(request, descriptor);
+    if (status != LUGRA_UNAVAILABLE) return status;
+  }
   sequence call = {.request = request};
   lugra_status status = kind == LG_TRANSFORM ? transform(&call, &descriptor->transform)
                         : kind == LG_CONVOLUTION

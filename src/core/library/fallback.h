@@ -1,5 +1,6 @@
 /* Transforms, convolutions, sorts and scans run on every device. Where the back end's library is
- * absent, they fall back to plain kernels of lugra's, which are in kernels/ops/fallback. */
+ * absent or has no plan for a call, they fall back to plain kernels of lugra's, which are in
+ * kernels/ops/fallback. */
 #ifndef LG_FALLBACK_H
 #define LG_FALLBACK_H
 

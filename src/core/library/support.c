@@ -8,6 +8,7 @@ static const struct {
   lg_library_kind kind;
 } calls[] = {{"matmul", LG_PRODUCT},     {"fft", LG_TRANSFORM},
              {"conv2d", LG_CONVOLUTION}, {"conv2d_backward", LG_CONVOLUTION},
+             {"conv3d", LG_CONVOLUTION}, {"conv3d_backward", LG_CONVOLUTION},
              {"sort", LG_SORT},          {"scan", LG_SCAN},
              {"telemetry", LG_TELEMETRY}};
 

@@ -77,33 +77,36 @@ static int fft(lua_State *L) {
   return 0;
 }
 
-static lugra_conv_desc conv_desc(lua_State *L, int index) {
-  int numbers[7];
+/* Reads a lugra.ConvSettings, and returns its count of spatial axes. */
+static int read_conv_desc(lua_State *L, int index, lugra_conv_desc *desc) {
   luaL_checktype(L, index, LUA_TTABLE);
-  for (int i = 0; i < LG_COUNT(numbers); i++) {
+  *desc = (lugra_conv_desc){.tf32 = ll_flag_option(L, index, "tf32", false)};
+  int *lists[] = {desc->stride, desc->padding, desc->dilation, &desc->groups};
+  int axes = lua_rawlen(L, index) > 3 * 2 + 1 ? 3 : 2;
+  for (int i = 0; i <= 3 * axes; i++) {
     lua_rawgeti(L, index, i + 1);
-    numbers[i] = small_integer(L, -1);
+    lists[i / axes][i % axes] = small_integer(L, -1);
+    lua_pop(L, 1);
   }
-  return (lugra_conv_desc){{numbers[0], numbers[1]},
-                           {numbers[2], numbers[3]},
-                           {numbers[4], numbers[5]},
-                           numbers[6],
-                           ll_flag_option(L, index, "tf32", false)};
+  return axes;
 }
 
-static int conv2d(lua_State *L) {
+static int conv(lua_State *L) {
   int unknown = ll_choice(L, 1, "result", (const char *[]){"y", "dx", "dweight", NULL});
-  lugra_conv_desc desc = conv_desc(L, 5);
-  LL_RETRY(L, lugra_conv2d(ll_queue_of(L, 2), unknown, ARRAY(2), ARRAY(3), ARRAY(4), &desc));
+  lugra_conv_desc desc;
+  int axes = read_conv_desc(L, 5, &desc);
+  LL_RETRY(L, (axes == 2 ? lugra_conv2d : lugra_conv3d)(ll_queue_of(L, 2), unknown, ARRAY(2),
+                                                        ARRAY(3), ARRAY(4), &desc));
   return 0;
 }
 
-static int conv2d_shape(lua_State *L) {
-  lugra_conv_desc desc = conv_desc(L, 3);
-  int64_t shape[4];
-  ll_raise_if(L, lugra_conv2d_shape(ARRAY(1), ARRAY(2), &desc, shape));
-  ll_push_extents(L, shape, LG_COUNT(shape));
-  return 1;
+static int check_conv(lua_State *L) {
+  lugra_conv_desc desc;
+  int axes = read_conv_desc(L, 3, &desc);
+  int64_t shape[5];
+  ll_raise_if(
+      L, (axes == 2 ? lugra_conv2d_shape : lugra_conv3d_shape)(ARRAY(1), ARRAY(2), &desc, shape));
+  return 0;
 }
 
 static int sort(lua_State *L) {
@@ -120,9 +123,8 @@ static int scan(lua_State *L) {
 }
 
 int ll_open_library(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"fft", fft},   {"conv2d", conv2d}, {"conv2d_shape", conv2d_shape},
-      {"sort", sort}, {"scan", scan},     {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"fft", fft},   {"conv", conv}, {"check_conv", check_conv},
+                                       {"sort", sort}, {"scan", scan}, {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
 }

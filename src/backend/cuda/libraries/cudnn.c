@@ -142,25 +142,28 @@ static lugra_status describe(void **parts, void *handle, const lg_convolution *c
                     {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
                      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA}};
   for (int i = 0; i < TENSORS; i++) {
-    int64_t strides[4];
-    lg_tensor_strides(c->shapes[i], c->channels_last, strides);
+    int64_t strides[LG_COUNT(c->shapes[i])];
+    lg_tensor_strides(c->rank, c->shapes[i], c->channels_last, strides);
     LG_TRY(MAKE(&parts[i], CUDNN_BACKEND_TENSOR_DESCRIPTOR,
                 ATTRIBUTE(TENSOR_DATA_TYPE, DATA_TYPE, 1, &types[c->dtype]),
-                ATTRIBUTE(TENSOR_DIMENSIONS, INT64, 4, c->shapes[i]),
-                ATTRIBUTE(TENSOR_STRIDES, INT64, 4, strides),
+                ATTRIBUTE(TENSOR_DIMENSIONS, INT64, c->rank, c->shapes[i]),
+                ATTRIBUTE(TENSOR_STRIDES, INT64, c->rank, strides),
                 ATTRIBUTE(TENSOR_UNIQUE_ID, INT64, 1, &IDS[i]),
                 ATTRIBUTE(TENSOR_BYTE_ALIGNMENT, INT64, 1, &(int64_t){LG_ENOUGH_ALIGNMENT})));
   }
+  int64_t axes = c->rank - 2, stride[3], padding[3], dilation[3];
+  for (int i = 0; i < axes; i++)
+    stride[i] = c->stride[i], padding[i] = c->padding[i], dilation[i] = c->dilation[i];
   bool wide = c->dtype == LUGRA_F64;
   LG_TRY(
       MAKE(&parts[CONVOLUTION], CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
            ATTRIBUTE(CONVOLUTION_COMP_TYPE, DATA_TYPE, 1, &types[wide ? LUGRA_F64 : LUGRA_F32]),
            ATTRIBUTE(CONVOLUTION_CONV_MODE, CONVOLUTION_MODE, 1, &(int){CUDNN_CROSS_CORRELATION}),
-           ATTRIBUTE(CONVOLUTION_SPATIAL_DIMS, INT64, 1, &(int64_t){2}),
-           ATTRIBUTE(CONVOLUTION_PRE_PADDINGS, INT64, 2, c->padding),
-           ATTRIBUTE(CONVOLUTION_POST_PADDINGS, INT64, 2, c->padding),
-           ATTRIBUTE(CONVOLUTION_DILATIONS, INT64, 2, c->dilation),
-           ATTRIBUTE(CONVOLUTION_FILTER_STRIDES, INT64, 2, c->stride)));
+           ATTRIBUTE(CONVOLUTION_SPATIAL_DIMS, INT64, 1, &axes),
+           ATTRIBUTE(CONVOLUTION_PRE_PADDINGS, INT64, axes, padding),
+           ATTRIBUTE(CONVOLUTION_POST_PADDINGS, INT64, axes, padding),
+           ATTRIBUTE(CONVOLUTION_DILATIONS, INT64, axes, dilation),
+           ATTRIBUTE(CONVOLUTION_FILTER_STRIDES, INT64, axes, stride)));
   int first = operations[c->output].first, other = CUDNN_TYPE_BACKEND_DESCRIPTOR;
   int real = wide ? CUDNN_TYPE_DOUBLE : CUDNN_TYPE_FLOAT;
   LG_TRY(MAKE(&parts[OPERATION], operations[c->output].kind,
@@ -195,9 +198,11 @@ static lugra_status try_engine(void **parts, void *handle, void *config, lg_libr
               ATTRIBUTE(EXECUTION_PLAN_HANDLE, HANDLE, 1, &handle)));
   LG_TRY(DNN(BackendGetAttribute, parts[EXECUTABLE], CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
              CUDNN_TYPE_INT64, 1, &count, &workspace));
-  for (int i = 0; i < TENSORS; i++)
-    bytes += c->shapes[i][0] * c->shapes[i][1] * c->shapes[i][2] * c->shapes[i][3] *
-             (int64_t)lugra_dtype_size(c->dtype);
+  for (int i = 0; i < TENSORS; i++) {
+    int64_t size = (int64_t)lugra_dtype_size(c->dtype);
+    for (int axis = 0; axis < c->rank; axis++) size *= c->shapes[i][axis];
+    bytes += size;
+  }
   if (workspace > LG_MAX(8 * bytes, MIN_WORKSPACE_LIMIT))
     return lg_invalid("it wants too much memory");
   plan->workspace = (size_t)workspace;

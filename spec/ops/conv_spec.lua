@@ -18,20 +18,32 @@ end
 -- The elements of y, dx, dweight and dbias, term by term. `before` pads the image's start.
 local function reference(arrays, settings, before)
   local x, weight, dy = help.flat(arrays.x), help.flat(arrays.weight), help.flat(arrays.dy)
-  local _, channels, height, width = table.unpack(arrays.x.shape)
-  local filters, each, rows, columns = table.unpack(arrays.weight.shape)
-  local down, across = table.unpack(arrays.dy.shape, 3)
+  local image, window, result = arrays.x.shape, arrays.weight.shape, arrays.dy.shape
+  local filters, each = window[1], window[2]
+  local pixels, taps = help.count { table.unpack(result, 3) }, #weight // filters // each
   local bias, stride, dilation = help.flat(arrays.bias), settings.stride, settings.dilation
+  -- The position in one channel of x that a pixel's tap reads, or nil if that is padding.
+  local function source(pixel, tap)
+    local position, step = 0, 1
+    for axis = #image, 3, -1 do
+      local index = pixel % result[axis] * stride[axis - 2]
+        + tap % window[axis] * dilation[axis - 2]
+        - before[axis - 2]
+      if index < 0 or index >= image[axis] then return nil end
+      position, step = position + index * step, step * image[axis]
+      pixel, tap = pixel // result[axis], tap // window[axis]
+    end
+    return position
+  end
   local y, dx, dweight, dbias = {}, zeros(#x), zeros(#weight), zeros(filters)
   for at = 0, #dy - 1 do
-    local k, n = at // (down * across) % filters, at // (down * across * filters)
-    local sum, first = bias[k + 1], n * channels + k // (filters // settings.groups) * each
-    for tap = 0, each * rows * columns - 1 do
-      local h = at // across % down * stride[1] + tap // columns % rows * dilation[1] - before[1]
-      local w = at % across * stride[2] + tap % columns * dilation[2] - before[2]
-      if h >= 0 and h < height and w >= 0 and w < width then
-        local i = ((first + tap // (rows * columns)) * height + h) * width + w + 1
-        local j = k * each * rows * columns + tap + 1
+    local k, n = at // pixels % filters, at // (pixels * filters)
+    local sum, first = bias[k + 1], n * image[2] + k // (filters // settings.groups) * each
+    for tap = 0, taps - 1 do
+      local position = source(at % pixels, tap)
+      for channel = 0, position and each - 1 or -1 do
+        local i = (first + channel) * (#x // image[1] // image[2]) + position + 1
+        local j = (k * each + channel) * taps + tap + 1
         sum = sum + x[i] * weight[j]
         dx[i], dweight[j] = dx[i] + dy[at + 1] * weight[j], dweight[j] + dy[at + 1] * x[i]
       end
@@ -41,13 +53,16 @@ local function reference(arrays, settings, before)
   return { y, dx, dweight, dbias }
 end
 
-local function random_problem(dtype)
+local function random_problem(dtype, axes)
   local groups, same = pick { 1, 1, 2, 3 }, math.random(4) == 1
   local x = { pick { 1, 2, 3 }, groups * pick { 1, 3, 8 }, pick { 5, 6, 9 }, pick { 5, 8 } }
   local weight = { groups * pick { 1, 2, 8 }, x[2] // groups, math.random(3), math.random(3) }
+  if axes == 3 then
+    x[5], weight[5] = pick { 5, 6 }, math.random(3)
+  end
   local settings = { groups = groups, stride = {}, dilation = {}, padding = same and "same" or {} }
   local y, before = { x[1], weight[1] }, {}
-  for i = 1, 2 do
+  for i = 1, axes do
     settings.stride[i], settings.dilation[i] = same and 1 or math.random(2), pick { 1, 1, 2 }
     local reach = settings.dilation[i] * (weight[2 + i] - 1)
     before[i] = same and reach // 2 or math.random(0, 2)
@@ -59,16 +74,20 @@ local function random_problem(dtype)
   return arrays, settings, reference(arrays, settings, before)
 end
 
-local function check_random_convolution(dtype, run)
-  local arrays, options, expected = random_problem(dtype)
+local function check_random_convolution(dtype, axes, run)
+  local arrays, options, expected = random_problem(dtype, axes)
   local last = math.random(2) == 1
+  local name, to_last, to_second = "conv2d", { 1, 3, 4, 2 }, { 1, 4, 2, 3 }
+  if axes == 3 then
+    name, to_last, to_second = "conv3d", { 1, 3, 4, 5, 2 }, { 1, 5, 2, 3, 4 }
+  end
   local function given(array)
-    return (help.scattered(last and array:transpose(2, 3):transpose(3, 4):clone() or array))
+    return (help.scattered(last and array:permute(to_last):clone() or array))
   end
   local x, weight, dy = given(arrays.x), given(arrays.weight), given(arrays.dy)
-  options.layout, options.bias = last and "nhwc" or nil, arrays.bias
+  options.layout, options.bias = last and (axes == 2 and "nhwc" or "ndhwc") or nil, arrays.bias
   local results = run(function()
-    return { gpu.conv2d(x, weight, options), gpu.conv2d_backward(dy, x, weight, options) }
+    return { gpu[name](x, weight, options), gpu[name .. "_backward"](dy, x, weight, options) }
   end)
   local what = ("%s, stride %s, dilation %s, padding %s"):format(
     help.text(x, weight, dy),
@@ -79,7 +98,7 @@ local function check_random_convolution(dtype, run)
   for i, like in ipairs { dy, x, weight, arrays.bias } do
     local result = results[i]
     assert.same(like.shape, result.shape, what)
-    if last and i < 4 then result = result:transpose(3, 4):transpose(2, 3) end
+    if last and i < 4 then result = result:permute(to_second) end
     help.near(expected[i], help.flat(result), TOLERANCES[dtype], ("%s, result %d"):format(what, i))
   end
 end
@@ -99,11 +118,11 @@ describe("gpu.conv2d", function()
       function()
         math.randomseed(seed)
         for _ = 1, 6 do
-          check_random_convolution(dtype, function(call)
+          check_random_convolution(dtype, 2, function(call)
             return call()
           end)
         end
-        check_random_convolution(dtype, function(call)
+        check_random_convolution(dtype, 2, function(call)
           local graph <close>, results = ctx:graph(call)
           graph:launch()
           return results
@@ -150,7 +169,7 @@ describe("gpu.conv2d", function()
     } do
       fails(function()
         gpu.conv2d(x, case[1], case[2])
-      end, "conv2d_spec.lua:", "conv2d: ", table.unpack(case, 3, 5 - (case[4] and 0 or 2)))
+      end, "conv_spec.lua:", "conv2d: ", table.unpack(case, 3, 5 - (case[4] and 0 or 2)))
     end
     fails(function()
       gpu.conv2d_backward(x, x, weight)
