@@ -16,6 +16,7 @@ local SECTIONS = {
   "rmsnorm",
   "backward",
   "accuracy",
+  "layers",
   "ops",
   "maps",
   "random",

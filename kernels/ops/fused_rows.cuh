@@ -6,7 +6,7 @@
 //
 // An operation is a struct with these members:
 // - padding() is an input that leaves the reduction unchanged.
-// - measure(fragment) reduces a thread's elements to a value that a group can sum.
+// - measure(fragment, row, round) reduces a thread's elements to a value that a group can sum.
 // - finisher(sum) returns a function from an element to its result.
 #pragma once
 #include <lugra/common/formula.cuh>
@@ -122,7 +122,7 @@ struct fused {
     auto own = sum_rounds(schedule.group, row, [&](int round) {
       compute(fragment, early, row, round, !P::multi_round);
       if (!P::multi_round) load(loaded, late, row, Arrays, 0, 0);
-      return operation.measure(fragment);
+      return operation.measure(fragment, row, round);
     });
     auto result_of = operation.finisher(schedule.group.sum(own));
 

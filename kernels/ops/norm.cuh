@@ -1,7 +1,6 @@
-// The weights of RMSNorm and of its backward pass.
+// The weights of RMSNorm, of layer norm and of their backward passes.
 #pragma once
 #include <lugra/common/inputs.cuh>
-#include <lugra/ops/squares.cuh>
 
 namespace rows {
 

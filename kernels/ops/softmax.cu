@@ -1,7 +1,7 @@
 // gpu.softmax, as an online softmax. For each row:
 // 1. Each thread finds the maximum of its elements, and the sum of exp(x - maximum).
 // 2. The group merges those pairs in one reduction, rescaling each sum to the common maximum.
-// 3. Each thread stores exp(x - maximum) / sum.
+// 3. Each thread stores exp(x - maximum) / sum, or with `Log` its logarithm.
 // P is a Plan (rows.cuh).
 #include <lugra/common/tile.cuh>
 #include <lugra/ops/exponential.cuh>
@@ -48,7 +48,7 @@ __device__ MaxAndSum<T> max_and_sum(Fragment<T, N, Count> &x) {
 }
 
 // Turns an element of a row into its result.
-template <class T>
+template <class T, bool Log>
 struct Normaliser {
   compute<T> largest, scale;
   __device__ Normaliser(MaxAndSum<T> stats) : largest(stats.largest), scale(1 / stats.sum) {}
@@ -57,7 +57,14 @@ struct Normaliser {
   }
 };
 
-template <class P, int Rank, class T = typename P::T>
+template <class T>
+struct Normaliser<T, true> {
+  compute<T> largest, log_sum;
+  __device__ Normaliser(MaxAndSum<T> stats) : largest(stats.largest), log_sum(log(stats.sum)) {}
+  __device__ compute<T> operator()(compute<T> x) const { return x - largest - log_sum; }
+};
+
+template <class P, int Rank, bool Log, class T = typename P::T>
 __global__ __maxnreg__(P::registers) void softmax(ROWS_WORK, lugra::view<const T, Rank> x,
                                                   lugra::view<T, Rank> out) {
   Work work = {partial_sums, row_count, iterations, row_step, rounds, prefetch_distance};
@@ -66,7 +73,7 @@ __global__ __maxnreg__(P::registers) void softmax(ROWS_WORK, lugra::view<const T
       schedule, x, x, MINUS_INFINITY, [] {},
       [&](const Row<P> &row, auto &inputs) {
         auto &fragment = inputs.fragments[0];
-        Normaliser<T> normalise =
+        Normaliser<T, Log> normalise =
             inputs.sum(schedule.group, row, [&](int) { return max_and_sum(fragment); });
         inputs.finish(schedule.group, row, [&](int round) {
 #pragma unroll
@@ -79,11 +86,11 @@ __global__ __maxnreg__(P::registers) void softmax(ROWS_WORK, lugra::view<const T
 }
 
 // The same for short rows; see tile.cuh.
-template <class P, int Rank, class T = typename P::T>
+template <class P, int Rank, bool Log, class T = typename P::T>
 __global__ __maxnreg__(P::registers) void softmax_tiled(ROWS_WORK, lugra::view<const T, Rank> x,
                                                         lugra::view<T, Rank> out) {
   Work work = {partial_sums, row_count, iterations, row_step, rounds, prefetch_distance};
-  Tiles<P, MaxAndSum<T>, Normaliser<T>> tiles(work, out.shape[Rank - 1]);
+  Tiles<P, MaxAndSum<T>, Normaliser<T, Log>> tiles(work, out.shape[Rank - 1]);
   for_each_row<P, 1, 1>(
       tiles, x, x, MINUS_INFINITY, [] {},
       [&](const Tile<P> &tile, auto &inputs) {
@@ -95,22 +102,22 @@ __global__ __maxnreg__(P::registers) void softmax_tiled(ROWS_WORK, lugra::view<c
               return measure_head_and_tail(pack, split, MINUS_INFINITY,
                                            [](auto &part) { return max_and_sum(part); });
             },
-            [](MaxAndSum<T> stats) { return Normaliser<T>(stats); });
-        tiles.store(tile, tile.in(out), [&](int k, int i, Normaliser<T> normalise) {
+            [](MaxAndSum<T> stats) { return Normaliser<T, Log>(stats); });
+        tiles.store(tile, tile.in(out), [&](int k, int i, Normaliser<T, Log> normalise) {
           return normalise(fragment.packs[k][i]);
         });
       });
 }
 
 // The same between maps; see fused_rows.cuh.
-template <class T>
+template <class T, bool Log>
 struct Softmax {
   static __device__ float padding() { return MINUS_INFINITY; }
 
-  template <class Fragment>
-  __device__ MaxAndSum<T> measure(Fragment &x) const {
+  template <class Fragment, class Row>
+  __device__ MaxAndSum<T> measure(Fragment &x, const Row &, int) const {
     return max_and_sum(x);
   }
 
-  __device__ Normaliser<T> finisher(MaxAndSum<T> stats) const { return stats; }
+  __device__ Normaliser<T, Log> finisher(MaxAndSum<T> stats) const { return stats; }
 };

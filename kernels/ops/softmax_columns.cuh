@@ -3,14 +3,15 @@
 //
 // A thread holds `Rows` packs of `Width` columns in registers. A block has `Lanes` threads across
 // the columns and `Groups` of those down them. A longer column takes several rounds, and all but
-// one of those are read twice.
+// one of those are read twice. With `Log`, the results are logarithms.
 #pragma once
 #include <lugra/common/formula.cuh>
 #include <lugra/ops/exponential.cuh>
 
 namespace lugra {
 
-template <int Lanes, int Groups, int Rows, int Width, bool Rounds, class Index, class Walk>
+template <int Lanes, int Groups, int Rows, int Width, bool Rounds, bool Log, class Index,
+          class Walk>
 struct column_softmax {
   enum { Columns = Lanes * Width, Block = Lanes * Groups, RoundRows = Groups * Rows };
 
@@ -84,7 +85,11 @@ struct column_softmax {
         for (int r = 0; r < Rows; r++) largest.at[w] = fmax(largest.at[w], values[r][w]);
         C base = base_of(largest.at[w]);
 #pragma unroll
-        for (int r = 0; r < Rows; r++) part += values[r][w] = exponential<T>(values[r][w] - base);
+        for (int r = 0; r < Rows; r++) {
+          C power = exponential<T>(values[r][w] - base);
+          part += power;
+          if (!Log) values[r][w] = power;
+        }
         sum.at[w] = Rounds ? sum.at[w] * exponential<T>(earlier - base) + part : part;
       }
     }
@@ -98,7 +103,7 @@ struct column_softmax {
     }
     combine_groups(sum, [](C a, C b) { return a + b; });
 #pragma unroll
-    for (int w = 0; w < Width; w++) scale.at[w] *= sum.at[w] = 1 / sum.at[w];
+    for (int w = 0; w < Width; w++) scale.at[w] *= sum.at[w] = Log ? log(sum.at[w]) : 1 / sum.at[w];
 
 #pragma unroll 1
     for (Index round = 0; round < rounds && own < packs; round++) {
@@ -109,8 +114,9 @@ struct column_softmax {
         pack<T, Width> row;
 #pragma unroll
         for (int w = 0; w < Width; w++)
-          row.at[w] = T(round ? exponential<T>(values[r][w] - overall.at[w]) * sum.at[w]
-                              : values[r][w] * scale.at[w]);
+          row.at[w] = T(Log     ? values[r][w] - overall.at[w] - sum.at[w]
+                        : round ? exponential<T>(values[r][w] - overall.at[w]) * sum.at[w]
+                                : values[r][w] * scale.at[w]);
         if ((!Rounds && r + 1 < Rows) || first + r * Groups < length)
           store<packed>(
               out, [&](int, int) { return (first + r * Groups) * out_step; }, row);

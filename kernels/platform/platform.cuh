@@ -29,6 +29,12 @@ __device__ unsigned round_pair(float low, float high);
 template <class T>
 __device__ unsigned max_pair(unsigned a, unsigned b);
 
+// The larger of two numbers, or NaN if either is NaN.
+template <class T>
+__device__ T max_or_nan(T a, T b) {
+  return a > b || a != a ? a : b;
+}
+
 // These may be approximate, and may treat subnormal numbers as 0.
 __device__ inline float fast_exp(float value);
 __device__ inline float fast_log2(float value);

@@ -56,6 +56,14 @@ __device__ inline unsigned max_pair<bf16>(unsigned a, unsigned b) {
   return a;
 }
 
+#if LUGRA_PTX_ARCH >= 800
+template <>
+__device__ inline float max_or_nan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
 __device__ inline float fast_exp(float value) {
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(value) : "f"(value * 1.44269504f));
   return value;

@@ -204,6 +204,52 @@ function gpu.random(out, options) end
 ---@overload fun(op: string, x: lugra.Array, options: lugra.ReduceOptions?): lugra.Array
 function gpu.reduce(op, text, args, options) end
 
+---@class lugra.LayernormOptions
+---@field eps? number|lugra.Param 1e-5 by default
+---@field residual? lugra.Array first `residual += x`, and that sum is normalised
+---@field out? lugra.Array
+
+--- (x - mean(x)) / sqrt(variance(x) + eps) * weight + bias, over the last axis.
+---@param x lugra.Array
+---@param weight? lugra.Array of x's type or f32; ones by default
+---@param bias? lugra.Array of the weight's type; zeros by default
+---@param options? lugra.LayernormOptions
+---@return lugra.Array
+---@overload fun(x: lugra.Array, options: lugra.LayernormOptions): lugra.Array
+---@overload fun(x: lugra.Array, weight: lugra.Array, options: lugra.LayernormOptions): lugra.Array
+function gpu.layernorm(x, weight, bias, options) end
+
+---@class lugra.LayernormBackwardOptions
+---@field eps? number|lugra.Param as in the forward pass
+---@field out? lugra.Array for dx
+---@field dweight? lugra.Array
+---@field dbias? lugra.Array
+
+--- The gradients of gpu.layernorm, given that of its result. With a residual, `x` is the sum.
+---@param dy lugra.Array
+---@param x lugra.Array
+---@param weight? lugra.Array
+---@param options? lugra.LayernormBackwardOptions
+---@return lugra.Array dx
+---@return lugra.Array? dweight if there is a weight
+---@return lugra.Array? dbias if there is a weight
+---@overload fun(dy: lugra.Array, x: lugra.Array, options: table): lugra.Array
+function gpu.layernorm_backward(dy, x, weight, options) end
+
+---@class lugra.PoolOptions
+---@field size integer|integer[] of a window: one number, or its height and its width
+---@field stride? integer|integer[] the size by default
+---@field padding? integer|integer[] at most half of the size; 0 by default
+---@field layout? "nchw"|"nhwc" with "nhwc", the channels are the last axis
+---@field out? lugra.Array
+
+--- The maximum or the mean of each window, as PyTorch's max_pool2d and avg_pool2d.
+---@param op "max"|"mean"
+---@param x lugra.Array {N, C, H, W}, or one image with no N
+---@param options lugra.PoolOptions
+---@return lugra.Array
+function gpu.pool2d(op, x, options) end
+
 ---@class lugra.RmsnormOptions
 ---@field eps? number|lugra.Param 1e-6 by default
 ---@field offset? number|lugra.Param added to the weight
@@ -249,6 +295,7 @@ function gpu.scan(x, options) end
 ---@class lugra.SoftmaxOptions
 ---@field dim? integer the last by default
 ---@field dtype? lugra.Dtype what `x` is converted to first
+---@field log? boolean give the results' logarithms
 ---@field out? lugra.Array
 
 --- exp(x) / sum(exp(x)) along one axis.

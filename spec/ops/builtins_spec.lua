@@ -27,7 +27,7 @@ end
 -- For each file of kernels/, kernels that lugra may ask it for. Expressions have their own spec.
 local function files_for(arch)
   local norms = { instance("rmsnorm_tiled", TILES, ", float, rows::Offset, true") }
-  local softmaxes = { instance("softmax_tiled", TILES, "") }
+  local softmaxes = { instance("softmax_tiled", TILES, ", false") }
   local backwards = {}
   for i, plan in ipairs(PLANS) do
     if plan[2] ~= "Cluster" or arch ~= "sm_75" then
@@ -39,13 +39,17 @@ local function files_for(arch)
       if plan[2] ~= "MultiBlock" then
         table.insert(backwards, instance("rmsnorm_backward", looping, ", float, rows::Offset"))
       end
-      table.insert(softmaxes, instance("softmax", plan, ""))
+      table.insert(softmaxes, instance("softmax", plan, ", " .. tostring(i % 2 == 0)))
     end
   end
   return {
     ["copy.cu"] = copies,
     ["decide.cu"] = { "decide" },
     ["fft.cu"] = { "mirror", "symmetrise" },
+    ["layernorm.cu"] = { instance("layernorm", PLANS[4], ", float, rows::Weight, true, true") },
+    ["layernorm_backward.cu"] = {
+      instance("layernorm_backward", PLANS[1], ", float, rows::Weight"),
+    },
     ["product.cu"] = { "product<bf16, float, float>", "product<signed char, unsigned, unsigned>" },
     ["rmsnorm.cu"] = norms,
     ["rmsnorm_backward.cu"] = backwards,

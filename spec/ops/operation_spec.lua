@@ -542,6 +542,8 @@ describe("a wrong out", function()
       map = { "x", { x = x }, { out = out } },
       reduce = { "sum", x:reshape { 2, 2, 1 }, { dim = 3, out = out } },
       softmax = { x, { out = out } },
+      layernorm = { x, { out = out } },
+      layernorm_backward = { x, x, { out = out } },
       rmsnorm = { x, { out = out } },
       rmsnorm_backward = { x, x, { out = out } },
       matmul = { x, x, { out = out } },

@@ -4,7 +4,7 @@ local support = require "spec.support"
 
 local ctx, fails = support.ctx, support.fails
 
-local function reference(x)
+local function reference(x, log)
   local values, width = rows.flat(x), x.shape[#x.shape]
   for start = 0, #values - 1, width do
     local largest = -math.huge
@@ -12,11 +12,10 @@ local function reference(x)
       largest = math.max(largest, values[i])
     end
     local sum = rows.sum(start + 1, start + width, function(i)
-      values[i] = math.exp(values[i] - largest)
-      return values[i]
+      return math.exp(values[i] - largest)
     end)
     for i = start + 1, start + width do
-      values[i] = values[i] / sum
+      values[i] = log and values[i] - largest - math.log(sum) or math.exp(values[i] - largest) / sum
     end
   end
   return values
@@ -110,6 +109,26 @@ describe("softmax", function()
     local first = gpu.softmax(x, { dim = 1 }):totable()[1]
     assert.same({ 0.5, true, true }, { first[1], first[2] ~= first[2], first[3] ~= first[3] })
     check(rows.random("f32", { 9, 7 }):transpose())
+  end)
+
+  it("gives logarithms along any axis, also of results that would underflow", function()
+    local on_gpu = require("spec.support.expression").as_on_gpu() "lugra.ops.softmax"
+    for _, case in ipairs {
+      { "bf16", { 5, 1031 }, 2, gpu.softmax },
+      { "f32", { 21, 12 }, 1, gpu.softmax },
+      { "f32", { 2100, 8 }, 1, on_gpu },
+    } do
+      local dtype, shape, dim, softmax = table.unpack(case)
+      local x = rows.random(dtype, shape, 200)
+      local y = softmax(x, { dim = dim, log = true })
+      rows.assert_close(reference(x:transpose(dim, 2), true), y:transpose(dim, 2), 100)
+    end
+    local x = ctx:array("f32", { 5, -math.huge })
+    local graph <close>, y = ctx:graph(function()
+      return -gpu.softmax(x * 2, { log = true })
+    end)
+    graph:launch()
+    assert.same({ 1, { 0, math.huge } }, { graph:info().nodes, y:totable() })
   end)
 
   it("does nothing with an empty array", function()

@@ -13,10 +13,7 @@ local function describe(has_residual, has_offset)
   return function(launch, x, weight, out, residual, inverse_width, eps, offset)
     local calls = {}
     if has_residual then
-      local sum = fused.again(residual)
-      calls[1] = fused.map(launch, "x + residual", { x = x, residual = residual }, sum)
-      x = fused.again(sum)
-      x.source = sum
+      calls[1], x = norm.add_residual(launch, x, residual)
     end
     local row = {
       launch = launch,
@@ -39,20 +36,12 @@ return gpu.operation {
   inputs = {
     { "x", floating = true, dense = "rows", strided = true },
     { "weight", optional = true, dense = true },
-    {
-      "residual",
-      optional = true,
-      named = true,
-      like = "x",
-      dense = "rows",
-      strided = true,
-      written = true,
-    },
+    norm.residual(),
   },
-  scalars = norm.scalars "rmsnorm",
+  scalars = { eps = norm.eps("rmsnorm", 1e-6), offset = 0 },
   overlap = "plan",
   result = function(x, weight)
-    norm.check_weight("rmsnorm", x, weight)
+    norm.check_weight("rmsnorm", "weight", x, weight)
     return x.dtype, x.shape
   end,
   plan = function(x, weight, residual, out, _, kinds)

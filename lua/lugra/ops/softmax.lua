@@ -7,24 +7,27 @@ local gpu = require "lugra"
 local operands = require "lugra.common.operands"
 local rows = require "lugra.rows.launch"
 
----@type lugra.RowKernel
-local KERNEL = {
-  name = "softmax",
-  arguments = "",
-  budget = {
-    registers = 22,
-    registers_if_ragged = 0,
-    registers_per_pack = 4.5,
-    most_packs = 8,
-    inputs = 1,
-    tiles = 6,
-  },
-  calls = function(launch, x, out)
-    local struct = ("Softmax<%s>"):format(ctypes[x.dtype])
-    local call, y = fused.call({ launch = launch, struct = struct, fields = {} }, x, out)
-    return { call, fused.map(launch, "y", { y = y }, out) }
-  end,
-}
+---@param log boolean
+---@return lugra.RowKernel
+local function kernel_for(log)
+  return {
+    name = "softmax",
+    arguments = ", " .. tostring(log),
+    budget = {
+      registers = 22,
+      registers_if_ragged = 0,
+      registers_per_pack = 4.5,
+      most_packs = 8,
+      inputs = 1,
+      tiles = 6,
+    },
+    calls = function(launch, x, out)
+      local struct = ("Softmax<%s, %s>"):format(ctypes[x.dtype], log)
+      local call, y = fused.call({ launch = launch, struct = struct, fields = {} }, x, out)
+      return { call, fused.map(launch, "y", { y = y }, out) }
+    end,
+  }
+end
 
 ---@param x lugra.Layout
 ---@return boolean
@@ -43,7 +46,7 @@ return gpu.operation {
   inputs = {
     { "x", floating = true, dense = suits_a_kernel, convert = true, in_place = true },
   },
-  settings = { dim = { "axis", last = true }, dtype = "dtype" },
+  settings = { dim = { "axis", last = true }, dtype = "dtype", log = "boolean" },
   overlap = "plan",
   result = function(x, settings)
     if #x.shape == 0 then
@@ -51,13 +54,14 @@ return gpu.operation {
     end
     return settings.dtype or x.dtype, x.shape
   end,
-  plan = function(x, out)
+  plan = function(x, out, settings)
+    local log = settings.log
     if has_rows(x) and has_rows(out) then
-      return rows.plan(KERNEL, { out, x }, nil, { "x", "out" })
+      return rows.plan(kernel_for(log), { out, x }, nil, { "x", "out" })
     end
-    if not (has_rows(x) or has_rows(out)) then return columns.plan(x, out) end
+    if not (has_rows(x) or has_rows(out)) then return columns.plan(x, out, log) end
     return function(from, to)
-      gpu.softmax(to:copy(from), { out = to })
+      gpu.softmax(to:copy(from), { out = to, log = log })
     end
   end,
 }

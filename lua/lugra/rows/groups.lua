@@ -18,6 +18,7 @@ local ceil_div = walk.ceil_div
 ---@field most_packs integer for a thread
 ---@field inputs integer rows that it reads for each that it writes
 ---@field tiles integer? the longest ragged row, in packs, that its kernel for tiles does better
+---@field sum_size integer? the numbers in the value that a group sums, if more than 2
 ---@field loops boolean? whether the kernel is persistent: each group loops over many rows
 
 ---@alias lugra.RowGroupKind "Warp"|"Block"|"Cluster"|"MultiBlock"
@@ -207,7 +208,8 @@ function Chooser:tile()
   local group = self:group("Block", packs, threads, 1)
   group.registers = registers
   group.step, group.rows = step, packs * step
-  group.shared = (rows.pack == 2 and 16 or 8) * (packs * threads + 2 * group.rows + 1)
+  local sum_bytes = (rows.pack == 2 and 8 or 4) * (self.budget.sum_size or 2)
+  group.shared = sum_bytes * (packs * threads + 2 * group.rows + 1)
   return group
 end
 

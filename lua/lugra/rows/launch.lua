@@ -5,7 +5,7 @@ local ctypes = require "lugra.common.ctypes"
 local fusible = require "lugra.operation.fusible"
 local gpu = require "lugra"
 
--- The most words in a partial sum, the words before the first sum, and the value that marks a word
+-- The usual words in a partial sum, the words before the first sum, and the value that marks a word
 -- as not yet written.
 local SUM_WORDS, COUNTER_WORDS, ABSENT = 2, 16, -2
 local MAX_WIDTH = 1 << 30
@@ -187,7 +187,7 @@ function rows.plan(spec, operands, weight, arguments)
     end
     return launcher, list, { record = fusible(launcher, { calls = calls }, WORK + 1) }
   end
-  local words = COUNTER_WORDS + geometry.count * group.blocks * SUM_WORDS
+  local words = COUNTER_WORDS + geometry.count * group.blocks * (budget.sum_size or SUM_WORDS)
   return function(_, ...)
     local partial_sums <close> = kernel.context:empty("i64", words):fill(ABSENT)
     launcher(partial_sums, ...)

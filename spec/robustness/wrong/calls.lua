@@ -118,7 +118,10 @@ local calls = {
   ["gpu.reduce"] = { "sum", x, { dim = 1, keepdim = false, dtype = "f32", out = row } },
   ["gpu.rmsnorm"] = { x, row, { eps = 1e-6, offset = 0, residual = make.array(), out = y } },
   ["gpu.rmsnorm_backward"] = { y, x, row, { eps = 1e-6, offset = 0 } },
-  ["gpu.softmax"] = { x, { dim = 2, out = y } },
+  ["gpu.layernorm"] = { x, row, row, { eps = 1e-5, residual = make.array(), out = y } },
+  ["gpu.layernorm_backward"] = { y, x, row, { eps = 1e-5 } },
+  ["gpu.pool2d"] = { "max", ones(1, 4, 4), { size = 2, stride = 2, padding = 0, layout = "nchw" } },
+  ["gpu.softmax"] = { x, { dim = 2, log = false, out = y } },
   ["gpu.random"] = { y, { dist = "uniform", seed = 1, low = 0, high = 1 } },
   ["gpu.matmul"] = {
     x,

@@ -63,9 +63,10 @@ end
 --- Gives what an operation's `plan` returns.
 ---@param x lugra.Layout
 ---@param out lugra.Layout
+---@param log boolean
 ---@return lugra.Launcher
 ---@return any[] arguments
-function columns.plan(x, out)
+function columns.plan(x, out, log)
   local shape, sizes, fields = x.shape, tuning.of(x.context), formula.fields()
   local arrays = { walk.broadcast(out, shape), walk.broadcast(x, shape) }
   local axes, size = walk.new(shape, arrays), arrays[1].size
@@ -91,7 +92,7 @@ function columns.plan(x, out)
   local packs, rounds = walk.count(axes) // width, groups * rows < down.extent
   fields:add(index, packs, down.extent, table.unpack(down.strides))
   local walk_type = walk.describe(axes, #arrays, index, fields)
-  local settings = { lanes, groups, rows, width, tostring(rounds), index, walk_type }
+  local settings = { lanes, groups, rows, width, tostring(rounds), tostring(log), index, walk_type }
   ---@type lugra.Entry
   local entry = {
     name = "softmax_columns",

@@ -1,0 +1,191 @@
+-- gpu.pool2d. kernels/ops/pool2d.cu has the kernel, and explains the terms.
+local ctypes = require "lugra.common.ctypes"
+local gpu = require "lugra"
+local operands = require "lugra.common.operands"
+local tuning = require "lugra.common.sizes"
+local walk = require "lugra.common.walk"
+
+local fail = operands.fail_as "pool2d"
+local ceil_div = walk.ceil_div
+
+local MOST = 1 << 29 -- of an extent or an option, so that a few of them add up within an int
+local SMALL = 8 -- the largest window and stride for which a thread takes several windows
+local SPAN = 64 -- the most columns or rows for which the kernel unrolls its loops
+local BLOCK = 128
+
+---@class lugra.PoolAxis
+---@field extent integer of the input
+---@field results integer
+---@field size integer
+---@field stride integer
+---@field padding integer
+
+--- Reads one axis of an option that is a number or a pair.
+---@param name string
+---@param given any
+---@param axis integer
+---@param least integer
+---@return integer
+local function option(name, given, axis, least)
+  if type(given) == "table" then
+    if #given ~= 2 then fail("%s: expected one number or two, got %d", name, #given) end
+    given = given[axis]
+  end
+  local whole = math.type(given) and math.tointeger(given) or -1
+  if whole < least or whole > MOST then
+    fail("%s: expected an integer from %d to %d, got %s", name, least, MOST, operands.quote(given))
+  end
+  return whole
+end
+
+---@param extent integer
+---@param axis integer 1 for the height, 2 for the width
+---@param settings table
+---@return lugra.PoolAxis
+local function read_axis(extent, axis, settings)
+  local size = option("size", settings.size, axis, 1)
+  local stride = option("stride", settings.stride or size, axis, 1)
+  local padding = option("padding", settings.padding or 0, axis, 0)
+  if 2 * padding > size then
+    fail("padding: expected at most half of the size %d, got %d", size, padding)
+  elseif extent == 0 or extent + 2 * padding < size then
+    fail("a window of %d does not fit an extent of %d with a padding of %d", size, extent, padding)
+  end
+  local results = (extent + 2 * padding - size) // stride + 1
+  return { extent = extent, results = results, size = size, stride = stride, padding = padding }
+end
+
+---@param extent integer
+---@return lugra.PoolAxis one with a single window
+local function whole_axis(extent)
+  return { extent = extent, results = 1, size = extent, stride = extent, padding = 0 }
+end
+
+--- The longest vector that divides `extent` and suits an array's alignment, in elements.
+---@param array lugra.Layout
+---@param extent integer
+---@return integer
+local function vector(array, extent)
+  return math.min(extent & -extent, array.alignment // gpu.sizeof(array.dtype))
+end
+
+--- Chooses the patch of results that a thread computes, and how it loads them.
+---@param x lugra.Layout
+---@param down lugra.PoolAxis
+---@param across lugra.PoolAxis
+---@param channels integer
+---@return integer rows
+---@return integer columns
+---@return integer? loaded the columns of one aligned load, or nil for shifted loads
+local function choose_patch(x, down, across, channels)
+  local small = math.max(down.size, down.stride, across.size, across.stride) <= SMALL
+  local size, aligned = gpu.sizeof(x.dtype), vector(x, across.extent)
+  local rows = down.size <= down.stride and 1 or down.stride > 1 and 2 or 4
+  local shifted = channels == 1 and aligned * size < 8 and across.size <= SPAN
+  if not small then
+    local whole = channels == 1 and across.results == 1
+    return 1, 1, not shifted and (whole and aligned or 1) or nil
+  end
+  if channels > 1 then return rows, 1, 1 end
+  if shifted then return math.max(rows, 2), ceil_div(16 // size, across.stride), nil end
+  -- The fewest columns whose input is whole vectors.
+  local columns = math.max(aligned // (across.stride & -across.stride), 1)
+  return aligned * size < 16 and math.max(rows, 2) or rows, columns, aligned
+end
+
+---@param op "max"|"mean"
+---@param x lugra.Layout
+---@param out lugra.Layout
+---@param down lugra.PoolAxis
+---@param across lugra.PoolAxis
+---@param channels integer
+---@return lugra.Launcher
+---@return any[] arguments
+local function plan_kernel(op, x, out, down, across, channels)
+  local own_channels = math.min(vector(x, channels), vector(out, channels))
+  local rows, columns, loaded = choose_patch(x, down, across, channels)
+  local stored = channels > 1 and 1 or math.min(vector(out, across.results), columns & -columns)
+  local images = #x // (down.extent * across.extent * channels)
+  local threads = images
+    * ceil_div(down.results, rows)
+    * ceil_div(across.results, columns)
+    * (channels // own_channels)
+  local function axis(along, count)
+    return ("Axis<%d, %d, %d, %d>"):format(along.size, along.stride, along.padding, count)
+  end
+  local reach = 1.0 * (down.size + SPAN) * (across.extent + across.size) * channels -- of an offset
+  local name = ("pool2d<%s, %s, %s, %s, %d, %d, %d, %s, %s, %d>"):format(
+    ctypes[x.dtype],
+    op == "max",
+    axis(down, rows),
+    axis(across, columns),
+    own_channels,
+    loaded or (columns - 1) * across.stride + across.size,
+    stored,
+    not loaded,
+    math.max(#x, #out, reach) < MOST and "int" or "long long",
+    6
+  )
+  local kernel = operands.kernel(x.context, "#include <lugra/ops/pool2d.cu>", name)
+  -- Prefetching pays only where each element is loaded many times.
+  local share = #x * BLOCK // threads
+  local bytes = share * gpu.sizeof(x.dtype)
+  local prefetches = channels > 1 and down.stride == 1 and share < MOST
+  local ahead = prefetches and (tuning.of(x.context).prefetch_distance + bytes // 2) // bytes or 0
+  return kernel { threads = threads, block = BLOCK },
+    {
+      "x",
+      "out",
+      threads,
+      down.extent,
+      across.extent,
+      channels,
+      down.results,
+      across.results,
+      #x,
+      math.min(share, MOST),
+      ahead,
+    }
+end
+
+return gpu.operation {
+  name = "pool2d",
+  inputs = { { "op", kind = "string" }, { "x", floating = true, dense = true } },
+  settings = {
+    size = "any",
+    stride = "any",
+    padding = "any",
+    layout = { choices = { "nchw", "nhwc" } },
+  },
+  result = function(op, x, settings)
+    local shape = x.shape
+    if op ~= "max" and op ~= "mean" then
+      fail("expected 'max' or 'mean', got %s", operands.quote(op))
+    elseif #shape ~= 3 and #shape ~= 4 then
+      fail("x: expected an array with 3 or 4 axes, got %s", operands.describe(x))
+    end
+    local height = #shape - (settings.layout == "nhwc" and 2 or 1)
+    if math.max(table.unpack(shape, height)) > MOST then
+      fail("x: an image's extents are at most %d, got %s", MOST, operands.describe(x))
+    end
+    local down, across =
+      read_axis(shape[height], 1, settings), read_axis(shape[height + 1], 2, settings)
+    settings.down, settings.across, settings.height = down, across, height
+    shape[height], shape[height + 1] = down.results, across.results
+    return x.dtype, shape
+  end,
+  plan = function(op, x, out, settings)
+    local down, across, height = settings.down, settings.across, settings.height
+    local whole = down.size == down.extent and across.size == across.extent
+    local channels, area = x.shape[height + 2] or 1, down.extent * across.extent
+    if not whole or down.padding + across.padding > 0 then
+      return plan_kernel(op, x, out, down, across, channels)
+    elseif channels == 1 and area <= SPAN then
+      return plan_kernel(op, x, out, whole_axis(1), whole_axis(area), 1)
+    end
+    -- One large window for each image leaves too few threads, so a reduction does that.
+    return function(from, to)
+      gpu.reduce(op, from, { dim = { height, height + 1 }, keepdim = true, out = to })
+    end, { "x", "out" }
+  end,
+}
