@@ -1,17 +1,18 @@
 """Eager PyTorch's calls of cuBLAS, cuFFT, cuDNN and CUB."""
 
 import torch
-from torch.nn.functional import conv2d
+from torch.nn.functional import conv2d, conv3d
 
 from with_torch import DTYPES, on_device, on_host, release, start  # serve.py calls the last two
 
 
 def channels_last(*arrays):
-    return [x.permute(0, 3, 1, 2) for x in arrays]
+    return [x.movedim(-1, 1) for x in arrays]
 
 
 def conv(x, weight):
-    return conv2d(x, weight, padding=weight.shape[2] // 2)
+    convolve = conv2d if weight.dim() == 4 else conv3d
+    return convolve(x, weight, padding=weight.shape[2] // 2)
 
 
 def gradients(dy, x, weight):
@@ -31,6 +32,8 @@ CALLS = {
     "irfft": torch.fft.irfft,
     "conv": conv,
     "conv_nhwc": lambda *arrays: conv(*channels_last(*arrays)),
+    "conv3d": conv,
+    "conv_ndhwc": lambda *arrays: conv(*channels_last(*arrays)),
     "gradients_nhwc": lambda *arrays: gradients(*channels_last(*arrays)),
     "sort": lambda x: x.sort(stable=True),
     "scan": lambda x: x.cumsum(-1),

@@ -49,6 +49,12 @@ local CALLS = {
   conv_nhwc = function(x, weight)
     return gpu.conv2d(x, weight, conv_options(x, weight, "nhwc"))
   end,
+  conv3d = function(x, weight)
+    return gpu.conv3d(x, weight, conv_options(x, weight))
+  end,
+  conv_ndhwc = function(x, weight)
+    return gpu.conv3d(x, weight, conv_options(x, weight, "ndhwc"))
+  end,
   gradients_nhwc = function(dy, x, weight)
     return gpu.conv2d_backward(dy, x, weight, conv_options(x, weight, "nhwc"))
   end,
@@ -82,6 +88,8 @@ local CASES = {
   "conv bf16 64x64x112x112 64x64x5x5",
   "conv_nhwc bf16 128x56x56x256 256x3x3x256",
   "gradients_nhwc bf16 64x56x56x256 64x56x56x256 256x3x3x256",
+  "conv3d f32 8x64x16x56x56 64x64x3x3x3",
+  "conv_ndhwc bf16 8x16x56x56x128 128x3x3x3x128",
   "sort f32 33554432",
   "sort bf16 33554432",
   "sort f32 64x128256",

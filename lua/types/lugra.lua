@@ -101,11 +101,11 @@ function gpu.mark(text, options) end
 function gpu.range(text, options) end
 
 ---@class lugra.ConvOptions
----@field stride? integer|integer[] one number, or those of the height and the width
+---@field stride? integer|integer[] one number, or one for each spatial axis
 ---@field padding? integer|integer[]|"same"|"valid"
 ---@field dilation? integer|integer[]
 ---@field groups? integer
----@field layout? "nchw"|"nhwc" with "nhwc", the channels are the last axis of every array
+---@field layout? "nchw"|"nhwc"|"ncdhw"|"ndhwc" where "c" is last, so are every array's channels
 ---@field tf32? boolean let f32 inputs be rounded to 10 bits of fraction, for speed
 ---@field bias? lugra.Array an element for each channel of the result
 ---@field out? lugra.Array
@@ -131,6 +131,23 @@ function gpu.conv2d(x, weight, options) end
 ---@return lugra.Array? dweight
 ---@return lugra.Array? dbias
 function gpu.conv2d_backward(dy, x, weight, options) end
+
+--- A convolution in three dimensions. Its layouts are "ncdhw" and "ndhwc".
+---@param x lugra.Array {N, C, D, H, W}, or one volume with no N
+---@param weight lugra.Array {K, C / groups, T, R, S}
+---@param options? lugra.ConvOptions
+---@return lugra.Array
+function gpu.conv3d(x, weight, options) end
+
+--- The gradients of gpu.conv3d, given that of its result, and the same options.
+---@param dy lugra.Array
+---@param x lugra.Array
+---@param weight lugra.Array
+---@param options? lugra.ConvBackwardOptions
+---@return lugra.Array? dx
+---@return lugra.Array? dweight
+---@return lugra.Array? dbias
+function gpu.conv3d_backward(dy, x, weight, options) end
 
 ---@class lugra.FftOptions
 ---@field dim? integer|integer[] one axis or two; the last by default

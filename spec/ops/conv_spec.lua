@@ -179,3 +179,41 @@ describe("gpu.conv2d", function()
     end, "out overlaps x")
   end)
 end)
+
+describe("gpu.conv3d", function()
+  it("slides a window over one volume", function()
+    local volume = ctx:array("f32", { { { { 1, 2 } }, { { 3, 4 } }, { { 5, 6 } } } })
+    local result = gpu.conv3d(volume, ctx:array("f32", { 1, 10 }):reshape { 1, 1, 2, 1, 1 })
+    assert.same({ 1, 2, 1, 2 }, result.shape)
+    help.near({ 31, 42, 53, 64 }, help.flat(result), TOLERANCES.f32, "the result")
+  end)
+
+  -- On cpu, every type runs the code that gpu.conv2d's specs have covered.
+  for seed, dtype in ipairs(support.on_gpu and { "f32", "f16", "bf16", "f64" } or { "f32" }) do
+    it(("and its gradients agree with plain sums, for %s"):format(dtype), function()
+      math.randomseed(seed)
+      for round = 1, 6 do
+        check_random_convolution(dtype, 3, function(call)
+          if round > 1 then return call() end
+          local graph <close>, results = ctx:graph(call)
+          graph:launch()
+          return results
+        end)
+      end
+    end)
+  end
+
+  it("refuses the arrays and options of two dimensions", function()
+    local x = ctx:zeros("f32", { 1, 1, 2, 2, 2 })
+    for _, case in ipairs {
+      { x:select(1), nil, "x with 4 or 5 axes and a weight with 5" },
+      { x, { stride = { 1, 1 } }, "one number or three, got 2" },
+      { x, { layout = "nhwc" }, "'ncdhw' or 'ndhwc'" },
+      { x, { dilation = { 1, 1, 2 } }, "larger than the padded image" },
+    } do
+      fails(function()
+        gpu.conv3d(x, case[1], case[2])
+      end, "conv3d: ", case[3])
+    end
+  end)
+end)

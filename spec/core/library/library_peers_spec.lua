@@ -72,6 +72,20 @@ function CASES.conv2d(add)
   )
 end
 
+function CASES.conv3d(add)
+  for dtype, tolerance in pairs { bf16 = 1e-2, f32 = 2e-5 } do
+    local x, w, dy =
+      normal(dtype, 2, 16, 9, 14, 11), normal(dtype, 24, 8, 3, 2, 3), normal(dtype, 2, 24, 9, 7, 11)
+    local options =
+      { stride = { 1, 2, 1 }, padding = { 1, 0, 2 }, dilation = { 1, 1, 2 }, groups = 2 }
+    local operands, rest = { x = x, w = w, dy = dy }, ", (1, 2, 1), (1, 0, 2), (1, 1, 2), 2)"
+    local dx, dweight = gpu.conv3d_backward(dy, x, w, options)
+    add("F.conv3d(x, w, None" .. rest, tolerance, operands, gpu.conv3d(x, w, options))
+    add("grad.conv3d_input(x.shape, w, dy" .. rest, tolerance, operands, dx)
+    add("grad.conv3d_weight(x, w.shape, dy" .. rest, tolerance, operands, dweight)
+  end
+end
+
 function CASES.sort(add)
   local inputs = { normal("f32", 1000003), normal("bf16", 9, 50257), normal("f64", 300, 1001) }
   for _, x in ipairs(inputs) do

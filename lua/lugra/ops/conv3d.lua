@@ -1,0 +1,2 @@
+-- gpu.conv3d.
+return require "lugra.ops.conv.forward"(3)
