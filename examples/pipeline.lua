@@ -7,13 +7,13 @@ local ctx <close> = gpu.open()
 local BATCHES, SIZE = 8, 12500
 
 -- Replaces each number by the steps that the Collatz sequence takes from it to 1.
-local collatz = ctx:kernel [[
+local collatz = ctx:kernel [=[
   __global__ void collatz(int *numbers, int count) {
     int i = blockIdx.x * blockDim.x + threadIdx.x, steps = 0;
     if (i >= count) return;
     for (long long n = numbers[i]; n != 1; steps++) n = n % 2 ? 3 * n + 1 : n / 2;
     numbers[i] = steps;
-  }]] { threads = SIZE }
+  }]=] { threads = SIZE }
 
 local longest = { steps = 0 }
 

@@ -5,7 +5,7 @@ local ctx <close> = gpu.open()
 
 local ROWS, WIDTH, EPS = ctx.device == "cpu" and 1024 or 32768, 4096, 1e-6
 
-local module = ctx:compile [[
+local module = ctx:compile [=[
   #include <cuda_bf16.h>
 
   __global__ void wave(__nv_bfloat16 *x, int n) {
@@ -22,7 +22,7 @@ local module = ctx:compile [[
     Eight v = x[i];
     for (auto &element : v.at) element = __float2bfloat16(a * __bfloat162float(element) + 1);
     y[i] = v;
-  }]]
+  }]=]
 local wave, scale = module:kernel "wave", module:kernel "scale"
 
 local x, weight = ctx:empty("bf16", { ROWS, WIDTH }), ctx:empty("bf16", WIDTH)

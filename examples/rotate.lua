@@ -5,7 +5,7 @@ local ctx <close> = gpu.open()
 
 local HEIGHT, WIDTH, DEGREES = 384, 512, 30
 
-local module = ctx:compile [[
+local module = ctx:compile [=[
   // Draws coloured rings.
   __global__ void draw(uchar4 *picture, int width, int height) {
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
@@ -23,7 +23,7 @@ local module = ctx:compile [[
                              u * sinf(angle) + v * cosf(angle) + height / 2.0f);
     to[y * width + x] =
         make_uchar4(rintf(255 * c.x), rintf(255 * c.y), rintf(255 * c.z), rintf(255 * c.w));
-  }]]
+  }]=]
 local size = { threads = { WIDTH, HEIGHT } }
 local draw, rotate = module:kernel "draw"(size), module:kernel "rotate"(size)
 
