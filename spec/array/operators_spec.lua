@@ -44,6 +44,37 @@ describe("operators", function()
     assert.same({ 19, 16 }, y:totable())
   end)
 
+  it("square exactly when the exponent is a placeholder", function()
+    local x = gpu.random(ctx:empty("f32", 100000), { seed = 1 })
+    local raise = gpu.jit(function(base, exponent)
+      return base ^ exponent
+    end)
+    assert.is_true((x * x):bytes() == raise(x, 2.0):bytes())
+    assert.is_true((x ^ 1.5):bytes() == raise(x, 1.5):bytes())
+  end)
+
+  it("compare in the promoted type", function()
+    local i, x = ctx:array("i32", { (1 << 24) + 1, 3 }), ctx:array("f32", { 1 << 24, 3 })
+    assert.same({ false, true }, i:eq(x):totable())
+    for _, dtype in ipairs { "f16", "bf16" } do
+      assert.same({ true, false }, ctx:array(dtype, { 0.1, 0.11 }):eq(0.1):totable())
+    end
+  end)
+
+  it("refuse a bound or a choice that would wrap around", function()
+    local u = ctx:array("u8", { 0, 200 })
+    assert.same({ 0, 200 }, u:clamp(-5, 300):totable())
+    for text, message in pairs {
+      ["u:maximum(300)"] = "maximum: 300 does not fit in u8",
+      ["u:clamp(-9, -1)"] = "clamp: -1 does not fit in u8",
+      ["gpu.where(u:view 'bool', -1, u)"] = "where: -1 does not fit in u8",
+    } do
+      fails(function()
+        load("local gpu, u = ... " .. text)(gpu, u)
+      end, message)
+    end
+  end)
+
   it("fuse in a graph", function()
     local x = ctx:array("f32", { 1, 2 })
     local graph, y = ctx:graph(function()
@@ -74,6 +105,13 @@ describe("operators", function()
         load("local x = ... " .. text)(x)
       end, remedy)
     end
+  end)
+end)
+
+describe("an expression", function()
+  it("can name CUDA's bfloat16 type without its underscores", function()
+    local x = ctx:array("f32", { 257 })
+    assert.equal(256, gpu.map("float(nv_bfloat16(x))", { x = x }):get())
   end)
 end)
 

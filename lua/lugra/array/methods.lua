@@ -24,8 +24,8 @@ end
 ---@param name string
 ---@param text string
 ---@param dtype lugra.Dtype? of the result, where the promotion does not give it
----@param for_integers string? the expression for an array that is not floating-point
-local function define(name, text, dtype, for_integers)
+---@param adapt? fun(x: lugra.Array, y: any): string? gives another expression for some operands
+local function define(name, text, dtype, adapt)
   local binary = text:find "%f[%w]y%f[%W]"
   methods[name] = function(x, y, options)
     operands.array(name, "self", x)
@@ -34,8 +34,35 @@ local function define(name, text, dtype, for_integers)
     elseif y == nil then
       operands.fail(name, "expected an array or a number, got nil")
     end
-    local chosen = for_integers and not promotion.is_floating(x.dtype) and for_integers or text
+    local chosen = adapt and adapt(x, y) or text
     return map(chosen, { x = x, y = y }, dtype and typed(dtype, options) or options)
+  end
+end
+
+--- Chooses another expression for an array that is not floating-point.
+---@param text string
+---@return fun(x: lugra.Array): string?
+local function for_integers(text)
+  return function(x)
+    return not promotion.is_floating(x.dtype) and text or nil
+  end
+end
+
+local ROUNDED = { f16 = "float(lugra::f16(y))", bf16 = "float(lugra::bf16(y))" }
+
+--- Makes a comparison use the operands' promoted type, where an expression would use `float`. So an
+--- i32 keeps all its digits beside an f32, and an f16 that was set to 0.1 equals 0.1.
+---@param symbol string
+---@return fun(x: lugra.Array, y: any): string?
+local function in_promoted_type(symbol)
+  return function(x, y)
+    local dtype = x.dtype
+    if gpu.type(y) ~= "array" then
+      return ROUNDED[dtype] and ("x %s %s"):format(symbol, ROUNDED[dtype])
+    end
+    local mixed = promotion.is_floating(dtype) ~= promotion.is_floating(y.dtype)
+    local wide = mixed and promotion.both(dtype, y.dtype) == "f64"
+    return wide and ("double(x) %s double(y)"):format(symbol) or nil
   end
 end
 
@@ -45,20 +72,18 @@ for name in FUNCTIONS:gmatch "%S+" do
   define(name, name .. "(x)")
 end
 for name, call in pairs { ceil = "ceil", floor = "floor", round = "rint", trunc = "trunc" } do
-  define(name, call .. "(x)", nil, "x")
+  define(name, call .. "(x)", nil, for_integers "x")
 end
 for name in string.gmatch("isfinite isinf isnan", "%S+") do
   define(name, name .. "(x)", "bool")
 end
 for name, symbol in pairs { lt = "<", le = "<=", gt = ">", ge = ">=", eq = "==", ne = "!=" } do
-  define(name, ("x %s y"):format(symbol), "bool")
+  define(name, ("x %s y"):format(symbol), "bool", in_promoted_type(symbol))
 end
 define("sign", "x > 0 ? 1 : x < 0 ? -1 : x == 0 ? 0 : x")
 define("relu", "x < 0 ? 0 : x")
-define("sigmoid", "1 / (1 + exp(-x))", nil, "1 / (1 + exp(-double(x)))")
+define("sigmoid", "1 / (1 + exp(-x))", nil, for_integers "1 / (1 + exp(-double(x)))")
 define("atan2", "atan2(x, y)")
-define("maximum", "x >= y || x != x ? x : y")
-define("minimum", "x <= y || x != x ? x : y")
 
 --- The magnitude of a complex number is real.
 ---@param x lugra.Array
@@ -69,8 +94,49 @@ function methods.abs(x, options)
   return map("abs(x)", { x = x }, x.dtype == "c64" and typed("f32", options) or options)
 end
 
-local RAISED = "(x >= low || x != x ? x : low)"
-local CLAMPED = string.gsub("R <= high || R != R ? R : high", "R", RAISED)
+local AT_LEAST = "(x >= low || x != x ? x : low)"
+local AT_MOST = "x <= high || x != x ? x : high"
+local BETWEEN = string.gsub(AT_MOST, "x", AT_LEAST)
+
+--- Keeps the elements within one bound, or two. A bound beyond the range of an integer type is
+--- refused if the elements would have to take its value, and is harmless otherwise.
+---@param name string
+---@param x lugra.Array
+---@param low any
+---@param high any
+---@param options lugra.MapOptions?
+---@return lugra.Array
+local function bounded(name, x, low, high, options)
+  operands.array(name, "self", x)
+  if low == nil and high == nil then
+    operands.fail(name, "expected an array or a number, got nil")
+  end
+  local own_type = not options
+    and math.type(low or high) == "integer"
+    and math.type(high or low) == "integer"
+  if own_type then
+    promotion.check_fits(name, x.dtype, math.max(low or 0, 0))
+    promotion.check_fits(name, x.dtype, math.min(high or 0, 0))
+  end
+  local text = high == nil and AT_LEAST or low == nil and AT_MOST or BETWEEN
+  return map(text, { x = x, low = low, high = high }, options)
+end
+
+---@param x lugra.Array
+---@param y lugra.ArrayOrNumber
+---@param options lugra.MapOptions?
+---@return lugra.Array
+function methods.maximum(x, y, options)
+  return bounded("maximum", x, y, nil, options)
+end
+
+---@param x lugra.Array
+---@param y lugra.ArrayOrNumber
+---@param options lugra.MapOptions?
+---@return lugra.Array
+function methods.minimum(x, y, options)
+  return bounded("minimum", x, nil, y, options)
+end
 
 ---@param x lugra.Array
 ---@param low lugra.ArrayOrNumber?
@@ -79,9 +145,7 @@ local CLAMPED = string.gsub("R <= high || R != R ? R : high", "R", RAISED)
 ---@return lugra.Array
 function methods.clamp(x, low, high, options)
   if not low and not high then operands.fail("clamp", "expected a lower or an upper bound") end
-  if not high then return methods.maximum(x, low, options) end
-  if not low then return methods.minimum(x, high, options) end
-  return map(CLAMPED, { x = x, low = low, high = high }, options)
+  return bounded("clamp", x, low or nil, high or nil, options)
 end
 
 ---@param x lugra.Array

@@ -72,6 +72,8 @@ end
 
 local power = binary("^", "pow(double(a), double(b))", "pow(a, b)")
 local square = binary("^", "double(a) * a", "a * a")
+local FLOAT_SQUARE_OR_POWER = "b == 2 ? a * a : pow(a, b)"
+local INTEGER_SQUARE_OR_POWER = "b == 2 ? double(a) * a : pow(double(a), double(b))"
 
 local operators = {
   __add = plain "+",
@@ -88,12 +90,15 @@ local operators = {
   __shr = binary(">>", "b < 0 ? uint64_t(a) << -int64_t(b) : uint64_t(a) >> b"),
 }
 
---- As in Lua, a square is a product, which is exact and much faster than `pow`.
+--- As in Lua, a square is a product, which is exact and much faster than `pow`. A placeholder
+--- gets its value only at a launch, so the kernel chooses for it.
 ---@param a lugra.ArrayOrNumber
 ---@param b lugra.ArrayOrNumber
 ---@return lugra.Array
 function operators.__pow(a, b)
-  return b == 2 and square(a, 2) or power(a, b)
+  if gpu.type(b) ~= "param" then return b == 2 and square(a, 2) or power(a, b) end
+  local is_float = promotion.is_floating(type_of("^", a))
+  return map(is_float and FLOAT_SQUARE_OR_POWER or INTEGER_SQUARE_OR_POWER, { a = a, b = b })
 end
 
 ---@param a lugra.Array

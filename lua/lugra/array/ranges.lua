@@ -59,18 +59,6 @@ local function generate(operation, ctx, count, exact, options, text, args)
   return values:to(out.dtype, { out = out })
 end
 
---- Refuses a value that an integer type would wrap around.
----@param dtype lugra.Dtype?
----@param value number
-local function check_fits(dtype, value)
-  if not dtype or not promotion.is_integer(dtype) then return end
-  local size = 2 ^ (8 * gpu.sizeof(dtype))
-  local least = dtype:find "^i" and -size / 2 or 0
-  if value < least or value >= least + size then
-    operands.fail("arange", "%s does not fit in %s", value, dtype)
-  end
-end
-
 ---@param ctx lugra.Context
 ---@param first number
 ---@param last number
@@ -87,8 +75,8 @@ function ranges.arange(ctx, first, last, options)
   local count = count_of(first, last, step)
   if count > 0 then
     local dtype = gpu.type(options.out) == "array" and options.out.dtype or options.dtype
-    check_fits(dtype, first)
-    check_fits(dtype, first + (count - 1) * step)
+    promotion.check_fits("arange", dtype, first)
+    promotion.check_fits("arange", dtype, first + (count - 1) * step)
   end
   local exact = math.type(first + step) == "integer" and "i64" or "f64"
   local args = { first = first, step = step }

@@ -1,5 +1,6 @@
 -- NumPy's rules for mixing element types, extended to bf16.
 local gpu = require "lugra"
+local operands = require "lugra.common.operands"
 
 local promotion = {}
 
@@ -46,6 +47,19 @@ function promotion.both(a, b)
   if whole_a then return promotion.both(FLOATING[size_a], b) end
   if size_a > size_b then return a end
   return whole_b and FLOATING[size_b] or "f32"
+end
+
+--- Refuses a number that would wrap around when it is stored in an integer type.
+---@param operation string
+---@param dtype lugra.Dtype?
+---@param value number
+function promotion.check_fits(operation, dtype, value)
+  if not dtype or not promotion.is_integer(dtype) then return end
+  local size = 2 ^ (8 * gpu.sizeof(dtype))
+  local least = dtype:find "^i" and -size / 2 or 0
+  if value < least or value >= least + size then
+    operands.fail(operation, "%s does not fit in %s", value, dtype)
+  end
 end
 
 return promotion

@@ -1,6 +1,7 @@
 -- gpu.where: chooses each element from one of two operands.
 local gpu = require "lugra"
 local operands = require "lugra.common.operands"
+local promotion = require "lugra.expr.promotion"
 
 --- Takes `a` where the mask is true or not 0, and `b` elsewhere. All three broadcast.
 ---@param mask lugra.Array
@@ -13,5 +14,12 @@ return function(mask, a, b, options)
   if a == nil or b == nil then return operands.fail("where", "expected a mask and two operands") end
   -- A mask of another type would take part in the promotion.
   if mask.dtype ~= "bool" then mask = mask:ne(0) end
+  local array, number = a, b
+  if math.type(a) then
+    array, number = b, a
+  end
+  if not options and gpu.type(array) == "array" and math.type(number) == "integer" then
+    promotion.check_fits("where", array.dtype, number)
+  end
   return gpu.map("mask ? a : b", { mask = mask, a = a, b = b }, options)
 end
