@@ -39,6 +39,13 @@ __device__ int total(int x) { return cub::WarpReduce<int>().Sum(x); }
 __global__ void reduces(int *x) { *x = total(*x); }
 __global__ void parent(float *x) { standard<<<1, 1>>>(x); }
 __global__ void reads_host(int *x) { *x = on_host; }
+struct Set { int n; __device__ Set(int from) : n(from) {} };
+struct Empty { int n; __device__ Empty() {} };
+__device__ Set constructed(5);
+__device__ Empty blank[2];
+__global__ void reads_constructed(int *x) { *x = constructed.n; }
+__global__ void reads_blank(int *x) { *x = blank[1].n; }
+__device__ int asserts(int x) { if (x) return 1; assert(false); }
 [[noreturn]] __device__ void give_up() { __trap(); }
 __device__ int unsupported() { give_up(); }
 __device__ int sign(int x) { if (x) return 1; }
@@ -124,6 +131,48 @@ describe("a whole file on the cpu device", function()
     support.fails(function()
       module:kernel "reads_host"
     end, "on_host")
+  end)
+
+  it("refuses a kernel whose variable has a constructor, unless that is empty", function()
+    support.fails(function()
+      module:kernel "reads_constructed"
+    end, "'constructed'", "not a constant")
+    assert.truthy(module:kernel "reads_blank")
+  end)
+
+  it("takes no trap for a missing return, in a source without host code too", function()
+    local log = cpu
+      :compile(
+        [=[
+      [[noreturn]] __device__ void give_up() { __trap(); } // it's the end
+      __device__ int traps(int x) { if (x) return 1; __trap(); }
+      __device__ int gives_up(int x) { if (x) return 1; give_up(); }
+      __device__ int asserts(int x) { if (x) return 1; assert(0); }
+      __device__ int forgets(int x) { assert(x < 9); if (x) return 1; }]=],
+        { name = "plain.cu" }
+      )
+      :log()
+    assert.matches("^[^\n]*\nplain.cu:5:[^\n]*return%-type%]$", log)
+  end)
+
+  it("refuses to share a header's static variable between linked files", function()
+    box:write(
+      "counter.h",
+      "#pragma once\nstatic __device__ int count;\n"
+        .. "static __device__ int next() { return ++count; }"
+    )
+    local source = '#include "counter.h"\n__global__ void %s(int *x) { *x = next(); }'
+    support.fails(function()
+      cpu:module { box:write("a.cu", source:format "a"), box:write("b.cu", source:format "b") }
+    end, "counter.h:2:", "'count'", "needs a GPU")
+  end)
+
+  it("refuses to share a header for which linked files define a macro differently", function()
+    box:write("tile.h", "#ifndef TILE_H\n#define TILE_H\nconstexpr int tile = TILE;\n#endif")
+    local source = '#define TILE %d\n#include "tile.h"'
+    support.fails(function()
+      cpu:module { box:write("a.cu", source:format(1)), box:write("b.cu", source:format(16)) }
+    end, "'TILE'", "needs a GPU")
   end)
 
   it("logs the warnings about device code alone", function()

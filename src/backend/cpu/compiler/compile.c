@@ -42,6 +42,7 @@ static const char *source_text(lg_cpu_build *build) {
 /* Makes the unit. The built-in header differs between passes, so its text is left out. */
 static lugra_status preprocess(lg_cpu_build *build, lg_program *program) {
   static const char start[] = "lg_source_starts_here";
+  LG_TRY(lg_check_joinable(&build->arena, build->job));
   struct timespec began;
   clock_gettime(CLOCK_REALTIME_COARSE, &began);
   const char *source = lg_format(&build->arena, "%s\n#include <cuda_runtime.h>\n%s", start,
@@ -59,7 +60,7 @@ static lugra_status preprocess(lg_cpu_build *build, lg_program *program) {
   build->reflection.unit = &build->unit;
   LG_TRY(lg_unit_read(&build->unit, text + strlen(start)));
   LG_TRY(lg_find_declarations(&build->unit));
-  lg_separate_files(&build->unit);
+  LG_TRY(lg_separate_files(&build->unit));
   return lg_remove_host_code(&build->unit);
 }
 
@@ -156,7 +157,8 @@ static lugra_status finish(lg_cpu_build *build, lg_program *program) {
   LG_TRY(lg_reflection_read(&build->reflection, build->job, program));
   LG_TRY(note_refusals(build, program));
   LG_TRY(read_listing(build, program));
-  lg_keep_warnings(program, &build->toolchain, build->folder, build->log, build->reflection.unit);
+  lg_keep_warnings(program, &build->toolchain, build->folder, build->log, build->reflection.unit,
+                   build->job->desc.source);
   LG_TRY(lg_arena_status(&program->arena));
   if (build->whole_file) LG_TRY(lg_remove_launches(&build->unit));
   const char *entries = lg_write_entries(&build->reflection, program);

@@ -60,9 +60,9 @@ const char *lg_what_is_lacking(lg_arena *arena, const char *line, bool has_toolk
 /* Makes the error for a failed run of the compiler, from what it printed. */
 lugra_status lg_diagnose(lg_arena *arena, const char *name, const char *folder, char *log);
 /* Sets the program's `log` and `warnings`, from what a run that succeeded printed. `unit` is NULL
- * unless the source is a whole file. */
+ * unless `source` is a whole file. */
 void lg_keep_warnings(lg_program *program, const lg_toolchain *toolchain, const char *folder,
-                      char *log, const lg_unit *unit);
+                      char *log, const lg_unit *unit, const char *source);
 
 typedef struct lg_reflected_kernel {
   const char *pointer; /* a C++ expression for it, within `scope` */

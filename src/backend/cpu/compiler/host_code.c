@@ -137,8 +137,6 @@ lugra_status lg_remove_host_code(lg_unit *unit) {
   }
   for (int i = 0; i < unit->declarations.count; i++) {
     const lg_declaration *declaration = &unit->declarations.at[i];
-    for (int at = declaration->first; at < declaration->name; at++)
-      name_of(unit, declaration->name)->never_returns |= lg_unit_has(unit, at, "noreturn");
     if (is_removed(unit, declaration->last)) continue;
     if (declaration->body < 0)
       mark_variable(unit, declaration);
@@ -164,10 +162,24 @@ bool lg_is_about_device_code(const lg_unit *unit, const char *message) {
   return declaration && declaration->on_device;
 }
 
+/* Whether assert(0) or assert(false) is at this token, before or after preprocessing. */
+static bool always_fails(const lg_unit *unit, int at) {
+  return lg_unit_has(unit, at + 1, "(") && lg_unit_has(unit, at + 2, "0 false") &&
+         (lg_unit_has(unit, at, "assert") ||
+          (lg_unit_has(unit, at + 4, "?") && lg_unit_has(unit, at + 10, "__assertfail")));
+}
+
 bool lg_calls_noreturn(const lg_unit *unit, const char *message) {
+  for (int i = 0; i < unit->declarations.count; i++) {
+    const lg_declaration *declaration = &unit->declarations.at[i];
+    for (int at = declaration->first; at < declaration->name; at++)
+      name_of(unit, declaration->name)->never_returns |= lg_unit_has(unit, at, "noreturn");
+  }
   const lg_declaration *function = lg_declaration_of(unit, lg_unit_locate(unit, message));
   for (int at = function ? function->body : -1; at >= 0 && at < function->last; at++)
-    if (name_of(unit, at)->never_returns || lg_unit_has(unit, at, "__trap")) return true;
+    if (name_of(unit, at)->never_returns || lg_unit_has(unit, at, "__trap") ||
+        always_fails(unit, at))
+      return true;
   return false;
 }
 

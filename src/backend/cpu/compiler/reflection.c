@@ -125,6 +125,39 @@ static bool is_device_variable(const lg_reflection *reflection, int global) {
   return section->header->sh_addralign >= LG_VARIABLE_MARK;
 }
 
+/* In the reflection pass, each store to memory calls a function whose name says so. */
+static bool is_store(const lg_elf *object, const Elf64_Rela *relocation) {
+  const Elf64_Sym *symbol = &object->symbols[ELF64_R_SYM(relocation->r_info)];
+  return lg_starts_with(object->names + symbol->st_name, "__tsan_write");
+}
+
+static bool leads_to_store(const lg_elf *object, const Elf64_Rela *call, bool *reached,
+                           size_t *pending) {
+  if (is_store(object, call)) return true;
+  size_t callee = lg_elf_target_section(object, call);
+  if (!(object->sections[callee].header->sh_flags & SHF_EXECINSTR)) return false;
+  follow(object, callee, reached, pending);
+  for (size_t i = 0; i < object->section_count; i++)
+    for (size_t r = 0; reached[i] && r < object->sections[i].relocation_count; r++)
+      if (is_store(object, &object->sections[i].relocations[r])) return true;
+  return false;
+}
+
+/* Whether the file's initialisation takes a variable's address and then calls code that stores
+ * something. An empty constructor, which nvcc allows a device variable, stores nothing. */
+static bool needs_constructor(const lg_elf *object, size_t variable, bool *reached,
+                              size_t *pending) {
+  for (const lg_section *s = object->sections; s < object->sections + object->section_count; s++) {
+    if (!strstr(s->name, "__static_initialization") && !lg_starts_with(s->name, ".text.startup"))
+      continue;
+    for (size_t r = 0; r + 1 < s->relocation_count; r++)
+      if (lg_elf_target_section(object, &s->relocations[r]) == variable &&
+          leads_to_store(object, &s->relocations[r + 1], reached, pending))
+        return true;
+  }
+  return false;
+}
+
 /* Of a whole file's other variables, keeps only those that a kernel uses, such as its own static
  * ones. No constructor runs, so a kernel is refused if it uses a variable that one sets. */
 static lugra_status drop_host_variables(lg_reflection *reflection, lg_program *program,
@@ -135,17 +168,26 @@ static lugra_status drop_host_variables(lg_reflection *reflection, lg_program *p
   if (!constructed || !used) return LUGRA_OUT_OF_MEMORY;
   follow(object, (size_t)(lg_elf_section(object, ".init_array") - object->sections), constructed,
          pending);
+  for (int g = 0; g < program->globals.count; g++) {
+    size_t section = reflection->global_sections[g];
+    if (!constructed[section]) continue;
+    constructed[section] = is_device_variable(reflection, g)
+                               ? needs_constructor(object, section, reached, pending)
+                               : object->sections[section].header->sh_type == SHT_NOBITS;
+  }
   for (int k = 0; k < reflection->count; k++) {
     lg_reflected_kernel *kernel = &reflection->kernels[k];
     follow(object, kernel->section, reached, pending);
     if (!kernel->refusal) kernel->refusal = find_stub(reflection, reached);
     for (int g = 0; g < program->globals.count && !kernel->refusal; g++) {
       size_t section = reflection->global_sections[g];
-      if (!reached[section] || is_device_variable(reflection, g)) continue;
+      if (!reached[section]) continue;
       used[g] = true;
-      if (constructed[section] && object->sections[section].header->sh_type == SHT_NOBITS)
+      if (constructed[section])
         kernel->refusal =
-            lg_format(reflection->arena, "kernel %s uses '%s', which only host code initialises",
+            lg_format(reflection->arena,
+                      "kernel %s uses '%s', whose initial value is not a constant; host code and "
+                      "the constructors of global variables do not run",
                       program->kernels.at[k].name, program->globals.at[g].name);
     }
   }

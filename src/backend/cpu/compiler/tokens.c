@@ -55,12 +55,14 @@ static lugra_status add_token(reader *r, const char *text, int length) {
   return LG_PUSH(unit->tokens, token);
 }
 
-/* Reads a line marker, such as # 12 "name" 1 3. The flag 3 marks a system header. */
+/* Reads a #line, or a line marker such as # 12 "name" 1 3. The flag 3 marks a system header. */
 static void read_marker(reader *r, const char *text, const char *end) {
+  if (lg_starts_with(text, "#line")) text += strlen("line");
   char *at;
   long line = strtol(text + 1, &at, 10);
   if (at == text + 1 || !lg_starts_with(at, " \"")) return;
   const char *flags = lg_skip_token(at + 1);
+  if (flags > end) return;
   r->line = (int)line - 1;
   r->in_system_header = memchr(flags, '3', (size_t)(end - flags));
   char *to = r->in_system_header ? NULL : lg_arena_alloc(r->unit->arena, (size_t)(flags - at));

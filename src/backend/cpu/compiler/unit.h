@@ -91,9 +91,12 @@ void lg_find_statement(const lg_unit *unit, int body, int token, int *first, int
 
 /* ---- linking.c ---- */
 
+/* Fails if joining the job's files would change what one of their headers means. */
+lugra_status lg_check_joinable(lg_arena *arena, const lg_job *job);
 /* Returns the job's source followed by those that it links, for the preprocessor. */
 const char *lg_join_sources(lg_arena *arena, const lg_job *job);
-void lg_separate_files(lg_unit *unit);
+/* Keeps the private names of the joined files apart, or fails where it cannot. */
+lugra_status lg_separate_files(lg_unit *unit);
 
 /* ---- host_code.c ---- */
 
