@@ -20,6 +20,21 @@ local function counted(fn)
 end
 
 describe("gpu.jit", function()
+  it("keeps state in a table whose keys are arrays", function()
+    local add, recordings = counted(function(totals, x)
+      totals[x] = totals[x] and totals[x] + x or x:clone()
+      return { [x] = true }
+    end)
+    local totals, a, b = {}, array(1, 2), array(10, 20)
+    for _, x in ipairs { a, b, a, a, a, b } do
+      assert.is_true(add(totals, x)[x])
+    end
+    assert.same(
+      { { 4, 8 }, { 20, 40 }, 4 },
+      { totals[a]:totable(), totals[b]:totable(), recordings() }
+    )
+  end)
+
   it("records once for arrays and floats, and gives each call its own results", function()
     local scale, recordings = counted(function(x, a)
       return x * (1 - a / 2), a + 1

@@ -14,6 +14,7 @@ local type_of, math_type = gpu.type, math.type
 ---@field paths table<table, string> of each table
 ---@field held any[] what the signature names by its address, which must not be used again
 ---@field parts string[] of the signature
+---@field keys table<any, true>? the keys of those tables that are userdata, such as arrays
 
 local call = {}
 
@@ -54,10 +55,26 @@ local function read(self, path, value)
     self.tables[path], self.paths[value] = value, path
     text = "a table of class " .. text_of(self, getmetatable(value))
     for key, item in next, value do
+      if type(key) == "userdata" then
+        self.keys = self.keys or {}
+        self.keys[key] = true
+      end
       read(self, call.field_path(self, path, key), item)
     end
   end
   self.parts[#self.parts + 1] = path .. "=" .. text
+end
+
+--- An array that is also a key of a table does not become a parameter, because the function could
+--- not look up its placeholder in that table. The signature names it by its address.
+---@param self lugra.JitCall
+local function keep_keys(self)
+  for path, value in next, self.params do
+    if self.keys[value] then
+      self.params[path] = nil
+      table.insert(self.parts, path .. " is " .. text_of(self, value))
+    end
+  end
 end
 
 --- The path of each argument, made once.
@@ -76,6 +93,7 @@ function call.read(arguments)
   for i = 1, arguments.n do
     read(self, call.POSITIONS[i], arguments[i])
   end
+  if self.keys then keep_keys(self) end
   if next(self.tables) then table.sort(self.parts) end -- equal tables may list fields in any order
   self.signature = text_of(self, self.context) .. table.concat(self.parts, "\n")
   return self

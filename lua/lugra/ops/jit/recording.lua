@@ -121,6 +121,14 @@ end
 
 -- ---- Replaying ---------------------------------------------------------------------------------
 
+--- Gives the argument that a key stands for, if the key is a placeholder, or else the key.
+---@param call lugra.JitCall
+---@param key any
+---@return any
+function Recording:key_of(call, key)
+  return call.params[self.paths[key]] or key
+end
+
 --- Gives this call's version of a value that the function produced.
 ---@param call lugra.JitCall
 ---@param value any
@@ -135,7 +143,7 @@ function Recording:version_of(call, value, made)
   elseif type(value) == "table" then
     made[value] = {}
     for key, item in next, value do
-      made[value][key] = self:version_of(call, item, made)
+      made[value][self:key_of(call, key)] = self:version_of(call, item, made)
     end
     setmetatable(made[value], debug.getmetatable(value))
   end
@@ -152,7 +160,8 @@ function Recording:replay(call)
   end
   self.graph:launch(params)
   for _, change in ipairs(self.changes) do
-    rawset(call.tables[change.path], change.key, self:version_of(call, change.value, made))
+    local key = self:key_of(call, change.key)
+    rawset(call.tables[change.path], key, self:version_of(call, change.value, made))
   end
   local list = self:version_of(call, self.results, made)
   return table.unpack(list, 1, list.n)
