@@ -147,11 +147,17 @@ local function grid_order(map, box)
   return order
 end
 
---- Whether an array is a result in which many sectors are written only in part.
+--- Whether an array is a result in which many sectors are written only in part. Long stepped
+--- rows do not count, as there one warp writes each sector, which needs no prefetch.
 ---@param map lugra.TiledMap
 ---@param array lugra.TiledArray
+---@param box integer[]
 ---@return boolean
-local function has_many_gaps(map, array)
+local function has_many_gaps(map, array, box)
+  local step = array.steps[1]
+  if box[1] * step >= 2 * walk.LINE and map.axes[1].extent * step >= 2 * boxes.LONG_RUN then
+    return false
+  end
   local solid = array.size
   for _, axis in ipairs(array.order) do
     if array.steps[axis] ~= solid then break end
@@ -203,7 +209,7 @@ function tiles.geometry(axes, layouts, sizes, fields, tabled)
     local span, runs = tiled.runs_of(array, box)
     local fetches = not (array.written or array.cached) and span >= SECTOR
     local path = array.staged and "staged"
-      or (fetches or has_many_gaps(map, array)) and "prefetched"
+      or (fetches or has_many_gaps(map, array, box)) and "prefetched"
       or "direct"
     local settings =
       { path, footprint.offset, footprint.alignment, mask, per_axis(footprint.steps, order) }

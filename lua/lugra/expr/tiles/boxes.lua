@@ -97,11 +97,13 @@ function boxes.grow(map, columns)
   for axis = 1, #axes do
     box[axis] = axis == 1 and columns or 1
   end
+  local large = 0
   for _, array in ipairs(map.arrays) do
+    large = large + (array.cached and 0 or 1)
     bytes = math.max(bytes, array.cached and 0 or array.size)
   end
   local block = sizes.tile_block
-  local staged_bytes = sizes.staged_tile_bytes * (#map.arrays > 2 and 2 or 1)
+  local staged_bytes = sizes.staged_tile_bytes * (large > 2 and 2 or 1)
   local most_bytes = map.tabled and sizes.tabled_tile_bytes
     or map.stages and staged_bytes
     or sizes.tile_bytes
