@@ -305,7 +305,7 @@ describe("an out that overlaps an input", function()
     it("is right for a " .. name .. " when a graph's parameter brings it about", function()
       local flip = define {
         plan = function(x)
-          local launcher = module:kernel "reverse" { threads = 1 }
+          local launcher = module:kernel "reverse" { threads = 1, exact = true }
           local function wrapper(...)
             launcher(...)
           end
@@ -480,7 +480,7 @@ describe("a plan", function()
     assert.equal(#"float", kind(x, { a = 1.0 }):get(1))
   end)
 
-  local launcher = module:kernel "reverse" { threads = 1 }
+  local launcher = module:kernel "reverse" { threads = 1, exact = true }
   for message, plan in pairs {
     ["cannot depend on the scalar 'a'"] = function(_, _, settings)
       return launcher, { "out", "x", settings.a }

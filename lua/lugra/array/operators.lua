@@ -104,6 +104,7 @@ end
 ---@param a lugra.Array
 ---@return lugra.Array
 function operators.__unm(a)
+  operands.array("-", "operand", a)
   if a.dtype == "bool" then gpu.error "attempt to negate a bool array: use ~x for 'not'" end
   return map("-a", { a = a })
 end
@@ -111,6 +112,7 @@ end
 ---@param a lugra.Array
 ---@return lugra.Array
 function operators.__bnot(a)
+  operands.array("~", "operand", a)
   if promotion.is_floating(a.dtype) then gpu.error "~ needs an array of integers or bool" end
   return map(a.dtype == "bool" and "!a" or "~a", { a = a })
 end

@@ -96,6 +96,7 @@ return function(mask, options)
   local ctx, out, count, base = mask.context, options.out, options.count, options.base or 1
   check_arrays(mask, out, count)
   if base ~= 0 and base ~= 1 then fail("base: expected 0 or 1, got %s", operands.quote(base)) end
+  if out and options.dtype then indices.dtype("nonzero", options.dtype, 0) end
   local dtype = indices.dtype("nonzero", out and out.dtype or options.dtype, #mask)
 
   local words <close>, counts = mark(mask)

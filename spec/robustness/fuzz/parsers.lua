@@ -30,7 +30,8 @@ local parsers = { npy = reader "npy", safetensors = reader "safetensors", shards
 local SYMBOLS = {
   x = { code = "x", dtype = "f32", array = true },
   i = { code = "i", dtype = "i32", array = true },
-  k = { code = "k", dtype = "f32", whole = true },
+  k = { code = "k", dtype = "f32", inexact = true },
+  t = { code = "t", dtype = "f32", rank = 2 },
 }
 
 -- The expression, and after a form feed what the compiler said of it.
@@ -39,8 +40,9 @@ function parsers.expression(bytes)
   local parsed = accepts(expression.parse, text)
   if not parsed then return end
   expression.includes(parsed)
-  local translation = internal "expr.translation"(parsed.tokens, SYMBOLS, true)
-  expression.definition(translation.code, { "x" }, { "float" }, "float")
+  local translation = accepts(internal "expr.translation", parsed, SYMBOLS, 2, "i32")
+  if not translation then return end
+  expression.lines(translation.code)
   -- A log that tells the value's type is raised as a table, and is no refusal.
   if not log:find "the value's type is" then accepts(expression.blame, parsed, "log " .. log) end
 end
