@@ -134,10 +134,11 @@ typedef struct lg_guard {
 
 typedef struct lg_program {
   lg_bytes binary;
-  const char *ptx;      /* what the binary was assembled from; NULL or "" if that is not PTX */
-  bool linked;          /* the binary was linked, so `ptx` is several texts or lacks definitions */
-  const char *log;      /* a line that names the compiler, then a line for each of its warnings */
-  const char *warnings; /* those lines of the log that point to a bug */
+  const char *ptx;       /* what the binary was assembled from; NULL or "" if that is not PTX */
+  bool linked;           /* the binary was linked, so `ptx` is several texts or lacks definitions */
+  bool launches_kernels; /* its code uses dynamic parallelism */
+  const char *log;       /* a line that names the compiler, then a line for each of its warnings */
+  const char *warnings;  /* those lines of the log that point to a bug */
   const char *const *options; /* of its compile, for its variants; not kept in the cache */
   LG_LIST(lg_input) inputs;
   LG_LIST(lg_signature) kernels;

@@ -200,6 +200,18 @@ describe("a file with host code", function()
       module:kernel "add<10>" { threads = 1 }() -- to `base`, and to its own file's `own`
       module:kernel "parent" { threads = 1 }(x)
       assert.same({ 121, 126, 131, 136 }, x:totable())
+
+      -- CUDA allows no such kernel in a conditional node.
+      local rounds = ctx:array("i32", { 3 })
+      local loop <close> = ctx:graph(function(g)
+        g:loop(rounds, function()
+          module:kernel "add<10>" { threads = 1 }()
+          module:kernel "parent" { threads = 1 }(x)
+          rounds:copy(rounds - 1)
+        end)
+      end)
+      loop:launch()
+      assert.same({ 181, 186, 191, 196 }, x:totable())
     end)
   )
 end)

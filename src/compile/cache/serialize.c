@@ -141,6 +141,7 @@ static void transfer_program(codec *c, lg_program *p) {
   p->binary = transfer_block(c, p->binary);
   p->ptx = transfer_text(c, p->ptx);
   p->linked = transfer_flag(c, p->linked);
+  p->launches_kernels = transfer_flag(c, p->launches_kernels);
   p->log = transfer_text(c, p->log);
   p->warnings = transfer_text(c, p->warnings);
   for (int i = 0, count = transfer_count(c, p->inputs.count); i < count && !c->failed; i++) {

@@ -61,9 +61,14 @@ lugra_status lg_task_command(const lugra_graph *graph, int task, lg_command *com
                              &command->op.control.helper);
 }
 
+static bool launches_kernels(const lg_call *call) {
+  const lugra_launcher *launcher = call->subject;
+  return call->type == &lg_launch_type && lg_program_of(launcher->kernel->code)->launches_kernels;
+}
+
 /* A device cannot run a loop or branch that contains a host node at any depth, and a collective may
- * contain one. Nor can it run one that copies a CUDA array. A back end that has `run_node` wants to
- * run all other commands one at a time. */
+ * contain one. Nor can it run one that copies a CUDA array, or whose kernels launch kernels. A back
+ * end that has `run_node` wants to run all other commands one at a time. */
 static void mark_host_driven(lugra_graph *graph) {
   const lugra_context *context = lg_graph_context(graph);
   lg_task *tasks = graph->plan->tasks;
@@ -78,7 +83,8 @@ static void mark_host_driven(lugra_graph *graph) {
                                                    (one_armed || lg_has(context, LUGRA_SWITCHES))));
     bool copies_cuda_array =
         recorded->call.type == &lg_texture_copy_type && !lg_has(context, LUGRA_HOST_MEMORY);
-    if (recorded->scope.owner >= 0 && (tasks[i].host_driven || needs_host || copies_cuda_array))
+    if (recorded->scope.owner >= 0 && (tasks[i].host_driven || needs_host || copies_cuda_array ||
+                                       launches_kernels(&recorded->call)))
       tasks[recorded->scope.owner].host_driven = true;
   }
 }

@@ -138,6 +138,7 @@ static lugra_status assemble(const lg_route *route, unit *units, int count, lg_p
   }
   program->ptx = ptx;
   program->linked = route->relocatable;
+  program->launches_kernels = program->linked && strstr(ptx, "__cudaCDP");
   lg_bytes cubin = units->optimised.cubin;
   if (route->nvcc)
     LG_TRY(lg_nvcc_assemble(route, texts, program, &more));
