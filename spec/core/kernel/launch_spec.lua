@@ -208,6 +208,25 @@ describe("a launcher", function()
   )
 
   it(
+    "that is cooperative runs in a graph and in its loops, also with a new parameter",
+    support.needs("cooperative", function()
+      local launch = gpu_module:kernel "across_grid" { grid = 4, block = 32, cooperative = true }
+      local to, between = ctx:zeros("i32", { 3, 4 }), ctx:zeros("i32", 4)
+      local flag = ctx:array("i32", { 1 })
+      local graph <close> = ctx:graph(function(g)
+        launch(g:param("to", to:select(1)), between)
+        g:loop(flag, function()
+          launch(to:select(2), between)
+          flag:fill(0)
+        end)
+      end)
+      graph:launch()
+      graph:launch { to = to:select(3) }
+      assert.same({ { 1, 2, 3, 0 }, { 1, 2, 3, 0 }, { 1, 2, 3, 0 } }, to:totable())
+    end)
+  )
+
+  it(
     "with clusters lets blocks read each other's shared memory",
     support.needs("clusters", function()
       local kernel, to = gpu_module:kernel "across_cluster", ctx:zeros("i32", 8)

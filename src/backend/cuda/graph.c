@@ -49,8 +49,22 @@ static lugra_status capture_once(lg_device *device, const lg_op *op, CUgraph *ca
   return LUGRA_OK;
 }
 
+/* The driver refuses to make a node cooperative if its arguments are in one buffer. So this gives
+ * the node a pointer to each argument instead. */
+static lugra_status point_to_arguments(const lg_launch_op *op, lg_arena *scratch,
+                                       CUDA_KERNEL_NODE_PARAMS_v3 *kernel) {
+  kernel->extra = NULL;
+  kernel->kernelParams = lg_arena_alloc(scratch, (op->size + 1) * sizeof(void *));
+  LG_TRY(lg_arena_status(scratch));
+  for (size_t i = 0, offset = 0, size = 0; offset + size < op->size; i++) {
+    LG_TRY(CU(FuncGetParamInfo, op->function, i, &offset, &size));
+    kernel->kernelParams[i] = (char *)op->arguments + offset;
+  }
+  return LUGRA_OK;
+}
+
 static lugra_status translate(lg_device *device, const lg_op *op, CUgraphNodeParams *params,
-                              lg_cuda_launch *launch, CUgraph *child) {
+                              lg_cuda_launch *launch, CUgraph *child, lg_arena *scratch) {
   memset(params, 0, sizeof *params);
   params->type = CU_GRAPH_NODE_TYPE_EMPTY;
   launch->count = 0;
@@ -67,6 +81,8 @@ static lugra_status translate(lg_device *device, const lg_op *op, CUgraphNodePar
                                                   block[2],
                                                   op->launch.geometry.shared,
                                                   .extra = launch->extra};
+    if (op->launch.geometry.cooperative)
+      return point_to_arguments(&op->launch, scratch, &params->kernel);
   } else if (op->kind == LG_COPY) {
     params->type = CU_GRAPH_NODE_TYPE_MEMCPY;
     params->memcpy.copyCtx = device->context;
@@ -136,9 +152,10 @@ static lugra_status add_dependency(builder *b, int earlier) {
 static lugra_status add(builder *b, CUgraph into, const lg_op *op, bool programmatic,
                         CUgraphNode *node) {
   CHILD_GRAPH child = NULL;
+  LG_LOCAL_ARENA scratch = {0};
   CUgraphNodeParams params;
   lg_cuda_launch launch;
-  LG_TRY(translate(b->device, op, &params, &launch, &child));
+  LG_TRY(translate(b->device, op, &params, &launch, &child, &scratch));
   LG_TRY(CU(GraphAddNode, node, into, b->after.at, programmatic ? b->edges.at : NULL,
             b->after.count, &params));
   for (unsigned i = 0; i < launch.count; i++)
@@ -224,9 +241,10 @@ lugra_status lg_cuda_graph_build(lg_device *device, const lg_node *nodes, int co
 
 static bool update(lg_device *device, const graph *g, CUgraphNode node, const lg_op *op) {
   CHILD_GRAPH child = NULL;
+  LG_LOCAL_ARENA scratch = {0};
   CUgraphNodeParams params;
   lg_cuda_launch launch;
-  return !translate(device, op, &params, &launch, &child) &&
+  return !translate(device, op, &params, &launch, &child, &scratch) &&
          !lg_cu.GraphExecNodeSetParams(g->executable, node, &params);
 }
 

@@ -61,7 +61,9 @@ static int set_kernel(node *to, const node_params *params) {
   const unsigned *grid = params->kernel.grid, *block = params->kernel.block;
   size_t size = params->kernel.extra ? *(size_t *)params->kernel.extra[3] : 0;
   int last = kernel->params - 1;
-  if (size != (last < 0 ? 0 : kernel->offsets[last] + kernel->sizes[last])) return INVALID_VALUE;
+  if (size != (last < 0 ? 0 : kernel->offsets[last] + kernel->sizes[last]) &&
+      !params->kernel.pointers)
+    return INVALID_VALUE;
   free(to->arguments);
   to->arguments = calloc(1, 4 * size + 1);
   for (size_t i = 0; i < size; i++)
