@@ -790,7 +790,9 @@ lugra_status lugra_graph_dot(lugra_graph *graph, const char **text);
 typedef enum lugra_activation {
   LUGRA_NO_ACTIVATION,
   LUGRA_RELU,
-  LUGRA_GELU /* in its tanh form */
+  LUGRA_GELU, /* in its tanh form */
+  LUGRA_GELU_ERF,
+  LUGRA_SILU
 } lugra_activation;
 
 typedef struct lugra_matmul_desc {

@@ -1,4 +1,4 @@
-// The exponential of the softmax kernels, for results of type T.
+// The exponential of softmax and SiLU, for results of type T.
 #pragma once
 #include <lugra/common/numbers.cuh>
 

@@ -1,9 +1,9 @@
 // Matrix products. The cpu device uses this kernel for all of them. A GPU uses it for what cuBLASLt
-// cannot do: any layout for which that has no algorithm, and the bias and activation of f64 and i32
-// results, which run as a product with k = 0.
+// cannot do: any layout for which that has no algorithm, and the biases and activations that it
+// lacks, which run as a product with k = 0.
 #include <lugra/ops/product.h>
 
-#include <lugra/common/numbers.cuh>
+#include <lugra/ops/exponential.cuh>
 
 using lugra::bf16, lugra::f16;
 
@@ -12,25 +12,40 @@ __device__ T &at(const lg_factor &factor, long long batch, long long row, long l
   return ((T *)factor.data)[batch * factor.batch + row * factor.row + column * factor.column];
 }
 
-// Applies alpha, beta, the bias and the activation (1 is ReLU, 2 is GELU), and stores the result.
+// Applies a lugra_activation, for a result of the type Out.
 template <class Out, class Sum>
-__device__ void epilogue(const lg_product_job &job, long long batch, long long row,
-                         long long column, Sum sum) {
-  Out &out = at<Out>(job.out, batch, row, column);
+__device__ Sum activate(int activation, Sum x) {
+  enum { RELU = 1, GELU, GELU_ERF, SILU };
+  if (activation == RELU) return x < 0 ? 0 : x;
+  if (activation == GELU)
+    return x * ((1 + tanh(Sum(0.7978845608028654) * (x + Sum(0.044715) * x * x * x))) / 2);
+  if (activation == GELU_ERF) return x / 2 * (1 + erf(x * Sum(0.7071067811865476)));
+  if (activation != SILU) return x;
+  Sum divisor = 1 + lugra::exponential<Out>(-x);
+  if constexpr (sizeof(Out) == 2) return __fdividef(x, divisor);
+  return x / divisor;
+}
+
+// Applies alpha, beta, the bias and a lugra_activation to a sum, and stores the result.
+template <class Out, class Sum>
+__device__ void finish(const lg_product_job &job, int activation, long long column, Sum sum,
+                       Out &out) {
   Sum alpha, beta;
   memcpy(&alpha, &job.scalars[0], sizeof alpha);
   memcpy(&beta, &job.scalars[1], sizeof beta);
   sum *= alpha;
   if (beta) sum += beta * out;
   if (job.bias) sum += ((const Out *)job.bias)[column];
-  if constexpr (Sum(0.5) == 0) {
-    out = job.activation && (int)sum < 0 ? 0 : sum;
-  } else {
-    if (job.activation == 1 && sum < 0) sum = 0;
-    if (job.activation == 2)
-      sum *= (1 + tanh(Sum(0.7978845608028654) * (sum + Sum(0.044715) * sum * sum * sum))) / 2;
-    out = Out(sum);
-  }
+  if constexpr (Sum(0.5) == 0)
+    out = activation && (int)sum < 0 ? 0 : sum;
+  else
+    out = Out(activate<Out>(activation, sum));
+}
+
+template <class Out, class Sum>
+__device__ void epilogue(const lg_product_job &job, long long batch, long long row,
+                         long long column, Sum sum) {
+  finish(job, job.activation, column, sum, at<Out>(job.out, batch, row, column));
 }
 
 #if LUGRA_SERIAL_BLOCKS
@@ -104,6 +119,24 @@ __global__ void product(const __grid_constant__ lg_product_job job) {
   for (long long p = 0; p < job.k; p++)
     sum += (Sum)at<T>(job.a, batch, row, p) * (Sum)at<T>(job.b, batch, p, column);
   epilogue<Out>(job, batch, row, column, sum);
+}
+
+// A product with k = 0 and a dense result, whose rows are whole vectors.
+template <class Out, class Sum, int Activation>
+__global__ void dense_epilogue(const __grid_constant__ lg_product_job job) {
+  constexpr int N = LG_EPILOGUE_BYTES / sizeof(Out);
+  lugra::wait();
+  long long first = ((long long)blockIdx.x * LG_PRODUCT_BLOCK + threadIdx.x) * N;
+  if (first >= job.batches * job.m * job.n) return;
+  auto *vector = (lugra::pack<unsigned, LG_EPILOGUE_BYTES / 4> *)((Out *)job.out.data + first);
+  auto words = *vector;
+  Out values[N];
+  memcpy(values, &words, sizeof words);
+  long long column = job.bias ? first % job.n : 0;
+#pragma unroll
+  for (int i = 0; i < N; i++) finish(job, Activation, column + i, Sum(0), values[i]);
+  memcpy(&words, values, sizeof words);
+  *vector = words;
 }
 
 #endif

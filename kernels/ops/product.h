@@ -8,6 +8,8 @@ enum {
   LG_PRODUCT_TILE = 64    /* on the processor: the rows and the columns of a block's one thread */
 };
 
+enum { LG_EPILOGUE_BYTES = 16 }; /* of the result, for each thread of dense_epilogue */
+
 enum {
   LG_NARROW_BLOCK = 128,  /* threads */
   LG_NARROW_RESIDENT = 4, /* blocks for each multiprocessor */

@@ -76,7 +76,7 @@ function gpu.options(options, names) end
 ---@field alpha? number|lugra.Param
 ---@field beta? number|lugra.Param it scales what `out` holds
 ---@field bias? lugra.Array an element for each column of the result
----@field activation? "relu"|"gelu"
+---@field activation? "relu"|"gelu"|"gelu_erf"|"silu"
 ---@field tf32? boolean let f32 factors be rounded to 10 bits of fraction, for speed
 ---@field out? lugra.Array
 
@@ -100,7 +100,7 @@ function gpu.mark(text, options) end
 ---@return { close: fun(self) } range
 function gpu.range(text, options) end
 
----@class lugra.ConvOptions
+---@class lugra.ConvSharedOptions
 ---@field stride? integer|integer[] one number, or one for each spatial axis
 ---@field padding? integer|integer[]|"same"|"valid"
 ---@field dilation? integer|integer[]
@@ -108,6 +108,9 @@ function gpu.range(text, options) end
 ---@field layout? "nchw"|"nhwc"|"ncdhw"|"ndhwc" where "c" is last, so are every array's channels
 ---@field tf32? boolean let f32 inputs be rounded to 10 bits of fraction, for speed
 ---@field bias? lugra.Array an element for each channel of the result
+
+---@class lugra.ConvOptions: lugra.ConvSharedOptions
+---@field activation? "relu"|"gelu"|"gelu_erf"|"silu" applied after the bias
 ---@field out? lugra.Array
 
 --- A convolution in two dimensions, as PyTorch's: the window is not flipped.
@@ -117,7 +120,7 @@ function gpu.range(text, options) end
 ---@return lugra.Array
 function gpu.conv2d(x, weight, options) end
 
----@class lugra.ConvBackwardOptions: lugra.ConvOptions
+---@class lugra.ConvBackwardOptions: lugra.ConvSharedOptions
 ---@field out? lugra.Array|false for dx; false leaves it out
 ---@field dweight? lugra.Array|false
 ---@field dbias? lugra.Array|false it is left out unless there is a bias

@@ -131,6 +131,20 @@ describe("gpu.conv2d", function()
     )
   end
 
+  for name, activation in pairs(help.ACTIVATIONS) do
+    it(("applies %s after any bias"):format(name), function()
+      math.randomseed(1)
+      local x, weight = help.whole("f64", { 2, 3, 4, 5 }, 1), help.whole("f64", { 4, 3, 2, 2 }, 1)
+      local bias = name ~= "gelu_erf" and help.whole("f64", { 4 }, 2) or nil
+      local expected = help.flat(gpu.conv2d(x, weight, { bias = bias }))
+      for i, value in ipairs(expected) do
+        expected[i] = activation(value)
+      end
+      local y = gpu.conv2d(x, weight, { bias = bias, activation = name })
+      help.near(expected, help.flat(y), TOLERANCES.f64, name)
+    end)
+  end
+
   it("keeps all of f32's precision unless TF32 is asked for", function()
     local x = ctx:empty("f32", { 8, 32, 32, 64 }):fill(1 + 2 ^ -14)
     local weight = ctx:empty("f32", { 64, 1, 1, 64 }):fill(1 / 64)

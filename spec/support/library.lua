@@ -11,6 +11,30 @@ function help.pick(list)
   return list[math.random(#list)]
 end
 
+-- GELU, with erf from a series whose terms are all positive.
+local function gelu_erf(x)
+  if math.abs(x) > 9 then return math.max(x, 0) end
+  local term, sum = x, x
+  for n = 1, 200 do
+    term = term * x * x / (2 * n + 1)
+    sum = sum + term
+  end
+  return x * (0.5 + sum * math.exp(-x * x / 2) / math.sqrt(2 * math.pi))
+end
+
+help.ACTIVATIONS = {
+  relu = function(x)
+    return math.max(x, 0)
+  end,
+  gelu = function(x)
+    return x / (1 + math.exp(-2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x ^ 3)))
+  end,
+  gelu_erf = gelu_erf,
+  silu = function(x)
+    return x / (1 + math.exp(-x))
+  end,
+}
+
 -- Whole numbers from -most to most, whose sums and products the tests can know exactly.
 function help.whole(dtype, shape, most)
   local values = {}

@@ -38,6 +38,8 @@ typedef struct lg_call_rules {
   int multiple;
   /* A product cannot also apply a bias or an activation, so a second call, with k = 0, does. */
   bool separate_epilogue;
+  /* A bit for each lugra_activation that a product cannot apply. It still adds the bias. */
+  unsigned separate_activations;
   /* A convolution's arrays must not have their channels last in memory. */
   bool channels_first;
 } lg_call_rules;

@@ -7,15 +7,6 @@ local ctx, fails, pick = support.ctx, support.fails, help.pick
 -- How far from exact a result may be, as a share of the largest.
 local TOLERANCES = { f16 = 1e-3, bf16 = 8e-3, f32 = 1e-6, f64 = 1e-14, i32 = 0 }
 
-local ACTIVATIONS = {
-  relu = function(x)
-    return math.max(x, 0)
-  end,
-  gelu = function(x)
-    return x / (1 + math.exp(-2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x ^ 3)))
-  end,
-}
-
 local function with(batch, ...)
   local shape = { table.unpack(batch) }
   for _, extent in ipairs { ... } do
@@ -37,7 +28,7 @@ local function reference(a, b, batch, m, n, k, options)
     end
     sum = (options.alpha or 1) * sum + (old and options.beta * old[at + 1] or 0)
     sum = sum + (bias and bias[column + 1] or 0)
-    values[at + 1] = options.activation and ACTIVATIONS[options.activation](sum) or sum
+    values[at + 1] = options.activation and help.ACTIVATIONS[options.activation](sum) or sum
   end
   return values
 end
@@ -85,7 +76,12 @@ local function check_random_product(dtype, run)
   end
   options.alpha = pick { false, false, 2, dtype == "i8" and -3 or 0.25 } or nil
   options.bias = math.random(3) == 1 and help.scattered(help.whole(result, { n }, 5)) or nil
-  options.activation = pick { false, false, "relu", dtype ~= "i8" and "gelu" } or nil
+  options.activation = pick {
+    false,
+    false,
+    "relu",
+    dtype ~= "i8" and pick { "gelu", "gelu_erf", "silu" },
+  } or nil
 
   local expected = reference(a, b, batch, m, n, k, options)
   local out = run(function()
@@ -100,9 +96,11 @@ local function check_random_product(dtype, run)
   assert.equal(result, out.dtype)
   assert.same(shape, out.shape, what)
   local tolerance = TOLERANCES[result]
-  if options.activation == "gelu" then
+  if options.activation and options.activation ~= "relu" then
     -- cuBLASLt's tanh is an approximation.
-    tolerance = result == "f64" and tolerance or math.max(tolerance, 1e-3)
+    if options.activation == "gelu" and result ~= "f64" then
+      tolerance = math.max(tolerance, 1e-3)
+    end
     for i, value in ipairs(help.flat(out)) do
       assert.is_true(math.abs(value - expected[i]) <= tolerance * (1 + math.abs(value)), what)
     end

@@ -50,10 +50,10 @@ static lugra_status check(const lg_request *request, const lugra_matmul_desc *de
   if (desc->out) LG_TRY(lg_expect("out", desc->out, result->dtype, result->rank, result->shape));
   int64_t columns = b->layout.rank > 1 ? extent(&b->layout, 0) : 1;
   if (desc->bias) LG_TRY(lg_expect("bias", desc->bias, result->dtype, 1, &columns));
-  if ((unsigned)desc->activation > LUGRA_GELU)
+  if ((unsigned)desc->activation > LUGRA_SILU)
     return lg_invalid("unknown activation %d", desc->activation);
-  if (desc->activation == LUGRA_GELU && result->dtype == LUGRA_I32)
-    return lg_invalid("integers have no GELU");
+  if (desc->activation > LUGRA_RELU && result->dtype == LUGRA_I32)
+    return lg_invalid("integers have no GELU or SiLU");
   if (request->accumulates && !desc->out) return lg_invalid("beta scales out, which is not given");
   uint64_t scalars[2];
   if (!desc->alpha.kind && !desc->beta.kind) return LUGRA_OK;

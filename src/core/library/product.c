@@ -35,17 +35,30 @@ typedef struct own_kernel {
   unsigned threads, shared;
 } own_kernel;
 
+/* Whether a product only updates a dense result, in aligned vectors that each lie in one row. */
+static bool is_dense_epilogue(const lg_product *p) {
+  return !p->k && p->out.alignment >= LG_EPILOGUE_BYTES && p->out.column == 1 &&
+         p->out.row == p->n && (p->batches == 1 || p->out.batch == p->m * p->n) &&
+         (size_t)p->n * lugra_dtype_size(p->out_dtype) % LG_EPILOGUE_BYTES == 0;
+}
+
 static own_kernel general_kernel(const lugra_context *context, const lg_product *p) {
   static const char *const types[LUGRA_DTYPES] = {
       [LUGRA_I8] = "signed char", [LUGRA_I32] = "unsigned", [LUGRA_F16] = "f16",
       [LUGRA_BF16] = "bf16",      [LUGRA_F32] = "float",    [LUGRA_F64] = "double"};
   bool tiled = context->info.serial_threads;
   own_kernel kernel = {"#include <lugra/ops/product.cu>", .threads = tiled ? 1 : LG_PRODUCT_BLOCK};
+  bool dense = !tiled && is_dense_epilogue(p);
+  long long each = dense ? LG_EPILOGUE_BYTES / (long long)lugra_dtype_size(p->out_dtype) : 1;
   kernel.blocks =
       tiled ? p->batches * divide_up(p->m, LG_PRODUCT_TILE) * divide_up(p->n, LG_PRODUCT_TILE)
-            : divide_up(p->batches * p->m * p->n, LG_PRODUCT_BLOCK);
-  snprintf(kernel.name, sizeof kernel.name, "product<%s, %s, %s>", types[p->dtype],
-           types[p->out_dtype], types[sum_type(p->out_dtype)]);
+            : divide_up(p->batches * p->m * p->n, each * LG_PRODUCT_BLOCK);
+  const char *out = types[p->out_dtype], *sum = types[sum_type(p->out_dtype)];
+  if (dense)
+    snprintf(kernel.name, sizeof kernel.name, "dense_epilogue<%s, %s, %d>", out, sum,
+             (int)p->activation);
+  else
+    snprintf(kernel.name, sizeof kernel.name, "product<%s, %s, %s>", types[p->dtype], out, sum);
   return kernel;
 }
 
@@ -60,7 +73,7 @@ static bool is_narrow(const lugra_context *context, const lg_product *p) {
   bool tall = p->m > p->n;
   const lg_matrices *points = tall ? &p->a : &p->b;
   if (context->info.serial_threads || p->dtype != LUGRA_F32 || p->tf32 || p->batches != 1 ||
-      p->activation == LUGRA_GELU || (tall ? points->column : points->row) != 1)
+      p->activation > LUGRA_RELU || (tall ? points->column : points->row) != 1)
     return false;
   bool loads_vectors = points->alignment == LG_ENOUGH_ALIGNMENT && p->k % 4 == 0;
   bool stores_vectors = p->out.alignment == LG_ENOUGH_ALIGNMENT && p->n % 4 == 0;
@@ -190,16 +203,18 @@ static lugra_status submit(const lg_request *request, const lg_product *product)
   return lg_request_submit(request, &descriptor);
 }
 
-/* Submits the plain product, and then one with k = 0 that only applies the bias and activation. */
-static lugra_status submit_with_separate_epilogue(lg_request *request, lg_product p) {
+/* Submits the plain product, and then one with k = 0 that only applies the activation. The
+ * second also adds the bias, if `late_bias`. */
+static lugra_status submit_with_separate_epilogue(lg_request *request, lg_product p,
+                                                  bool late_bias) {
   lugra_array **arrays = request->arrays, *bias = arrays[LG_BIAS];
   lg_product epilogue = {
       p.dtype, p.out_dtype, p.batches, p.m, p.n, .out = p.out, .activation = p.activation};
   p.activation = LUGRA_NO_ACTIVATION;
-  arrays[LG_BIAS] = NULL;
+  arrays[LG_BIAS] = late_bias ? NULL : bias;
   LG_TRY(submit(request, &p));
   arrays[LG_A] = arrays[LG_B] = NULL;
-  arrays[LG_BIAS] = bias;
+  arrays[LG_BIAS] = late_bias ? bias : NULL;
   request->scalars[0] = request->scalars[1] = lugra_integer(1);
   return lg_forbid_retry(submit(request, &epilogue));
 }
@@ -221,6 +236,8 @@ lugra_status lg_submit_product(const lg_request *request, lg_product p, lg_call_
     arrays[LG_A] = given[LG_B];
     arrays[LG_B] = given[LG_A];
   }
-  bool separate = rules.separate_epilogue && (biased || p.activation);
-  return separate ? submit_with_separate_epilogue(&own, p) : submit(&own, &p);
+  bool separate = rules.separate_epilogue ? biased || p.activation
+                                          : rules.separate_activations >> p.activation & 1;
+  return separate ? submit_with_separate_epilogue(&own, p, rules.separate_epilogue)
+                  : submit(&own, &p);
 }

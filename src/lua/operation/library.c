@@ -53,7 +53,8 @@ int ll_matmul(lua_State *L) {
   if (desc.tf32) ll_flag_option(L, OPTIONS, "tf32", false);
   if (!lua_isnil(L, ACTIVATION))
     desc.activation =
-        LUGRA_RELU + ll_choice(L, ACTIVATION, "activation", (const char *[]){"relu", "gelu", NULL});
+        LUGRA_RELU + ll_choice(L, ACTIVATION, "activation",
+                               (const char *[]){"relu", "gelu", "gelu_erf", "silu", NULL});
   lugra_array **result = NULL;
   if (lua_isnil(L, OUT)) {
     operand(L, A, "matmul: a", false);

@@ -80,10 +80,12 @@ typedef struct lt_plan {
 } lt_plan;
 
 /* The integer kernels take only whole multiples of 16, along the rows of `a` and the columns of
- * `b`. They have no bias or activation, and the f64 kernels have no GELU. */
+ * `b`. They have no bias or activation, and the f64 kernels have no GELU. No kernel has the
+ * exact GELU or SiLU. */
 static lg_call_rules rules(lugra_dtype dtype) {
   return (lg_call_rules){.multiple = dtype == LUGRA_I8 ? 16 : 0,
-                         .separate_epilogue = dtype == LUGRA_I8 || dtype == LUGRA_F64};
+                         .separate_epilogue = dtype == LUGRA_I8 || dtype == LUGRA_F64,
+                         .separate_activations = 1 << LUGRA_GELU_ERF | 1 << LUGRA_SILU};
 }
 
 static void plan_destroy(void *native) {
