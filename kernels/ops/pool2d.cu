@@ -24,10 +24,16 @@ struct Axis {
   }
 };
 
+// Unlike a pack, this may have any length.
+template <class T, int Count>
+struct Elements {
+  T at[Count];
+};
+
 // Loads `Count` elements from any position in an array, as the aligned vectors that cover them. A
 // vector outside the array is replaced by the nearest one inside, and its elements mean nothing.
 template <int Count, class T, class Offset>
-__device__ lugra::pack<T, Count> load_shifted(const T *array, Offset size, Offset position) {
+__device__ Elements<T, Count> load_shifted(const T *array, Offset size, Offset position) {
   using Vector = lugra::pack<unsigned, 4>;
   constexpr int N = 16 / sizeof(T), words = (Count * sizeof(T) + 3) / 4;
   constexpr int vectors = (Count + 2 * N - 2) / N;
@@ -41,7 +47,7 @@ __device__ lugra::pack<T, Count> load_shifted(const T *array, Offset size, Offse
     memcpy(loaded + 4 * v, &vector, sizeof vector);
   }
   lugra::shift_down<T, words, 4>(loaded, (first & (N - 1)) * sizeof(T));
-  lugra::pack<T, Count> values;
+  Elements<T, Count> values;
   memcpy(values.at, loaded, sizeof values.at);
   return values;
 }
@@ -50,11 +56,11 @@ __device__ lugra::pack<T, Count> load_shifted(const T *array, Offset size, Offse
 // writes those of `Stored` columns. Each of those two divides its array's width. But with
 // `Shifted`, rows are misaligned and have one channel, and `Loaded` is the whole span.
 template <class T, bool Max, class Y, class X, int Channels, int Loaded, int Stored, bool Shifted,
-          class Index, int Resident>
-__global__ __launch_bounds__(128, Resident) void pool2d(const T *x, T *out, Index threads,
-                                                        int height, int width, int channels,
-                                                        int out_height, int out_width, Index count,
-                                                        int share, int prefetch_distance) {
+          class Index>
+__global__ __launch_bounds__(128, 6) void pool2d(const T *x, T *out, Index threads, int height,
+                                                 int width, int channels, int out_height,
+                                                 int out_width, Index count, int share,
+                                                 int prefetch_distance) {
   using C = compute<T>;
   constexpr int before = Shifted ? 0 : (X::padding + Loaded - 1) / Loaded * Loaded - X::padding;
   constexpr int loads = (before + X::span + Loaded - 1) / Loaded;
@@ -70,7 +76,7 @@ __global__ __launch_bounds__(128, Resident) void pool2d(const T *x, T *out, Inde
       lugra::platform::prefetch_l2(x + first + i);
   });
 
-  auto rest = (Index)blockIdx.x * blockDim.x + threadIdx.x;  // unsigned, if Index is int
+  auto rest = (Index)blockIdx.x * blockDim.x + threadIdx.x;
   bool idle = Index(rest) >= threads;
   auto next = [&](int extent, int step) {
     unsigned steps = (extent + step - 1u) / step;
@@ -100,7 +106,7 @@ __global__ __launch_bounds__(128, Resident) void pool2d(const T *x, T *out, Inde
       Index position = start + ((Index)y * width + load * Loaded) * channels;
       bool row_inside = unsigned(top + y) < unsigned(height);
       auto inside = [&](int at) { return row_inside && unsigned(left + at) < unsigned(width); };
-      lugra::pack<T, Loaded * Channels> values;
+      Elements<T, Loaded * Channels> values;
       if constexpr (Shifted) {
         values = load_shifted<Loaded>(x, count, position);
       } else {

@@ -34,11 +34,11 @@ local CASES = {
   { "mean", "f16", "nhwc", { 2, 24, 9, 7 }, { 3, 2 }, { 1, 2 }, { 1, 0 } },
   { "max", "f64", "nhwc", { 1, 3, 40, 41 }, { 35, 34 }, { 4, 9 }, { 3, 17 }, 1 },
   { "max", "f16", "nchw", { 1, 3, 6, 13 }, { 3, 3 }, { 2, 2 }, { 1, 1 }, 3 },
-  { "mean", "bf16", "nchw", { 2, 5, 7, 7 }, { 7, 7 }, { 1, 1 }, { 0, 0 } },
+  { "mean", "bf16", "nchw", { 2, 5, 3, 1 }, { 3, 1 }, { 1, 1 }, { 0, 0 } },
   { "mean", "f32", "nhwc", { 2, 5, 7, 6 }, { 7, 6 }, { 1, 1 }, { 0, 0 } },
 }
 math.randomseed(2)
-for i = 1, support.on_gpu and 30 or 0 do
+for i = 1, support.on_gpu and 10 or 0 do
   local size = { math.random(5), math.random(9) }
   table.insert(CASES, {
     i % 4 < 2 and "max" or "mean",

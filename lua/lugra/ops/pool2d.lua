@@ -11,7 +11,7 @@ local ceil_div = walk.ceil_div
 local MOST = 1 << 29 -- of an extent or an option, so that a few of them add up within an int
 local SMALL = 8 -- the largest window and stride for which a thread takes several windows
 local SPAN = 64 -- the most columns or rows for which the kernel unrolls its loops
-local BLOCK = 128
+local BLOCK = 128 -- as in the kernel's launch bounds
 
 ---@class lugra.PoolAxis
 ---@field extent integer of the input
@@ -81,13 +81,15 @@ local function choose_patch(x, down, across, channels)
   local small = math.max(down.size, down.stride, across.size, across.stride) <= SMALL
   local size, aligned = gpu.sizeof(x.dtype), vector(x, across.extent)
   local rows = down.size <= down.stride and 1 or down.stride > 1 and 2 or 4
-  local shifted = channels == 1 and aligned * size < 8 and across.size <= SPAN
-  if not small then
-    local whole = channels == 1 and across.results == 1
-    return 1, 1, not shifted and (whole and aligned or 1) or nil
+  if channels > 1 then return small and rows or 1, 1, 1 end
+  if across.results == 1 and across.size <= SPAN then
+    return 1, 1, aligned * size >= 8 and aligned or nil
   end
-  if channels > 1 then return rows, 1, 1 end
-  if shifted then return math.max(rows, 2), ceil_div(16 // size, across.stride), nil end
+  if not small then return 1, 1, 1 end
+  -- Shifted loads pay only where the alternative is to load single elements with gaps between them.
+  if aligned == 1 and size < 8 and across.stride > 1 then
+    return 2, ceil_div(16 // size, across.stride), nil
+  end
   -- The fewest columns whose input is whole vectors.
   local columns = math.max(aligned // (across.stride & -across.stride), 1)
   return aligned * size < 16 and math.max(rows, 2) or rows, columns, aligned
@@ -114,7 +116,7 @@ local function plan_kernel(op, x, out, down, across, channels)
     return ("Axis<%d, %d, %d, %d>"):format(along.size, along.stride, along.padding, count)
   end
   local reach = 1.0 * (down.size + SPAN) * (across.extent + across.size) * channels -- of an offset
-  local name = ("pool2d<%s, %s, %s, %s, %d, %d, %d, %s, %s, %d>"):format(
+  local name = ("pool2d<%s, %s, %s, %s, %d, %d, %d, %s, %s>"):format(
     ctypes[x.dtype],
     op == "max",
     axis(down, rows),
@@ -123,8 +125,7 @@ local function plan_kernel(op, x, out, down, across, channels)
     loaded or (columns - 1) * across.stride + across.size,
     stored,
     not loaded,
-    math.max(#x, #out, reach) < MOST and "int" or "long long",
-    6
+    math.max(#x, #out, reach) < MOST and "int" or "long long"
   )
   local kernel = operands.kernel(x.context, "#include <lugra/ops/pool2d.cu>", name)
   -- Prefetching pays only where each element is loaded many times.
