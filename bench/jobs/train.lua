@@ -24,7 +24,7 @@ return function(ctx, width, batch)
     local da = gpu.where(kept, dz * UNDROP, 0)
     local dn, gain = gpu.rmsnorm_backward(mm(da, w[4]:transpose()), h, w[3])
     local dh = gpu.where(h:gt(0), dz + dn, 0)
-    local m_scale, v_scale = 1 - 0.9 ^ t:copy(t + 1), 1 - 0.999 ^ t
+    local rate, unbias = 1e-3 / (1 - 0.9 ^ t:copy(t + 1)), 1 / (1 - 0.999 ^ t)
     for i, d in ipairs {
       mm(x:transpose(), dh),
       dh:sum(FIRST),
@@ -36,7 +36,7 @@ return function(ctx, width, batch)
     } do
       m[i]:copy(0.9 * m[i] + 0.1 * d)
       v[i]:copy(0.999 * v[i] + 0.001 * d * d)
-      w[i]:copy(w[i] - 1e-3 * m[i] / m_scale / ((v[i] / v_scale):sqrt() + 1e-8))
+      w[i]:copy(w[i] - rate * m[i] / ((v[i] * unbias):sqrt() + 1e-8))
     end
   end
 end

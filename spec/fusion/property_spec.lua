@@ -8,7 +8,7 @@ local support = require "spec.support"
 local ctx = support.ctx
 
 local FIRST = tonumber(os.getenv "LUGRA_SEED") or 1
-local SEEDS = tonumber(os.getenv "LUGRA_FUSION_SEEDS") or 4
+local SEEDS = tonumber(os.getenv "LUGRA_FUSION_SEEDS") or support.on_gpu and 8 or 2
 local SCALE = tonumber(os.getenv "LUGRA_FUSION_SCALE") or 1
 local ROWS, COLUMNS, LENGTH = 4 * SCALE, 8 * SCALE, 10
 

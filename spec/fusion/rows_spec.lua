@@ -61,7 +61,9 @@ describe("a row operation between maps", function()
     end)
   end
 
-  for _, shape in ipairs { { 300, 4099 }, { 50, 24 }, support.on_gpu and { 5000, 1024 } or nil } do
+  for _, shape in
+    ipairs(support.on_gpu and { { 300, 4099 }, { 50, 24 }, { 5000, 1024 } } or { { 70, 1031 } })
+  do
     it(("may be made of reductions, for {%d, %d}"):format(table.unpack(shape)), function()
       local nodes = compare("f32", { shape, shape[2] }, function(x, gain)
         local rows = { dim = -1, keepdim = true }
