@@ -129,6 +129,29 @@ local OPERATIONS = {
       return gpu.softmax(x)
     end,
   },
+  {
+    name = "reduce, the sums of rows of 32",
+    arrays = 1,
+    width = 32,
+    run = function(x)
+      return x:sum { dim = 2 }
+    end,
+  },
+  {
+    name = "fused, rmsnorm(x + r) * g",
+    arrays = 3,
+    run = function(x, y)
+      return gpu.rmsnorm(x + y) * y:select(1)
+    end,
+  },
+  {
+    name = "fused, x + y kept and summed",
+    arrays = 3,
+    run = function(x, y)
+      local sum = x + y
+      return sum, sum:sum()
+    end,
+  },
 }
 
 ---@param dtype string
