@@ -50,7 +50,14 @@ local function files_for(arch)
     ["layernorm_backward.cu"] = {
       instance("layernorm_backward", PLANS[1], ", float, rows::Weight"),
     },
-    ["product.cu"] = { "product<bf16, float, float>", "product<signed char, unsigned, unsigned>" },
+    ["pool2d.cu"] = {
+      "pool2d<lugra::f16, true, Axis<3, 2, 1, 2>, Axis<3, 2, 1, 2>, 1, 5, 1, true, int>",
+    },
+    ["product.cu"] = {
+      "dense_epilogue<bf16, float, 4>",
+      "product<bf16, float, float>",
+      "product<signed char, unsigned, unsigned>",
+    },
     ["rmsnorm.cu"] = norms,
     ["rmsnorm_backward.cu"] = backwards,
     ["softmax.cu"] = softmaxes,

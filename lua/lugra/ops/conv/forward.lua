@@ -32,6 +32,7 @@ local function convolve(job, text, constants, x, weight, bias, out)
   if bias and not job.channels_last then
     bias = scope(bias:reshape { #bias, 1, 1, job.axes == 3 and 1 or nil })
   end
+  ---@type lugra.ExpressionArguments
   local args = { y = out, bias = bias }
   for name, value in pairs(constants) do
     args[name] = value
