@@ -132,6 +132,21 @@ describe("layer norm", function()
     end
   end)
 
+  it("fuses without a weight or a bias", function()
+    local x, row = ctx:array("f32", { { 1, 3, 1, 3 } }), ctx:array("f32", { 1, 2, 3, 4 })
+    for _, case in ipairs {
+      { expected = { 1, -1, 1, -1 } },
+      { weight = row, expected = { 1, -2, 3, -4 } },
+      { bias = row, expected = { 0, -3, -2, -5 } },
+    } do
+      local graph <close>, y = ctx:graph(function()
+        return -gpu.layernorm(x, case.weight, case.bias, { eps = 0 })
+      end)
+      graph:launch()
+      assert.same({ 1, { case.expected } }, { graph:info().nodes, y:totable() })
+    end
+  end)
+
   it("has gradients of zero for no rows", function()
     local x, weight = ctx:empty("f32", { 0, 2 }), ctx:array("f32", { 1, 2 })
     assert.same({ 0, 2 }, gpu.layernorm(x, weight).shape)

@@ -69,8 +69,15 @@ return gpu.operation {
         tiles = 10,
       },
     }
-    local arguments =
-      { "x", "weight", "bias", "out", residual and "residual" or "x", 1 / x.shape[#x.shape], "eps" }
+    local arguments = {
+      "x",
+      weight and "weight" or gpu.null,
+      bias and "bias" or gpu.null,
+      "out",
+      residual and "residual" or "x",
+      1 / x.shape[#x.shape],
+      "eps",
+    }
     return rows.plan(kernel, { out, x, residual }, vector, arguments)
   end,
 }
