@@ -439,6 +439,16 @@ typedef enum lugra_address_mode {
   LUGRA_ADDRESS_MIRROR
 } lugra_address_mode;
 
+/* Where a 1-D texture is kept. On a GPU, tex1Dfetch() reads only linear memory, and all other
+ * functions only CUDA arrays. */
+typedef enum lugra_storage {
+  /* In both, and a kernel gets the one that its code needs. Where lugra cannot see which that is,
+   * as in a precompiled module or in lugra_texture_handles(), the call fails. */
+  LUGRA_STORAGE_AUTO,
+  LUGRA_STORAGE_ARRAY,
+  LUGRA_STORAGE_LINEAR
+} lugra_storage;
+
 typedef struct lugra_texture_desc {
   /* The type and shape of the arrays that are copied to and from it. The type is f16, f32 or an
    * integer of up to 32 bits. The axes are z or the layer, y, x, and the channel. */
@@ -452,9 +462,7 @@ typedef struct lugra_texture_desc {
   lugra_address_mode address[3]; /* for x, y and z */
   bool normalized;               /* coordinates go from 0 to 1 */
   bool as_float; /* 8-bit and 16-bit integers read as floats up to 1; a linear filter implies it */
-  /* Keep a row only in linear memory, for tex1Dfetch(). That is needed only where lugra cannot see
-   * how a kernel reads it: in a binary module, or through a handle that is stored in memory. */
-  bool fetch;
+  lugra_storage storage;
   /* Storage of yours to use: a CUarray of that shape or, on "cpu", texels in row-major order. It
    * gets an external use on the stream, and `release` is as in lugra_adopt_desc. */
   void *native;

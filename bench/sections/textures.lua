@@ -20,7 +20,7 @@ local function launch()
   local source, driver = device.source "texture", device.driver()
   local launcher = ctx:kernel(source) { threads = N }
   local cu_function = driver.load((gpu.cubin(source, { arch = device.attributes.arch })))
-  local x, y = ctx:texture(device.ones("f32", N), { fetch = true }), device.ones("f32", N)
+  local x, y = ctx:texture(device.ones("f32", N), { storage = "linear" }), device.ones("f32", N)
 
   local times = measure.race({
     lua = measure.host(function(count)

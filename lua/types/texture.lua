@@ -14,7 +14,7 @@
 ---@field as_float? boolean 8-bit and 16-bit integers read as floats up to 1; "linear" implies it
 ---@field layered? boolean the first axis counts layers
 ---@field cubemap? boolean the first axis has the six square faces of a cube
----@field fetch? boolean only for tex1Dfetch, where lugra cannot see that a kernel uses that
+---@field storage? "auto"|"array"|"linear" if 1-D: "linear" for tex1Dfetch, "array" for all else
 
 --- Texels for a kernel's `cudaTextureObject_t` or `cudaSurfaceObject_t` parameter.
 ---@class lugra.Texture: lugra.Object

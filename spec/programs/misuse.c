@@ -147,7 +147,7 @@ static void arrays(void) {
 
 static void textures(void) {
   lugra_texture *texture = NULL;
-  lugra_texture_desc desc = {LUGRA_I32, 1, {1}, .channels = 0};
+  lugra_texture_desc desc = {LUGRA_I32, 1, {1}, .storage = LUGRA_STORAGE_ARRAY};
   OK(lugra_texture_create(stream, &desc, &texture));
   FAILS(3, lugra_texture_create(H(stream), P(&desc), P(OUT)));
   EACH(1, !lugra_texture_layout(H(texture))->count);

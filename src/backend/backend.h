@@ -35,6 +35,10 @@ typedef struct lg_texture {
   unsigned long long fetch_handle, handle, surface;
 } lg_texture;
 
+static inline bool lg_is_row(const lg_texture *texture) {
+  return texture->rank == 1 && !texture->desc.layered;
+}
+
 static inline bool lg_reads_floats(const lg_texture *texture) {
   return texture->desc.as_float || texture->desc.dtype > LUGRA_U32;
 }

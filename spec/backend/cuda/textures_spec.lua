@@ -10,12 +10,16 @@ local SCRIPT = [==[
     __noinline__ __device__ float at(cudaTextureObject_t t) { return tex1Dfetch<float>(t, 0); }
     __global__ void fetch(float *y, Source source) { *y = at(source.row); }
     __global__ void sample(float *y, cudaTextureObject_t t) { *y = tex1D<float>(t, 0); }
+    __global__ void either(float *y, cudaTextureObject_t t) {
+      *y = *y ? tex1Dfetch<float>(t, 0) : tex1D<float>(t, 0);
+    }
+    __global__ void keep(unsigned long long *table, cudaTextureObject_t t) { *table = t; }
     __global__ void paint(cudaSurfaceObject_t s) { surf1Dwrite(1.0f, s, 0); }]]
   local one = { threads = 1 }
   local sample, paint = module:kernel "sample"(one), module:kernel "paint"(one)
   local function fetch(y, row) module:kernel "fetch"(one)(y, { 0, row }) end
   local function array(shape) return ctx:empty("f32", shape) end
-  local function texture(shape) return ctx:texture(array(shape)) end
+  local function texture(shape, storage) return ctx:texture(array(shape), { storage = storage }) end
   local function try(what, ...) print(what, select(2, pcall(...)) or "runs") end
   local function print_edges(what, body)
     local edges = {}
@@ -32,6 +36,10 @@ local SCRIPT = [==[
   try("fetch a picture", fetch, y, texture { 8, 8 })
   try("sample a row", sample, y, row)
   try("sample a long row", sample, y, long)
+  try("read either way", module:kernel "either"(one), y, row)
+  try("read linear storage either way", module:kernel "either"(one), y, texture(8, "linear"))
+  try("keep a handle", module:kernel "keep"(one), ctx:empty("u64", 1), row)
+  try("fetch an array", fetch, y, texture(8, "array"))
   try("paint a fetched row", paint, row)
   try("paint a wide row", paint, texture(1 << 16))
   try("make a wide picture", texture, { 1, 1 << 18 })
@@ -66,6 +74,10 @@ describe("on a simulated GPU,", function()
         "fetch a picture\t[^\n]*needs a texture of one row",
         "sample a row\truns",
         "sample a long row\t[^\n]*only tex1Dfetch",
+        "read either way\t[^\n]*cannot tell",
+        "read linear storage either way\truns",
+        "keep a handle\t[^\n]*cannot tell",
+        "fetch an array\t[^\n]*in linear storage",
         "paint a fetched row\t[^\n]*cannot both write",
         "paint a wide row\t[^\n]*too large for a surface",
         "make a wide picture\t[^\n]*262144 is above the limit of 131072",

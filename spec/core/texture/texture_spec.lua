@@ -83,8 +83,8 @@ local function first_channel(data, options, how, points)
   return lookup(ctx:texture(ctx:array("f32", data), options), how, points):select(1, 2):totable()
 end
 
-local function cell(value)
-  return ctx:texture(ctx:array("f32", { value }))
+local function cell(value, storage)
+  return ctx:texture(ctx:array("f32", { value }), { storage = storage })
 end
 
 local function value_of(texture)
@@ -155,7 +155,7 @@ describe("a texture", function()
       bump(one, 0)
     end, "cannot both write")
     fails(function()
-      read(out, ctx:texture(out, { fetch = true }), 0)
+      read(out, ctx:texture(out, { storage = "linear" }), 0)
     end, "only tex1Dfetch")
     fails(function()
       lookup(ctx:texture(out:reshape { 1, 1 }), FETCH, { 0 })
@@ -267,12 +267,16 @@ describe("a texture", function()
     local out, one, two = ctx:empty("f32", 1), cell(1), cell(2)
     kernel "both" { out = out, sources = { one, two } }
     assert.equal(3, out:get())
+    fails(function()
+      return one.handle
+    end, "cannot tell", "storage")
+    one, two = cell(1, "array"), cell(2, "array")
     kernel "listed"(out, ctx:array("i64", { one.handle, two.handle }))
     assert.equal(2, out:get())
   end)
 
   it("is all that its parameter takes, and goes nowhere else", function()
-    local out, texture = ctx:zeros("f32", 1), cell(1)
+    local out, texture = ctx:zeros("f32", 1), cell(1, "array")
     local other <close> = gpu.open(ctx.device)
     local closed = cell(1)
     closed:close()

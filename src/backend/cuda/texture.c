@@ -121,11 +121,12 @@ static lugra_status create_over_memory(const lg_device *device, lg_texture *text
 static lugra_status create(const lg_device *device, lg_texture *texture) {
   const lugra_texture_desc *desc = &texture->desc;
   if (desc->native) return create_over_array(device, texture);
-  bool is_row = texture->rank == 1 && !desc->layered;
-  lugra_status fits = check_extents(device, texture, texture_limits);
-  if (fits && (!is_row || desc->filter || desc->normalized)) return fits;
-  if (!fits && !desc->fetch) LG_TRY(create_over_array(device, texture));
-  return is_row ? create_over_memory(device, texture) : LUGRA_OK;
+  bool linear = lg_is_row(texture) && desc->storage != LUGRA_STORAGE_ARRAY;
+  lugra_status too_large = check_extents(device, texture, texture_limits);
+  if (too_large && (!linear || desc->filter || desc->normalized)) return too_large;
+  if (!too_large && desc->storage != LUGRA_STORAGE_LINEAR)
+    LG_TRY(create_over_array(device, texture));
+  return linear ? create_over_memory(device, texture) : LUGRA_OK;
 }
 
 lugra_status lg_cuda_texture_create(lg_device *device, lg_texture *texture) {

@@ -70,8 +70,13 @@ static lugra_status check_sampling(const lg_texture *texture) {
     return lg_invalid("unknown filter %d", desc->filter);
   if (wide_integer && (desc->filter || desc->as_float))
     return lg_invalid("%s elements cannot be filtered, or read as floats", type);
-  if (desc->fetch && (texture->rank > 1 || desc->layered || desc->filter || desc->normalized))
-    return lg_invalid("fetch: tex1Dfetch() reads one row, unfiltered and by index");
+  if ((unsigned)desc->storage > LUGRA_STORAGE_LINEAR)
+    return lg_invalid("unknown storage %d", desc->storage);
+  if (desc->storage == LUGRA_STORAGE_LINEAR &&
+      (!lg_is_row(texture) || desc->filter || desc->normalized || desc->native))
+    return lg_invalid(
+        "linear storage is for tex1Dfetch(), which reads one row of lugra's own "
+        "memory, unfiltered and by index");
   for (int i = 0; i < 3; i++) {
     if ((unsigned)desc->address[i] > LUGRA_ADDRESS_MIRROR)
       return lg_invalid("unknown address mode %d", desc->address[i]);
@@ -167,12 +172,20 @@ static uint64_t reading_handle(const lg_texture *texture) {
   return texture->handle ? texture->handle : texture->fetch_handle;
 }
 
+/* A GPU reads zeros, with no error, through the handle of the wrong kind of storage. */
+static lugra_status ask_for_storage(void) {
+  return lg_invalid(
+      "lugra cannot tell how this 1-D texture will be read. Make it with storage = \"linear\" for "
+      "tex1Dfetch(), or with storage = \"array\" for tex1D() and surfaces");
+}
+
 lugra_status lugra_texture_handles(const lugra_texture *texture, uint64_t *handle,
                                    uint64_t *surface) {
   LG_CHECK(texture, handle, surface);
   if (texture->view.buffer->role != LG_TEXELS)
     return lg_invalid("a graph's parameters have no fixed handles");
   const lg_texture *own = lg_texture_of(&texture->view);
+  if (lg_is_row(own) && !own->desc.storage && !own->desc.native) return ask_for_storage();
   *handle = reading_handle(own);
   *surface = own->surface;
   return LUGRA_OK;
@@ -188,14 +201,16 @@ lugra_status lg_texture_handle_for(lugra_texture *texture, const lg_type *type, 
                               [LG_FETCHES] = own->fetch_handle,
                               [LG_AS_SURFACE] = own->surface};
   lg_texture_use use = lg_texture_use_of(type);
+  bool has_both = own->array && own->texels;
+  if (has_both && use == LG_READS_SOMEHOW) return ask_for_storage();
   if (!handles[use])
     return lg_invalid(
-        use == LG_FETCHES ? "tex1Dfetch() needs a texture of one row, which lugra has allocated"
+        use == LG_FETCHES ? "tex1Dfetch() needs a texture of one row, in linear storage"
         : own->array      ? "the texture is too large for a surface, or its owner allows none"
-                          : "only tex1Dfetch() can read a row this long, or one made with fetch");
+                          : "only tex1Dfetch() can read a row this long, or one in linear storage");
   /* A surface would write only one of the two copies. */
   unsigned uses = held->uses | 1u << use;
-  if (own->array && own->texels && uses & 1u << LG_FETCHES && uses & 1u << LG_AS_SURFACE)
+  if (has_both && uses & 1u << LG_FETCHES && uses & 1u << LG_AS_SURFACE)
     return lg_invalid("a GPU cannot both write a texture as a surface and read it by tex1Dfetch()");
   held->uses = uses;
   if (!texture->view.buffer->graph_local) texture->handles[use] = handles[use];

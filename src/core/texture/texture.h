@@ -9,7 +9,8 @@
 
 #include "core/queue/command.h"
 
-/* What a kernel does with a texture parameter. A binary module's code does not say how it reads. */
+/* What a kernel does with a texture parameter. LG_READS_SOMEHOW is for code that was not analysed,
+ * that passes the handle on, or that has both kinds of read. */
 typedef enum lg_texture_use {
   LG_READS_SOMEHOW,
   LG_SAMPLES,
@@ -20,7 +21,8 @@ typedef enum lg_texture_use {
 
 static inline lg_texture_use lg_texture_use_of(const lg_type *type) {
   if (type->form == LG_SURFACE) return LG_AS_SURFACE;
-  return type->fetched ? LG_FETCHES : type->sampled ? LG_SAMPLES : LG_READS_SOMEHOW;
+  if (type->fetched == type->sampled) return LG_READS_SOMEHOW;
+  return type->fetched ? LG_FETCHES : LG_SAMPLES;
 }
 
 /* Its buffer has no address, and the `data` of that buffer's owner is an lg_texture. */

@@ -20,7 +20,7 @@ static void read_address(lua_State *L, int options, lugra_address_mode address[3
 
 static void read_options(lua_State *L, int options, lugra_texture_desc *desc) {
   static const char *const names[] = {"filter",  "address", "normalized", "channels", "as_float",
-                                      "layered", "cubemap", "fetch",      NULL};
+                                      "layered", "cubemap", "storage",    NULL};
   if (!ll_options(L, options, names)) return;
   if (ll_option(L, options, "filter", LUA_TSTRING))
     desc->filter = ll_choice(L, -1, "filter", (const char *[]){"nearest", "linear", NULL});
@@ -30,7 +30,9 @@ static void read_options(lua_State *L, int options, lugra_texture_desc *desc) {
   desc->as_float = ll_flag_option(L, options, "as_float", false);
   desc->layered = ll_flag_option(L, options, "layered", false);
   desc->cubemap = ll_flag_option(L, options, "cubemap", false);
-  desc->fetch = ll_flag_option(L, options, "fetch", false);
+  if (ll_option(L, options, "storage", LUA_TSTRING))
+    desc->storage = ll_choice(L, -1, "storage", (const char *[]){"auto", "array", "linear", NULL});
+  lua_pop(L, 1);
   desc->channels = (int)ll_integer_option(L, options, "channels", 1, 4, 0);
 }
 
