@@ -130,7 +130,8 @@ lugra_status lg_diagnose(lg_arena *arena, const char *name, const char *folder, 
     if (!noise && strlen(message) < 8192) message = lg_format(arena, "%s%s\n", message, line);
   }
   LG_TRY(lg_arena_status(arena));
-  if (!*message) return lg_fail(LUGRA_COMPILE_ERROR, "%s: the compiler failed in silence", name);
+  if (!*message)
+    return lg_fail(LUGRA_COMPILE_ERROR, "%s: the compiler failed with no message", name);
   return lg_fail(LUGRA_COMPILE_ERROR, "%.*s", (int)strlen(message) - 1, message);
 }
 

@@ -22,7 +22,7 @@ static lugra_status wrap_toolkit_header(lg_cpu_build *build, const char *name) {
   if (!lg_is_toolkit_header(name) || strstr(name, "..") || exists(build, "include", name) ||
       exists(build, "include/whole", name))
     return LUGRA_OK;
-  /* Sources rely on these to include the halves, and they would find the toolkit's own. */
+  /* Sources expect these headers to declare __half, which must be ours and not the toolkit's. */
   const char *const *with_halves = LG_ONE_OF("cub", "cusparse", "cusolver", "cufftXt", "nccl",
                                              "mma.h", "cuda_fp", "cuda/", "thrust/");
   const char *text = lg_starts_with_any(name, with_halves)

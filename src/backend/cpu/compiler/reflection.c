@@ -158,7 +158,7 @@ static bool needs_constructor(const lg_elf *object, size_t variable, bool *reach
   return false;
 }
 
-/* Of a whole file's other variables, keeps only those that a kernel uses, such as its own static
+/* Of the variables with no __device__, keeps only those that a kernel uses, such as its own static
  * ones. No constructor runs, so a kernel is refused if it uses a variable that one sets. */
 static lugra_status drop_host_variables(lg_reflection *reflection, lg_program *program,
                                         bool *reached, size_t *pending) {

@@ -74,7 +74,8 @@ static lugra_status execute(run *r) {
   if (strstr(r->log, "Failed to preprocess host compiler properties"))
     return lg_fail(LUGRA_UNAVAILABLE, "%s needs nvcc, which cannot run g++, so install that: %s",
                    job->desc.name, r->log);
-  if (!*r->log) return lg_fail(LUGRA_COMPILE_ERROR, "%s: nvcc failed in silence", job->desc.name);
+  if (!*r->log)
+    return lg_fail(LUGRA_COMPILE_ERROR, "%s: nvcc failed with no message", job->desc.name);
   return lg_fail(LUGRA_COMPILE_ERROR, "%s", r->log);
 }
 
