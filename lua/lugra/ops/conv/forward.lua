@@ -33,7 +33,8 @@ local function convolve(job, text, constants, x, weight, bias, out)
     bias = scope(bias:reshape { #bias, 1, 1, job.axes == 3 and 1 or nil })
   end
   ---@type lugra.ExpressionArguments
-  local args = { y = out, bias = bias }
+  local args = { y = out }
+  if bias then args.bias = bias end
   for name, value in pairs(constants) do
     args[name] = value
   end
