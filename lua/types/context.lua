@@ -32,7 +32,7 @@
 
 ---@class lugra.OpenOptions
 ---@field memory_limit? integer on the bytes that live objects hold
----@field limits? { stack?: integer, heap?: integer, printf?: integer } least bytes that kernels need
+---@field limits? { stack?: integer, heap?: integer, printf?: integer } bytes that kernels need
 ---@field shuffle? integer on "cpu": run graphs in a random legal order, from this seed
 ---@field without? lugra.Feature[] features to do without, as an older device would
 

@@ -19,7 +19,7 @@ return function(mask, a, b, options)
     array, number = b, a
   end
   if not options and gpu.type(array) == "array" and math.type(number) == "integer" then
-    promotion.check_fits("where", array.dtype, number)
+    promotion.check_fits("where", array.dtype, number --[[@as integer]])
   end
   return gpu.map("mask ? a : b", { mask = mask, a = a, b = b }, options)
 end

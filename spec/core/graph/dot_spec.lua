@@ -38,7 +38,7 @@ describe("a graph's dot()", function()
     assert.equal("1>2", graphs.edges(graph, "read after write: x"))
     assert.equal("2>3", graphs.edges(graph, "write after read: target"))
     assert.equal("3>4", graphs.edges(graph, "write after write: y"))
-    assert.equal("4>5", graphs.edges(graph, '" after"'))
+    assert.equal("4>5", graphs.edges(graph, '" after'))
   end)
 
   it("boxes the bodies of loops and branches", function()
