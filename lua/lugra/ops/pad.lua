@@ -55,9 +55,11 @@ return function(x, widths, options)
     if before + after > 0 then
       if extent == 0 and mode ~= "constant" then fail("dim %d has no element to repeat", axis) end
       local words = { I = ("(%s - before%d)"):format(indices[axis], axis) }
-      -- With 32-bit subscripts, the compiler issues more of a fused stencil's loads at once.
-      if mode == "constant" and shape[axis] < 1 << 31 then words.I = "(int)" .. words.I end
       words.N, args["before" .. axis] = ("x.shape[%d]"):format(axis - 1), before
+      -- 32-bit subscripts take fewer instructions and registers. "reflect" computes 2 * N in them.
+      if shape[axis] < 1 << 30 then
+        words.I, words.N = "(int)" .. words.I, "(int)" .. words.N
+      end
       indices[axis], pads = MODES[mode]:gsub("[IN]", words), true
     end
   end
