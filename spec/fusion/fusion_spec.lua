@@ -348,7 +348,7 @@ describe("fusion", function()
       end
       return y
     end)
-    assert.same({ 100, { 3201, 3202, 3203, 3204 } }, result)
+    assert.same({ 50, { 3201, 3202, 3203, 3204 } }, result)
   end)
 
   it("contracts nothing, and rounds and wraps at each step", function()

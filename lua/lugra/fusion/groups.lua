@@ -20,7 +20,7 @@ local groups = {}
 --- The most commands from a group's first to its last. With the next two, it bounds the work that
 --- each command can cause.
 groups.MAX_SPAN = 256
-local MAX_COMMANDS = 32 -- in one kernel
+local MAX_COMMANDS = 64 -- in one kernel
 local RECENT_READERS = 4 -- of an array: those that a later reader tries to merge with
 
 ---@param group lugra.Group
