@@ -202,7 +202,7 @@ describe("the build", function()
     local root = lfs.currentdir()
 
     local function embed()
-      must("cd %s && %s/tools/embed files.c lua absent", folder, root)
+      must("cd %s && %s/tools/embed files.c lg_files lua absent", folder, root)
     end
 
     -- Each path that was embedded, and its text.
@@ -219,11 +219,11 @@ describe("the build", function()
       return must("cd %s && cc -I%s list.c -o list && ./list", folder, root .. "/src")
     end
 
-    it("files byte for byte, but not types or hidden files", function()
+    it("files byte for byte, but not hidden files or those of other folders", function()
       local text = '"é"\\n??/\r\n' .. ("="):rep(100)
       write("lua/a b.lua", text)
       write("lua/deep/empty.lua", "")
-      write("lua/types/lugra.lua", "types")
+      write("types/lugra.lua", "types")
       write("lua/.a.lua.swp", "hidden")
       embed()
       assert.equal("lua/a b.lua=" .. text .. ";lua/deep/empty.lua=;", listing())

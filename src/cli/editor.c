@@ -108,7 +108,8 @@ static void configure(cli_editor *editor) {
   el_set(editor->line, EL_HIST, history, editor->history);
   el_set(editor->line, EL_SIGNAL, 1); /* libedit restores the terminal on a signal */
   el_set(editor->line, EL_EDITOR, "emacs");
-  el_set(editor->line, EL_ADDFN, "complete", "Complete a name", complete);
+  /* el_set() would make wide copies of the two strings, and never free them. */
+  el_wset(editor->line, EL_ADDFN, L"complete", L"Complete a name", complete);
   for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
     el_set(editor->line, EL_BIND, keys[i][0], keys[i][1], NULL);
   el_source(editor->line, NULL);
