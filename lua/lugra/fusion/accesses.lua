@@ -4,6 +4,7 @@
 -- goes with each of those. If a kernel wants a call's result through some mapping, this module
 -- finds the mappings of the call's inputs. So a slice of `a + b` becomes a slice of `a` plus one of
 -- `b`.
+local layouts = require "lugra.operation.layout"
 local walk = require "lugra.common.walk"
 
 ---@class lugra.Mapping
@@ -18,16 +19,6 @@ local walk = require "lugra.common.walk"
 local concat = table.concat
 
 local accesses = {}
-
----@param shape integer[]
----@return integer
-function accesses.count(shape)
-  local count = 1
-  for _, extent in ipairs(shape) do
-    count = count * extent
-  end
-  return count
-end
 
 ---@param a integer[]
 ---@param b integer[]
@@ -92,7 +83,7 @@ end
 ---@param space integer[]
 ---@return lugra.Mapping?
 function accesses.in_order(slot, space)
-  if slot.count ~= accesses.count(space) then return nil end
+  if slot.count ~= layouts.count(space) then return nil end
   if not slot.call.job and is_same(slot.call.shape, space) then return accesses.own(slot) end
   local shape, strides = assert(slot.shape), {}
   local at, left, stride = #shape + 1, 1, 0 -- `left` elements remain, `stride` apart
@@ -117,7 +108,7 @@ function accesses.is_one_to_one(map, space)
   for axis, stride in ipairs(map.strides) do
     if stride == 0 and space[axis] > 1 then return false end
   end
-  return accesses.count(space) == map.slot.count
+  return layouts.count(space) == map.slot.count
 end
 
 --- The axes of a call, in the memory order of one output. They are merged where all slots allow it,

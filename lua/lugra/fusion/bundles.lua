@@ -6,8 +6,8 @@
 -- - Small groups that the same commands wait for, or that wait for the same commands.
 -- - A tiny group, with a neighbour that already waits for all that it waits for, and that already
 --   holds up all that it holds up.
-local accesses = require "lugra.fusion.accesses"
 local groups = require "lugra.fusion.groups"
+local layouts = require "lugra.operation.layout"
 
 -- A group is small or tiny if it takes at most the time of this many empty launches.
 local SMALL, TINY = 6, 1.1
@@ -41,7 +41,7 @@ local function needs_tiles(design)
       gaps = gaps or each.map ~= nil and (each.map.strides[#space] or 0) > each.map.slot.size
     end
   end
-  return gaps and accesses.count(space) > FEW_ELEMENTS
+  return gaps and layouts.count(space) > FEW_ELEMENTS
 end
 
 --- Whether a group is a bundle or has only maps, and none of its parts takes longer than `limit`.

@@ -1,6 +1,7 @@
 -- Turns the core's survey of a recording into calls, each connected to those that it depends on.
 local accesses = require "lugra.fusion.accesses"
 local gpu = require "lugra"
+local layouts = require "lugra.operation.layout"
 
 --- One operand of one call. A use of lugra::index has a slot too, as an array with no buffer.
 ---@class lugra.Slot: lugra.SurveyedOperand
@@ -130,12 +131,12 @@ return function(g, surveyed, conflicts)
       if operand.buffer then describe(g, operand, known) end
     end
     local calls = calls_of(each.tag, operands)
-    if accesses.count(calls[1].shape) > 0 then
+    if layouts.count(calls[1].shape) > 0 then
       local command =
         { number = each.number, region = each.region, calls = calls, before = {}, after = {} }
       for _, call in ipairs(calls) do
         order = order + 1
-        call.command, call.order, call.count = command, order, accesses.count(call.shape)
+        call.command, call.order, call.count = command, order, layouts.count(call.shape)
         connect(call, by_number)
       end
       commands[#commands + 1], by_number[command.number] = command, command

@@ -4,6 +4,7 @@
 --
 -- Times are in the bytes that memory would move meanwhile.
 local accesses = require "lugra.fusion.accesses"
+local layouts = require "lugra.operation.layout"
 
 -- The time of a launch, and how many instructions take the time of one byte.
 local GPU = { launch = 5 << 20, instructions = 4 }
@@ -71,7 +72,7 @@ local function work_of(stage, spreads)
     varies[instance] = varying
     total = total + instructions_of(instance.step --[[@as lugra.Step]]) / (varying and 1 or PACK)
   end
-  return total * accesses.count(stage.space)
+  return total * layouts.count(stage.space)
 end
 
 --- The bytes that a mapping covers, and the axis along which they are closest.
@@ -137,7 +138,7 @@ local function traffic_of(design)
         -- A step that does not use its own position is taken to read at random.
         local each, all = read.by.indices[1] and slot.size or SECTOR, slot.size * slot.count
         total = total
-          + math.min(each * accesses.count(read.stage.space), all < CACHE and all or math.huge)
+          + math.min(each * layouts.count(read.stage.space), all < CACHE and all or math.huge)
       end
     end
   end

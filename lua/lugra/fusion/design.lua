@@ -9,6 +9,7 @@
 -- A call is computed wherever a later call of the kernel reads its result, through whatever view
 -- that call uses. Its result is also stored, unless nothing else can see it.
 local accesses = require "lugra.fusion.accesses"
+local layouts = require "lugra.operation.layout"
 
 --- A value of a stage. It is one of these, as its fields show.
 ---@class lugra.StageTerm
@@ -315,7 +316,7 @@ function Design:storable_instance(call, is_late)
     end
   end
   if found then return found end
-  local early = not is_late and call.count == accesses.count(self.early.space)
+  local early = not is_late and call.count == layouts.count(self.early.space)
   local stage = early and self.early or self.late
   if not stage then return nil end
   local wanted = accesses.in_order(output, stage.space)

@@ -6,6 +6,17 @@ local MAX_ALIGNMENT = 16
 
 local layouts = {}
 
+--- The number of elements in a shape.
+---@param shape integer[]
+---@return integer
+function layouts.count(shape)
+  local count = 1
+  for _, extent in ipairs(shape) do
+    count = count * extent
+  end
+  return count
+end
+
 --- The layout with these properties. Without strides, it is that of a new array.
 ---@param x { context: lugra.Context, dtype: lugra.Dtype, shape: integer[], [string]: any }
 ---@return lugra.Layout

@@ -1,5 +1,6 @@
 -- Finds the extents that are worth trying for a map's tiles. A box has a tile's extent on each axis
 -- of the walk, without its halo.
+local layouts = require "lugra.operation.layout"
 local tiled = require "lugra.expr.tiles.arrays"
 local walk = require "lugra.common.walk"
 
@@ -15,16 +16,6 @@ local boxes = {}
 
 --- A tile gains nothing from runs of more bytes.
 boxes.LONG_RUN = 1024
-
----@param list integer[]
----@return integer
-function boxes.cells(list)
-  local count = 1
-  for _, extent in ipairs(list) do
-    count = count * extent
-  end
-  return count
-end
 
 --- Returns the extents of a tile with its halo, if it can have one.
 ---@param map lugra.TiledMap
@@ -59,7 +50,7 @@ function boxes.estimate(map, box)
       shared = shared + runs * (span + SECTOR)
     end
   end
-  return traffic / boxes.cells(box), shared
+  return traffic / layouts.count(box), shared
 end
 
 --- Shrinks a tile so that the last one along each axis is not nearly empty.
@@ -83,7 +74,7 @@ end
 ---@param block integer
 ---@return boolean
 local function is_coverable(box, block)
-  local rows = boxes.cells(box) // box[1]
+  local rows = layouts.count(box) // box[1]
   return rows <= block or rows // math.max(table.unpack(box, 2)) * math.min(box[1], WARP) <= block
 end
 
@@ -115,7 +106,7 @@ function boxes.grow(map, columns)
       local old = box[axis]
       box[axis] = math.min(old * halves // 2, each.extent)
       local traffic, shared = boxes.estimate(map, box)
-      local fits = boxes.cells(box) <= most_cells and shared <= sizes.tile_shared
+      local fits = layouts.count(box) <= most_cells and shared <= sizes.tile_shared
       -- If it saves as much, a tile takes more rows, which a stencil reuses.
       local better = traffic < least * (axis == 2 and 1.0001 or 0.9999)
       if box[axis] > old and fits and better and is_coverable(box, block) then

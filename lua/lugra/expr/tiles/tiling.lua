@@ -1,6 +1,7 @@
 -- Chooses a map's tiling: its box, the places of its threads, and its layout of shared memory. It
 -- compares the choices by an estimate of the cycles that a multiprocessor takes for each cell.
 local boxes = require "lugra.expr.tiles.boxes"
+local layouts = require "lugra.operation.layout"
 local tiled = require "lugra.expr.tiles.arrays"
 local walk = require "lugra.common.walk"
 
@@ -46,7 +47,7 @@ local STARTING_CYCLES, LINE_CYCLES, ARITHMETIC_CYCLES, BYTES_PER_CYCLE = 32, 8, 
 local function place(box, block, line, columns, line_first)
   local threads, strides = { columns, table.unpack(box, 2) }, {}
   threads[line] = 1
-  local across = boxes.cells(threads)
+  local across = layouts.count(threads)
   if across > block then return nil end
   threads[line] = math.min(box[line], 1 << walk.log2(block // across + 1) - 1)
   local stride = line_first and threads[line] or 1
@@ -174,11 +175,11 @@ local function choose(map, columns)
         shared, cycles = shared + footprint.bytes, cycles + footprint.cycles
       end
       local line, threads = placement.line, placement.threads
-      local lines = ceil_div(boxes.cells(threads), WARP)
+      local lines = ceil_div(layouts.count(threads), WARP)
         * (line > 1 and ceil_div(box[1], threads[1]) or 1)
       cycles = (cycles * ceil_div(box[line], threads[line]) + LINE_CYCLES) * lines
         + STARTING_CYCLES * map.sizes.tile_block / WARP
-      local cost = cycles / boxes.cells(box) + traffic / BYTES_PER_CYCLE
+      local cost = cycles / layouts.count(box) + traffic / BYTES_PER_CYCLE
       local fits = shared + entries * map.arrays[1].size <= MAX_SHARED
       if fits and not varies[line] and (not best or cost < best.cost) then
         best = {
