@@ -12,7 +12,7 @@ local function sources()
   getmetatable(formula.new()).compile = function(_, _, source)
     table.insert(found, source)
   end
-  formula.launcher = function()
+  require("lugra.expr.formula.kernel").launcher = function()
     return function() end
   end
 
