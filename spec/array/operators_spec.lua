@@ -64,8 +64,11 @@ describe("operators", function()
   it("refuse a bound or a choice that would wrap around", function()
     local u = ctx:array("u8", { 0, 200 })
     assert.same({ 0, 200 }, u:clamp(-5, 300):totable())
+    assert.same({ 300, 300 }, u:maximum(300, { dtype = "i32" }):totable())
     for text, message in pairs {
       ["u:maximum(300)"] = "maximum: 300 does not fit in u8",
+      ["u:maximum(300, { out = u })"] = "maximum: 300 does not fit in u8",
+      ["gpu.where(u:view 'bool', -1, u, { out = u })"] = "where: -1 does not fit in u8",
       ["u:clamp(-9, -1)"] = "clamp: -1 does not fit in u8",
       ["gpu.where(u:view 'bool', -1, u)"] = "where: -1 does not fit in u8",
     } do

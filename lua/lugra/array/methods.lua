@@ -111,12 +111,10 @@ local function bounded(name, x, low, high, options)
   if low == nil and high == nil then
     operands.fail(name, "expected an array or a number, got nil")
   end
-  local own_type = not options
-    and math.type(low or high) == "integer"
-    and math.type(high or low) == "integer"
-  if own_type then
-    promotion.check_fits(name, x.dtype, math.max(low or 0, 0))
-    promotion.check_fits(name, x.dtype, math.min(high or 0, 0))
+  if math.type(low or high) == "integer" and math.type(high or low) == "integer" then
+    local dtype = promotion.result_type(options, x.dtype)
+    promotion.check_fits(name, dtype, math.max(low or 0, 0))
+    promotion.check_fits(name, dtype, math.min(high or 0, 0))
   end
   local text = high == nil and AT_LEAST or low == nil and AT_MOST or BETWEEN
   return map(text, { x = x, low = low, high = high }, options)

@@ -74,7 +74,7 @@ function ranges.arange(ctx, first, last, options)
   if step == 0 then operands.fail("arange", "the step is zero") end
   local count = count_of(first, last, step)
   if count > 0 then
-    local dtype = gpu.type(options.out) == "array" and options.out.dtype or options.dtype
+    local dtype = promotion.result_type(options)
     promotion.check_fits("arange", dtype, first)
     promotion.check_fits("arange", dtype, first + (count - 1) * step)
   end

@@ -49,6 +49,17 @@ function promotion.both(a, b)
   return whole_b and FLOATING[size_b] or "f32"
 end
 
+--- The type of a call's result: that of the option `out`, or else the option `dtype`, or else the
+--- default. The operation itself refuses options that are malformed.
+---@param options any
+---@param default lugra.Dtype?
+---@return lugra.Dtype?
+function promotion.result_type(options, default)
+  if type(options) ~= "table" then return default end
+  if gpu.type(options.out) == "array" then return options.out.dtype end
+  return type(options.dtype) == "string" and options.dtype or default
+end
+
 --- Refuses a number that would wrap around when it is stored in an integer type.
 ---@param operation string
 ---@param dtype lugra.Dtype?

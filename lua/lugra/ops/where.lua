@@ -18,8 +18,9 @@ return function(mask, a, b, options)
   if math.type(a) then
     array, number = b, a
   end
-  if not options and gpu.type(array) == "array" and math.type(number) == "integer" then
-    promotion.check_fits("where", array.dtype, number --[[@as integer]])
+  if gpu.type(array) == "array" and math.type(number) == "integer" then
+    local dtype = promotion.result_type(options, array.dtype)
+    promotion.check_fits("where", dtype, number --[[@as integer]])
   end
   return gpu.map("mask ? a : b", { mask = mask, a = a, b = b }, options)
 end
