@@ -27,7 +27,7 @@ typedef struct lugra_semaphore lugra_semaphore;
  * 4.5 or ARB_direct_state_access. lugra leaves its bindings and other state as they were.
  *
  * Where the device cannot share memory with that context, each hand-over copies the object through
- * the host's memory. */
+ * the host's memory, and handing back waits for the commands that write it. */
 
 typedef enum lugra_gl_access {
   LUGRA_GL_READ_WRITE,
@@ -107,8 +107,7 @@ typedef struct lugra_handover {
  */
 lugra_status lugra_graphics_acquire(lugra_stream *stream, const lugra_handover *handover);
 /* Gives the objects back. Your later OpenGL calls, and the semaphore's signal, then come after all
- * commands on them. The call waits for the commands on OpenGL's objects, and with no semaphore also
- * for those on Vulkan's. */
+ * commands on them. With no semaphore, the call waits for the commands on Vulkan's objects. */
 lugra_status lugra_graphics_hand_back(lugra_stream *stream, const lugra_handover *handover);
 /* Waits for the commands on an object, and ends the sharing. You may then delete the buffer or
  * image, even if a script or graph still holds the object, which nothing can use again. If the

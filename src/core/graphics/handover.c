@@ -156,9 +156,7 @@ lugra_status lugra_graphics_hand_back(lugra_stream *stream, const lugra_handover
   for (int i = 0; i < objects.count; i++) {
     const lg_attachment *each = objects.all[i];
     if (!each->shared) LG_TRY(lg_gl_copy(stream, each, true));
-    /* Unmapping should make OpenGL's draws wait, but NVIDIA's driver is reported not to always do
-     * that (mpv's pull request 7001). */
-    if (each->gl || !semaphore) LG_TRY(lg_await(objects.writes[i]));
+    if (!each->gl && !semaphore) LG_TRY(lg_await(objects.writes[i]));
   }
   int mapped = list_resources(&objects);
   if (mapped)
