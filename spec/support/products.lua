@@ -117,8 +117,8 @@ checks["fills every multiprocessor"] = function(ctx, matmul)
   if ctx.device == "cpu" then return end
   compare_layouts(ctx, matmul, {
     { 8200, 136, 376, dtype = "f16" },
-    { 5000, 328, 1160, dtype = "f16" },
-    { 3000, 72, 2056, dtype = "f16", gap = 8 },
+    { 4900, 328, 1160, dtype = "f16" },
+    { 2900, 72, 2056, dtype = "f16", gap = 8 },
     { 2104, 8, 1000, dtype = "bf16" },
   })
   local function heads(batch)

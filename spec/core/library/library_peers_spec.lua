@@ -39,7 +39,7 @@ end
 -- On an H100 these go to lugra's kernels for few rows and for many.
 function CASES.layers(add)
   local ACTIVATIONS = { gelu_erf = "F.gelu", silu = "F.silu", relu = "F.relu" }
-  for _, rows in ipairs(support.on_gpu and { 19, 300, 4100 } or { 19 }) do
+  for _, rows in ipairs(support.on_gpu and { 19, 300, 4100, 12100 } or { 19 }) do
     for activation, name in pairs(ACTIVATIONS) do
       local x, w = normal("f16", rows, 392):clone(), normal("f16", 776, 392):clone()
       local bias, c = normal("f16", 776):clone(), normal("f16", rows, 776):clone()

@@ -271,6 +271,13 @@ static bool fits_one_wide_round(const lg_product *p, int blocks) {
          count_tiles(p, LG_WARPGROUP_ROWS, NARROW) > blocks;
 }
 
+/* Whether the product is one matrix, of only a few tiles for each multiprocessor. */
+static bool has_few_rounds(const lugra_context *context, const lg_product *p) {
+  enum { FEW_ROUNDS = 3 };
+  return count_batches(p) == 1 && count_tiles(p, LG_WARPGROUP_ROWS, NARROW) <=
+                                      (long long)FEW_ROUNDS * context->info.multiprocessors;
+}
+
 static own_kernel warpgroup_kernel(const lugra_context *context, const lg_product *p, int sharers) {
   enum { LINE = 2 * LG_BOX_SIDE, LEAST_STAGES = 4, BAND = 16 };
   int blocks = LG_MAX(context->info.multiprocessors / sharers, 1);
@@ -278,7 +285,8 @@ static own_kernel warpgroup_kernel(const lugra_context *context, const lg_produc
   int room = (context->info.max_shared - LG_BARRIER_BYTES) / LINE; /* in lines */
   int boxes = teams * columns * LG_WARPGROUP_ROWS / LG_BOX_SIDE;
   int steps = (int)lg_divide_up(p->k, LG_BOX_SIDE), kept = 0;
-  if (teams == 2 && count_batches(p) == 1 && steps >= LEAST_STAGES &&
+  /* Blocks that keep `b` read `a` at different times, so a large one would leave the L2 cache. */
+  if (teams == 2 && has_few_rounds(context, p) && steps >= LEAST_STAGES &&
       steps <= (room - boxes - LEAST_STAGES * LG_WARPGROUP_ROWS) / columns)
     kept = steps;
   int stage = LG_WARPGROUP_ROWS + (kept ? 0 : columns), fixed = boxes + kept * columns;
@@ -349,13 +357,15 @@ static bool is_faster_in_tiles(const lugra_context *context, const lg_product *p
          tiles >= context->info.multiprocessors / 3 && tiles <= context->info.multiprocessors;
 }
 
-/* A library's main loop is a little faster, so the ends of the tiles must count for enough. */
+/* A library's main loop is faster. So this kernel must save a pass over the result, or the product
+ * must be so short that starting early and sharing the device with its twins count for more. */
 static bool is_faster_in_warpgroups(const lugra_context *context, const lg_product *p) {
-  enum { SHORT_SUM = 512, LONG_SUM = 2048 };
+  enum { SHORT_SUM = 512, LONG_SUM = 1536 };
   int blocks = context->info.multiprocessors;
   if (!suits_warpgroups(context, p) || p->k > LONG_SUM) return false;
   return p->activation >= LUGRA_GELU_ERF || (p->accumulates && fits_one_wide_round(p, blocks)) ||
-         (p->k <= SHORT_SUM && count_tiles(p, LG_WARPGROUP_ROWS, NARROW) > blocks);
+         (p->k <= SHORT_SUM && has_few_rounds(context, p) &&
+          count_tiles(p, LG_WARPGROUP_ROWS, NARROW) > blocks);
 }
 
 bool lg_prefers_own_product(const lugra_context *context, const lg_product *p) {
