@@ -293,6 +293,71 @@ describe("lugra's own kernels for f32", function()
   end)
 end)
 
+describe("unfolding few channels", function()
+  -- Only a device with cuDNN unfolds by itself, so this copy of the operations is made to.
+  local load_copy = require("spec.support.expression").as_on_gpu()
+  load_copy("lugra.ops.conv.unfold").pays = function()
+    return true
+  end
+
+  local function check(name, dtype, x, weight, options)
+    local expected = gpu[name](x:to "f64", weight:to "f64", options)
+    local residual = help.whole(dtype, expected.shape, 2)
+    for _, convolve in ipairs { gpu[name], load_copy("lugra.ops." .. name) } do
+      help.near(
+        help.flat(expected),
+        help.flat(convolve(x, weight, options)),
+        TOLERANCES[dtype],
+        name
+      )
+      local graph <close>, y = ctx:graph(function()
+        return (convolve(x, weight, options) + residual):relu()
+      end)
+      graph:launch()
+      help.near(
+        help.flat((expected + residual):relu()),
+        help.flat(y),
+        TOLERANCES[dtype],
+        "in a graph"
+      )
+    end
+  end
+
+  it("gives the plain convolution's result, for any options, layout and view", function()
+    math.randomseed(4)
+    for _, case in ipairs {
+      { "bf16", { 2, 11, 13, 3 }, { 8, 7, 7, 3 }, { stride = 2, padding = 3, layout = "nhwc" } },
+      { "f16", { 2, 9, 14 }, { 5, 2, 3, 4 }, { padding = "same" } },
+      { "f32", { 1, 5, 6, 17 }, { 3, 5, 2, 7 }, { stride = { 1, 3 }, dilation = 2, tf32 = true } },
+      { "f16", { 1, 4, 5, 9, 3 }, { 4, 2, 3, 5, 3 }, { padding = { 0, 1, 6 }, layout = "ndhwc" } },
+    } do
+      local dtype, image, window, options = table.unpack(case)
+      local x, weight = help.scattered(help.whole(dtype, image, 1)), help.whole(dtype, window, 1)
+      check(#window == 5 and "conv3d" or "conv2d", dtype, x, weight, options)
+    end
+  end)
+
+  it("keeps a NaN out of the windows that do not cover it", function()
+    local x, weight = ctx:zeros("f16", { 3, 1, 12 }), ctx:zeros("f16", { 1, 3, 1, 4 })
+    x:select(6, 3):fill(0 / 0)
+    local y = load_copy "lugra.ops.conv2d"(x, weight):reshape(9)
+    assert.same({ 3, 4, 5, 6 }, gpu.nonzero(y:ne(y)):reshape(-1):totable())
+  end)
+
+  it("is chosen for a first layer where there is cuDNN, but not for groups", function()
+    local x = ctx:zeros("bf16", { 1, 3, 32, 32 })
+    local function unfolds(window, groups)
+      local weight = ctx:zeros("bf16", window)
+      local graph <close> = ctx:graph(function()
+        return gpu.conv2d(x, weight, { groups = groups })
+      end)
+      return graph:dot():find "map" ~= nil
+    end
+    assert.equal(ctx:supports "cudnn" or false, unfolds { 8, 3, 7, 7 })
+    assert.is_false(unfolds({ 3, 1, 7, 7 }, 3))
+  end)
+end)
+
 describe("gpu.conv3d", function()
   it("slides a window over one volume", function()
     local volume = ctx:array("f32", { { { { 1, 2 } }, { { 3, 4 } }, { { 5, 6 } } } })

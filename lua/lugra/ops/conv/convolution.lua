@@ -21,7 +21,7 @@ Convolution.__index = Convolution
 local LAYOUTS = { [2] = { "nchw", "nhwc" }, [3] = { "ncdhw", "ndhwc" } }
 
 -- These move the channels of a batch from the last axis to the second, and back.
-local CHANNELS_SECOND = { [2] = { 1, 4, 2, 3 }, [3] = { 1, 5, 2, 3, 4 } }
+Convolution.CHANNELS_SECOND = { [2] = { 1, 4, 2, 3 }, [3] = { 1, 5, 2, 3, 4 } }
 Convolution.CHANNELS_LAST = { [2] = { 1, 3, 4, 2 }, [3] = { 1, 3, 4, 5, 2 } }
 
 --- The declaration of an operation's settings.
@@ -78,7 +78,7 @@ function Convolution:view(array, scope)
     array = scope(array:reshape { 1, table.unpack(array.shape) })
   end
   if not self.channels_last then return array end
-  return scope(array:permute(CHANNELS_SECOND[self.axes]))
+  return scope(array:permute(Convolution.CHANNELS_SECOND[self.axes]))
 end
 
 --- Makes room for the extra zeros after a batch of images, if there are any.

@@ -6,6 +6,7 @@ local gpu = require "lugra"
 local library = require "lugra.native.library"
 local operands = require "lugra.common.operands"
 local plan_own_kernels = require "lugra.ops.conv.own_kernels"
+local unfold = require "lugra.ops.conv.unfold"
 
 --- Adds the bias and the residual to a convolution's result, and applies the activation.
 ---@param job lugra.Convolution
@@ -40,12 +41,12 @@ end
 --- two arrays are that command's inputs.
 ---@alias lugra.ConvCommand fun(with: lugra.Epilogue, x: lugra.Array, weight: lugra.Array): boolean
 
----@param job lugra.Convolution
+---@param settings lugra.ConvSettings
 ---@return lugra.ConvCommand
-local function library_command(job)
+local function library_command(settings)
   return function(with, x, weight)
     local relu = with.activation == "relu"
-    return library.conv("y", with.out, x, weight, job.settings, with.bias, with.residual, relu)
+    return library.conv("y", with.out, x, weight, settings, with.bias, with.residual, relu)
   end
 end
 
@@ -75,7 +76,11 @@ local function convolve(job, own, activation, x, weight, bias, residual, out)
   x, weight = job:operands(x, weight, scope)
   if bias and bias:overlap(out) then bias = scope(bias:clone()) end
   if residual and residual:overlap(out) then residual = scope(residual:clone()) end
-  local with, command = { out = job:view(out, scope) }, library_command(job)
+  local with, settings = { out = job:view(out, scope) }, job.settings
+  if unfold.pays(job, x, weight, with.out) then
+    x, weight, settings = unfold.apply(job, x, weight, with.out, scope)
+  end
+  local command = library_command(settings)
   if own and not (x:overlap(out) or weight:overlap(out)) then
     command, x = own(x, weight, scope)
   end
