@@ -53,6 +53,10 @@ describe("a library's algorithm", function()
     assert.same({ 0, true, 1 }, { run("1999", { NEWER = "1" }) })
   end)
 
+  it("is the first, if only a slow clock made that seem slower", function()
+    assert.same({ 0, true, 1 }, { run("3499", { COLD = "1" }) })
+  end)
+
   it("is that of the process that finished timing first", function()
     local other = "MEANWHILE= TIMES=1999 %s script.lua >/dev/null"
     local env = { MEANWHILE = other:format(sandbox.quote(require("spec.support").interpreter)) }

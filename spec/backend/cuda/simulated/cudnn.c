@@ -3,7 +3,8 @@
  *
  * Engines 0 to 3 serve a convolution alone: 2 is not deterministic, and 3 uses the tensor cores.
  * Engine 4 also applies an epilogue. The digits of $TIMES are their milliseconds. The first run
- * starts the command $MEANWHILE, and waits for it. The numbers are those of cudnn.h. */
+ * starts the command $MEANWHILE, and waits for it. With $COLD, engine 0 takes 5 ms more until
+ * another has run. The numbers are those of cudnn.h. */
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -50,9 +51,10 @@ int cudnnBackendGetAttribute(const descriptor *d, int name, int type, int64_t mo
 }
 
 int cudnnBackendExecute(void *handle, const descriptor *plan, const descriptor *pack) {
-  static int runs;
+  static int runs, warm;
   if (!runs++ && getenv("MEANWHILE") && system(getenv("MEANWHILE"))) return 1;
   float *clock = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "simulated_milliseconds");
-  *clock += (float)(getenv("TIMES")[plan->engine] - '0');
+  warm |= plan->engine || !getenv("COLD");
+  *clock += (float)(getenv("TIMES")[plan->engine] - '0' + (warm ? 0 : 5));
   return printf("engine %d at %llx\n", plan->engine, (long long)pack->output) < 0;
 }

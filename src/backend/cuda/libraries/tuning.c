@@ -130,6 +130,12 @@ static lugra_status select_candidate(const lg_device *device, lg_library_plan *p
   return lg_cuda_libraries[kind]->select(device->handles[kind], plan, number);
 }
 
+/* Returns a candidate's time with that of any pass for its epilogue, or infinity if it fails. */
+static float try_candidate(trial *t, lg_library_plan *plan, int number, float best) {
+  if (select_candidate(t->device, plan, number)) return INFINITY;
+  return time_candidate(t, best) + time_of_pass(t->device, plan->epilogue_traffic);
+}
+
 /* Returns the fastest candidate, or 0 if none could be timed, as when memory is short. A candidate
  * must beat those before it by a margin, so that noise alone seldom decides. */
 static int find_fastest(lg_device *device, lg_library_plan *plan, const lg_candidates *list) {
@@ -139,10 +145,11 @@ static int find_fastest(lg_device *device, lg_library_plan *plan, const lg_candi
   float best = INFINITY;
   bool started = !start_trial(&t, plan, list);
   for (int i = 0; started && i < list->count; i++) {
-    if (select_candidate(device, plan, i)) continue;
-    float time = time_candidate(&t, best) + time_of_pass(device, plan->epilogue_traffic);
+    float time = try_candidate(&t, plan, i, best);
     if (time * MARGIN < best) best = time, fastest = i;
   }
+  /* The clock is low for a while after idling or heavy work, so the first gets a second try. */
+  if (fastest && try_candidate(&t, plan, 0, best) <= best * MARGIN) fastest = 0;
   end_trial(&t);
   return fastest;
 }
