@@ -352,9 +352,10 @@ static bool is_faster_in_tiles(const lugra_context *context, const lg_product *p
   if (context->info.serial_threads || !has_aligned_factors(p) || !suits_tiles(p) || p->k > 1024)
     return false;
   if (has_tensor_cores(context, p)) return work_of(p) <= 1 << 25;
-  long long tiles = count_tiles(p, 64, 64);
+  const tiling *t = choose_tiling(context, p);
+  bool one_round = count_tiles(p, t->rows, t->columns) <= context->info.multiprocessors;
   return p->a_dtype == LUGRA_F32 && !p->tf32 && p->k >= 256 && LG_MIN(p->m, p->n) >= 64 &&
-         tiles >= context->info.multiprocessors / 3 && tiles <= context->info.multiprocessors;
+         one_round && count_tiles(p, 64, 64) >= context->info.multiprocessors / 3;
 }
 
 /* A library's main loop is faster. So this kernel must save a pass over the result, or the product
